@@ -1,0 +1,49 @@
+"""The splits, options and tables that the benchmarks share."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from joblib import Parallel, delayed
+from threadpoolctl import threadpool_limits
+
+MAX_ROWS = 8000
+
+
+def argument_parser(description, sets):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--data", type=Path, required=True, help="the data folder")
+    parser.add_argument("--sets", nargs="+", default=sets)
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument(
+        "--jobs", type=int, default=1, help="processes, one thread each"
+    )
+    return parser
+
+
+def load_split(path, seed):
+    """Drop duplicates, shuffle, keep at most MAX_ROWS, and train on 75%."""
+    table = pd.read_csv(path).drop_duplicates()
+    table = table.iloc[np.random.default_rng(seed).permutation(len(table))[:MAX_ROWS]]
+    X = table.drop(columns="target").to_numpy(dtype=float)
+    y = np.asarray(table["target"])
+    n_train = int(0.75 * len(y))
+    return X[:n_train], X[n_train:], y[:n_train], y[n_train:]
+
+
+def run_all(function, cases, jobs):
+    """Collect the records of `function(*case)`, each computed on one thread."""
+    results = Parallel(jobs)(delayed(_on_one_thread)(function, case) for case in cases)
+    return pd.DataFrame([record for records in results for record in records])
+
+
+def _on_one_thread(function, case):
+    torch.set_num_threads(1)
+    with threadpool_limits(1):
+        return list(function(*case))
+
+
+def show(title, table, digits=2):
+    print(f"\n### {title}\n\n{table.to_markdown(floatfmt=f'.{digits}f')}", flush=True)

@@ -1,0 +1,71 @@
+"""The record from which a network is built."""
+
+import copy
+import math
+import threading
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import nn
+
+from skrobust.nn import MLP
+
+_GLOBAL_GENERATOR_LOCK = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """The shape of the built-in MLP, or a private copy of the user's `module`."""
+
+    input_shape: tuple[int, ...]
+    n_outputs: int
+    hidden_layer_sizes: tuple[int, ...]
+    activation: str
+    fit_intercept: bool
+    module: Any
+
+    def build(self, random_state: np.random.RandomState) -> nn.Module:
+        """Return a network with its first weights."""
+        if self.module is None:
+            return self._build_mlp(random_state)
+        if isinstance(self.module, nn.Module):
+            return copy.deepcopy(self.module)
+        # torch's layers draw from its global generator: seed it, and put it back.
+        with _GLOBAL_GENERATOR_LOCK, torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(int(random_state.randint(2**31 - 1)))
+            return self.module.build(self.input_shape, self.n_outputs)
+
+    def _build_mlp(self, random_state: np.random.RandomState) -> MLP:
+        """Draw weights and biases from Glorot and Bengio's uniform distribution."""
+        sizes = (math.prod(self.input_shape), *self.hidden_layer_sizes, self.n_outputs)
+        gain = 2 if self.activation == "logistic" else 6
+        weights, biases = [], []
+        for fan_in, fan_out in pairwise(sizes):
+            limit = math.sqrt(gain / (fan_in + fan_out))
+            drawn = random_state.uniform(-limit, limit, (fan_in + 1, fan_out))
+            weights.append(torch.tensor(drawn[:-1].T))
+            biases.append(torch.tensor(drawn[-1]))
+        return MLP(weights, biases if self.fit_intercept else None, self.activation)
+
+
+def layer_arrays(module: nn.Module) -> tuple[list[NDArray], list[NDArray]]:
+    """Return float64 copies of a module's weights, fan-in by fan-out, and biases.
+
+    A layer without a bias gets zeros.
+    """
+    weights, biases = [], []
+    for layer in module.modules():
+        weight, bias = getattr(layer, "weight", None), getattr(layer, "bias", None)
+        if isinstance(weight, torch.Tensor) and weight.ndim >= 2:
+            bias = torch.zeros(len(weight)) if bias is None else bias
+            weights.append(_to_array(weight.flatten(1).T))
+            biases.append(_to_array(bias))
+    return weights, biases
+
+
+def _to_array(tensor: torch.Tensor) -> NDArray:
+    return np.array(tensor.numpy(force=True), dtype=np.float64, order="C")

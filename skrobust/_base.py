@@ -1,0 +1,389 @@
+"""What the estimators share: the way from a user's data to a trained net and back."""
+
+import copy
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, check_random_state, gen_batches
+from sklearn.utils.validation import check_is_fitted, validate_data
+from torch import nn
+
+from skrobust import _saving
+from skrobust._architecture import Architecture, layer_arrays
+from skrobust._parameters import Rule, check_parameters
+from skrobust._sample import Matrix, Sample
+from skrobust._scaling import InputScaling
+from skrobust._training import _fit
+from skrobust._training._devices import choose_device
+from skrobust._training._net import Net
+from skrobust._training._objective import Objective
+from skrobust._training._rows import Batch, Rows, rows_per_block
+from skrobust._training._settings import TrainingSettings
+from skrobust._training._solver import Progress, build_net
+from skrobust._training._stochastic import batch_size_for
+from skrobust._validation import check_features, weighted_sample
+
+_MIN_ROWS_TO_FREEZE_SCALING = 30
+
+
+@dataclass(repr=False, eq=False)
+class BaseMLP(TrainingSettings, BaseEstimator, ABC):
+    """A subclass supplies its targets, its objective and its predictions."""
+
+    loss: Any
+    hidden_layer_sizes: ArrayLike = (128, 128)
+    activation: str = "relu"
+    _: KW_ONLY
+    standardize: bool = True
+    clip_inputs: float | None = 3.0
+    fit_intercept: bool = True
+    module: Any = None
+
+    _rules: ClassVar[dict[str, Rule]]
+    _objective_class: ClassVar[type[Objective]]
+    #: The attributes that hold private dataclasses, which are saved as dicts.
+    _records: ClassVar[dict[str, type]] = {
+        "_architecture": Architecture,
+        "_input_scaling": InputScaling,
+    }
+
+    @abstractmethod
+    def _check_target(self, y: Any, reset: bool) -> NDArray:
+        """Return y with shape (n_rows, n_outputs)."""
+
+    @abstractmethod
+    def _prepare_target(self, sample: Sample, reset: bool) -> None:
+        """Learn from the first targets what `_network_target` needs."""
+
+    @abstractmethod
+    def _network_target(self, y: NDArray) -> NDArray:
+        """Return what the network's outputs are compared with."""
+
+    @abstractmethod
+    def _describe_objective(self) -> dict[str, Any]:
+        """Return the arguments of `_objective_class`, as plain data."""
+
+    @abstractmethod
+    def _describe_fit(
+        self, sample: Sample, held_out: Batch | None, incremental: bool
+    ) -> None:
+        """Set the subclass's own fitted attributes."""
+
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        X_val: Any = None,
+        y_val: ArrayLike | None = None,
+        sample_weight_val: ArrayLike | None = None,
+    ) -> Self:
+        """Train the network.
+
+        If this raises, or is interrupted, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The features. Blanks are allowed unless `standardize=False`.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights, which also weigh the scaling. A row of weight 0 is dropped.
+        X_val, y_val, sample_weight_val : array-like, default=None
+            Your own validation rows, for grouped or ordered data. The radius search,
+            early stopping and callbacks use them in place of a random split, and they
+            are never trained on.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        with self._unchanged_on_error():
+            resume = self.warm_start and hasattr(self, "net_")
+            sample = self._accept(X, y, sample_weight, resume, may_split=X_val is None)
+            validation = self._check_validation(X_val, y_val, sample_weight_val)
+            self._train(sample, validation, resume, incremental=False)
+        return self
+
+    def _partial_fit(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None
+    ) -> Self:
+        with self._unchanged_on_error():
+            resume = hasattr(self, "net_")
+            sample = self._accept(X, y, sample_weight, resume, may_split=False)
+            few_rows = len(sample.y) < _MIN_ROWS_TO_FREEZE_SCALING
+            if self.standardize and few_rows and not resume:
+                warnings.warn(
+                    f"partial_fit fixes the scaling on its first call, and "
+                    f"{len(sample.y)} distinct rows are too few to estimate it. Start "
+                    f"with at least {_MIN_ROWS_TO_FREEZE_SCALING}, or scale the data "
+                    "yourself and set standardize=False.",
+                    stacklevel=3,
+                )
+            self._train(sample, None, resume, incremental=True)
+        return self
+
+    def _can_partial_fit(self) -> bool:
+        if self.solver == "lbfgs":
+            raise AttributeError(
+                "partial_fit needs solver='adam' or 'sgd', not 'lbfgs'."
+            )
+        return True
+
+    @contextmanager
+    def _unchanged_on_error(self) -> Iterator[None]:
+        """Training replaces attributes and never alters one, so this undoes it all."""
+        before = dict(self.__dict__)
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    def _check_parameters(self) -> None:
+        check_parameters(self, self._rules)
+        if self.epsilon >= 1:
+            warnings.warn(
+                f"epsilon={self.epsilon} is Adam's guard against division by zero, and "
+                "this large it stalls training. For the threshold of a robust loss, "
+                "set loss_scale, in the units of y.",
+                stacklevel=4,
+            )
+
+    def _check_features(self, X: Any, reset: bool) -> Matrix:
+        blanks = self.standardize if reset else self._input_scaling.fills_blanks
+        if not reset and hasattr(X, "columns"):
+            # Wrong columns explain wrong contents, so they are reported first.
+            validate_data(self, X, reset=False, skip_check_array=True)
+            return check_features(X, blanks)
+        features = check_features(X, blanks)
+        named = X if hasattr(X, "columns") else features
+        validate_data(self, named, reset=reset, skip_check_array=True)
+        return features
+
+    def _check_sample(self, X: Any, y: Any, weight: Any, reset: bool) -> Sample:
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        features = self._check_features(X, reset)
+        return weighted_sample(features, self._check_target(y, reset), weight)
+
+    def _check_validation(self, X: Any, y: Any, weight: Any) -> Sample | None:
+        if X is None and y is None and weight is None:
+            return None
+        if X is None or y is None:
+            raise ValueError("Validation rows need both X_val and y_val.")
+        return self._check_sample(X, y, weight, reset=False)
+
+    def _accept(
+        self, X: Any, y: Any, weight: Any, resume: bool, may_split: bool
+    ) -> Sample:
+        """Check the training data and, for a new model, size and scale to it."""
+        self._check_parameters()
+        sample = self._check_sample(X, y, weight, reset=not resume)
+        # A split of merged rows could hold out every copy of a row.
+        will_split = may_split and _fit.wants_validation(self)
+        if self._fits_one_batch(sample) and not will_split:
+            sample = sample.without_repeats()
+        self._prepare_target(sample, reset=not resume)
+        if resume:
+            self._check_same_model()
+            return sample
+        if self.standardize:
+            # A ready-made module has no inputs to spare for indicators.
+            indicators = not isinstance(self.module, nn.Module)
+            clip = None if self.clip_inputs is None else float(self.clip_inputs)
+            scaling = InputScaling.fit(sample.X, sample.weight, clip, indicators)
+        else:
+            scaling = InputScaling.identity(sample.X)
+        self._input_scaling = scaling
+        self._architecture = self._describe_architecture(
+            scaling.input_shape, sample.y.shape[1], clone(self.module, safe=False)
+        )
+        return sample
+
+    def _fits_one_batch(self, sample: Sample) -> bool:
+        return batch_size_for(len(sample.y), self) == len(sample.y)
+
+    def _describe_architecture(
+        self, input_shape: tuple[int, ...], n_outputs: int, module: Any
+    ) -> Architecture:
+        sizes = tuple(int(size) for size in np.ravel(self.hidden_layer_sizes))
+        return Architecture(
+            input_shape,
+            n_outputs,
+            sizes,
+            str(self.activation),
+            bool(self.fit_intercept),
+            module,
+        )
+
+    def _check_same_model(self) -> None:
+        old = self._architecture
+        new = self._describe_architecture(old.input_shape, old.n_outputs, old.module)
+        changed = [name for name in vars(old) if vars(old)[name] != vars(new)[name]]
+        if type(self.module) is not type(old.module):
+            changed.append("module")
+        if self.standardize != self._input_scaling.fills_blanks:
+            changed.append("standardize")
+        if changed:
+            raise ValueError(
+                f"Training cannot continue, because {' and '.join(changed)} changed "
+                "since the first fit. Call fit with warm_start=False."
+            )
+
+    def _train(
+        self, sample: Sample, validation: Sample | None, resume: bool, incremental: bool
+    ) -> None:
+        random_state = check_random_state(self.random_state)
+        self._objective_arguments = self._describe_objective()
+        objective = self._objective_class(**self._objective_arguments)
+        radius: _fit.Radius = (
+            self.b_M if self.b_M in (None, "auto") else float(self.b_M)
+        )
+        if resume:
+            module = copy.deepcopy(self.net_.module_)
+            objective.load_state_dict(self.net_.criterion_.state_dict(), strict=False)
+            progress = Progress(self._steps, self.t_)
+            if radius == "auto":
+                radius = self.b_M_
+        else:
+            module, progress = self._architecture.build(random_state), Progress()
+        device, dtype = self._placement(module, sample)
+        module.to(device, dtype)
+        objective.to(device, dtype)
+        rng = np.random.default_rng([random_state.randint(2**31 - 1), progress.steps])
+        solver = _fit.solver_class(self.solver)(module, objective, self, rng, progress)
+        rows = self._rows(sample, device, dtype)
+        if incremental:
+            memory = _saving.as_tensors(self._optimizer_memory) if resume else {}
+            outcome = _fit.partial_fit(solver, rows, radius, memory)
+        else:
+            valid = (
+                None if validation is None else self._rows(validation, device, dtype)
+            )
+            outcome = _fit.fit(solver, rows, valid, radius)
+        self.net_: Net = outcome.net
+        self._optimizer_memory: dict[str, Any] = _saving.as_arrays(
+            outcome.net.optimizer_.memory
+        )
+        self.b_M_: float | None = outcome.radius
+        self._describe_fit(sample, outcome.held_out, incremental and resume)
+        if not (incremental or progress.converged or self.max_iter is None):
+            warnings.warn(
+                f"Training used all of max_iter={self.max_iter} (or of max_fun) while "
+                f"the loss was still improving by more than tol={self.tol}. Raise it, "
+                "or leave the budget to max_iter=None.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+        self._describe_network(progress, resume)
+
+    def _placement(
+        self, module: nn.Module, sample: Sample
+    ) -> tuple[torch.device, torch.dtype]:
+        parameters = list(module.parameters())
+        if not parameters:
+            raise ValueError("The module has no parameters to train.")
+        whole = self.solver == "lbfgs" or self._fits_one_batch(sample)
+        n_rows = len(sample.y) if whole else batch_size_for(len(sample.y), self)
+        device = choose_device(self.device, n_rows * sum(p.numel() for p in parameters))
+        if self._architecture.module is not None:
+            return device, parameters[0].dtype
+        return (
+            device,
+            torch.float64 if whole and device.type == "cpu" else torch.float32,
+        )
+
+    def _rows(self, sample: Sample, device: torch.device, dtype: torch.dtype) -> Rows:
+        inputs = self._input_scaling.transform(sample.X, dtype)
+        targets = torch.tensor(self._network_target(sample.y), dtype=dtype)
+        return Rows(inputs, targets, sample.weight, device)
+
+    def _describe_network(self, progress: Progress, resume: bool) -> None:
+        self.coefs_, self.intercepts_ = layer_arrays(self.net_.module_)
+        self.n_layers_ = len(self.coefs_) + 1
+        self.n_outputs_ = self._architecture.n_outputs
+        self.input_center_ = self._input_scaling.center.copy()
+        self.input_scale_ = self._input_scaling.scale.copy()
+        self.n_iter_ = progress.iterations
+        self.t_: int = progress.rows_seen
+        self._steps: int = progress.steps
+        self.loss_ = progress.losses[-1]
+        scores = progress.validation_scores
+        if not resume:
+            self.best_loss_: float | None = None
+            self.loss_curve_: list[float] = []
+            self.validation_scores_: list[float] | None = None
+            self.best_validation_score_: float | None = None
+        if scores is not None:
+            self.validation_scores_ = (self.validation_scores_ or []) + scores
+            self.best_validation_score_ = max(scores)
+        earlier = [] if self.best_loss_ is None else [self.best_loss_]
+        stopped_early = self.early_stopping and scores is not None
+        self.best_loss_ = None if stopped_early else min(earlier + progress.losses)
+        # In place, as the last step, so that a long stream takes linear time.
+        self.loss_curve_ += progress.losses
+
+    @torch.no_grad()
+    def _outputs(self, X: Matrix) -> torch.Tensor:
+        """Return the network's outputs for checked features, on the CPU in float64."""
+        module = self.net_.module_
+        weights = next(module.parameters())
+        # In float32 a row's prediction would depend on the rows beside it.
+        exact = self._architecture.module is None and weights.device.type == "cpu"
+        dtype = torch.float64 if exact else weights.dtype
+        n_rows, n_outputs = X.shape[0], self._architecture.n_outputs
+        outputs = torch.empty((n_rows, n_outputs), dtype=torch.float64)
+        for chunk in gen_batches(n_rows, rows_per_block(X.shape[1:])):
+            features = X[chunk] if isinstance(X, np.ndarray) else X[chunk].toarray()
+            inputs = self._input_scaling.transform(features, dtype)
+            outputs[chunk] = module(inputs.to(weights.device)).reshape(-1, n_outputs)
+        return outputs
+
+    def _predict_outputs(self, X: Any) -> torch.Tensor:
+        check_is_fitted(self)
+        return self._outputs(self._check_features(X, reset=False))
+
+    def _to_torch(self, last: nn.Module, dtype: torch.dtype, device: Any) -> nn.Module:
+        network = copy.deepcopy(self.net_.module_)
+        network.zero_grad()
+        whole = nn.Sequential(self._input_scaling.to_module(), network, last)
+        return whole.to(device=device, dtype=dtype).eval()
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "net_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = bool(self.standardize)
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = _saving.to_plain(self.__dict__, self._records)
+        if "net_" in state:
+            state["net_"] = _saving.net_to_plain(self.net_)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A parameter that the state lacks gets its default from the class.
+        self.__dict__.update(_saving.from_plain(state, self._records))
+        if "net_" in state:
+            objective = self._objective_class(**self._objective_arguments)
+            self.net_ = _saving.net_from_plain(
+                state["net_"], self._architecture, objective
+            )

@@ -1,0 +1,117 @@
+"""Checks of constructor parameters."""
+
+import math
+from collections.abc import Callable, Collection, Mapping
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_scalar
+from torch import nn
+
+from skrobust.nn._mlp import ACTIVATIONS
+
+#: Takes a parameter's name and value, and raises if the value is not allowed.
+Rule = Callable[[str, Any], None]
+
+
+def number(
+    low: float,
+    high: float = math.inf,
+    closed: str = "left",
+    kind: type = Real,
+    also: Collection[Any] = (),
+) -> Rule:
+    """Allow a number in an interval, and the values in `also`."""
+
+    def check(name: str, value: Any) -> None:
+        if isinstance(value, (str, float, type(None))) and value in also:
+            return
+        if not isinstance(value, Real) or math.isnan(value):
+            choices = "".join(f" or {choice!r}" for choice in also)
+            raise ValueError(f"{name} must be a number{choices}, got {value!r}.")
+        check_scalar(
+            value, name, kind, min_val=low, max_val=high, include_boundaries=closed
+        )
+
+    return check
+
+
+def positive(*also: Any) -> Rule:
+    return number(0, closed="neither", also=also)
+
+
+def count(*also: Any) -> Rule:
+    return number(1, kind=Integral, also=also)
+
+
+def one_of(choices: Collection[str], or_callable: bool = False) -> Rule:
+    def check(name: str, value: Any) -> None:
+        if isinstance(value, str) and value in choices:
+            return
+        if not (or_callable and callable(value)) or isinstance(value, type):
+            other = " or a callable object" if or_callable else ""
+            raise ValueError(
+                f"{name} must be one of {list(choices)}{other}, got {value!r}."
+            )
+
+    return check
+
+
+def instance_of(*types: type) -> Rule:
+    return lambda name, value: check_scalar(value, name, types)
+
+
+def _layer_sizes(name: str, value: Any) -> None:
+    for size in np.ravel(np.array(value, dtype=object)):
+        count()(name, size)
+
+
+def _module(name: str, value: Any) -> None:
+    builds = callable(getattr(value, "build", None)) and not isinstance(value, type)
+    if not (value is None or isinstance(value, nn.Module) or builds):
+        raise TypeError(
+            f"{name} must be an instance of torch.nn.Module, or an object with a "
+            f"method build(input_shape, n_outputs), got {value!r}."
+        )
+
+
+FLAG = instance_of(bool, np.bool_)
+
+SHARED_RULES: dict[str, Rule] = {
+    "hidden_layer_sizes": _layer_sizes,
+    "activation": one_of(ACTIVATIONS),
+    "solver": one_of(["adam", "sgd", "lbfgs"]),
+    "alpha": number(0),
+    "batch_size": count("auto"),
+    "learning_rate": one_of(["cosine", "constant", "invscaling", "adaptive"]),
+    "learning_rate_init": positive(),
+    "power_t": number(0),
+    "max_iter": count(None),
+    "shuffle": FLAG,
+    "tol": number(0),
+    "verbose": instance_of(Integral, np.bool_),
+    "warm_start": FLAG,
+    "momentum": number(0, 1, "both"),
+    "nesterovs_momentum": FLAG,
+    "early_stopping": FLAG,
+    "validation_fraction": number(0, 1),
+    "beta_1": number(0, 1),
+    "beta_2": number(0, 1),
+    "epsilon": positive(),
+    "n_iter_no_change": count(math.inf),
+    "max_fun": count(),
+    "b_M": positive("auto", None),
+    "weight_decay": number(0),
+    "ema_decay": number(0, 1, also=[None]),
+    "callbacks": instance_of(list, tuple, type(None)),
+    "standardize": FLAG,
+    "clip_inputs": positive(None),
+    "fit_intercept": FLAG,
+    "module": _module,
+}
+
+
+def check_parameters(estimator: Any, rules: Mapping[str, Rule]) -> None:
+    for name, rule in rules.items():
+        rule(name, getattr(estimator, name))

@@ -1,0 +1,252 @@
+"""The robust regressor."""
+
+import copy
+import warnings
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import RegressorMixin
+from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from skrobust._base import BaseMLP
+from skrobust._noise import ROWS_PER_BIN, NoiseProfile
+from skrobust._parameters import SHARED_RULES, Rule, number, one_of, positive
+from skrobust._sample import Sample
+from skrobust._scaling import TargetScaling
+from skrobust._statistics import median
+from skrobust._training._regression import LOSS_NAMES, RegressionObjective
+from skrobust._training._rows import Batch
+from skrobust._validation import check_numeric_target, check_same_shape
+
+_ROBUST_LOSSES = ("absolute_error", "huber", "cauchy", "tukey")
+# A robust loss pulls no harder beyond this many deviations, but one such value would
+# drown all others in a float32 sum of losses.
+_FARTHEST_TARGET = 1e4
+_MAX_ROWS_TO_DESCRIBE = 20_000
+
+
+@dataclass(repr=False, eq=False)
+class RobustMLPRegressor(RegressorMixin, BaseMLP):
+    """DOC"""
+
+    loss: Any = "cauchy"
+    _: KW_ONLY
+    loss_scale: float | Literal["auto"] = "auto"
+    quantile: float = 0.5
+
+    _rules: ClassVar[dict[str, Rule]] = SHARED_RULES | {
+        "loss": one_of(LOSS_NAMES, or_callable=True),
+        "loss_scale": positive("auto"),
+        "quantile": number(0, 1, "neither"),
+    }
+    _objective_class: ClassVar[type[RegressionObjective]] = RegressionObjective
+    _records: ClassVar[dict[str, type]] = BaseMLP._records | {
+        "_target_scaling": TargetScaling,
+        "_noise": NoiseProfile,
+    }
+
+    @available_if(BaseMLP._can_partial_fit)
+    def partial_fit(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Train for one epoch on the given rows.
+
+        The first call fixes the scaling, so give it a representative chunk. There is
+        no radius search and no early stopping. Not available with `solver="lbfgs"`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The features.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights.
+
+        Returns
+        -------
+        self : object
+            The updated estimator.
+        """
+        return self._partial_fit(X, y, sample_weight)
+
+    def predict(self, X: Any) -> NDArray:
+        """Predict the targets.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The features.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            The predictions, in float64.
+        """
+        prediction = self._in_target_units(self._predict_outputs(X))
+        return prediction[:, 0] if self.n_outputs_ == 1 else prediction
+
+    def flag_outliers(self, X: Any, y: ArrayLike, threshold: float = 4.0) -> NDArray:
+        """Tell for each row whether its target is suspect.
+
+        The rows may be the training rows or new ones. They are judged against the
+        noise that `fit` found around similar predictions, so one row can be judged
+        alone. :func:`skrobust.metrics.outlier_scores` gives the signed scores.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The features.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The targets to judge.
+        threshold : float, default=4.0
+            How many standard deviations of noise a residual must exceed.
+
+        Returns
+        -------
+        flags : ndarray of bool of shape (n_samples,)
+            True where any of the row's targets is suspect.
+        """
+        positive()("threshold", threshold)
+        prediction = self._in_target_units(self._predict_outputs(X))
+        target = check_numeric_target(y)
+        check_same_shape(prediction, target)
+        return (np.abs(self._noise.scores(prediction, target)) > threshold).any(axis=1)
+
+    def to_torch(
+        self, dtype: torch.dtype = torch.float64, device: Any = "cpu"
+    ) -> torch.nn.Module:
+        """Return the whole model, scaling included, as an independent torch module.
+
+        Parameters
+        ----------
+        dtype : torch.dtype, default=torch.float64
+            The dtype of the module and of its inputs. In float32, a column with a
+            large offset, such as a timestamp, loses digits before it is centred.
+        device : str or torch.device, default="cpu"
+            Where to put the module.
+
+        Returns
+        -------
+        module : torch.nn.Module
+            In eval mode, and differentiable. It maps raw features of shape
+            (n_samples, n_features) to predictions of shape (n_samples, n_outputs).
+        """
+        check_is_fitted(self)
+        return self._to_torch(self._target_scaling.to_module(), dtype, device)
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if self.loss == "quantile" and self.quantile == 0.5 and 0.01 <= self.alpha < 1:
+            warnings.warn(
+                f"alpha={self.alpha} is the L2 penalty, and this fit estimates the "
+                f"median. For another quantile, set quantile={self.alpha}.",
+                stacklevel=4,
+            )
+
+    def _check_target(self, y: Any, reset: bool) -> NDArray:
+        y = check_numeric_target(y)
+        if self.loss == "poisson" and y.min() < 0:
+            raise ValueError(f"loss='poisson' needs y >= 0, but y holds {y.min()}.")
+        if not reset and y.shape[1] != self._architecture.n_outputs:
+            raise ValueError(
+                f"y has {y.shape[1]} outputs, but the model has "
+                f"{self._architecture.n_outputs}."
+            )
+        return y
+
+    def _prepare_target(self, sample: Sample, reset: bool) -> None:
+        log_link = self.loss == "poisson"
+        if reset:
+            self._target_scaling = TargetScaling.fit(
+                sample.y, sample.weight, self.standardize, log_link
+            )
+        elif log_link != self._target_scaling.log_link:
+            raise ValueError(
+                "Training cannot continue after a change to or from loss='poisson', "
+                "which has its own link. Call fit with warm_start=False."
+            )
+
+    def _network_target(self, y: NDArray) -> NDArray:
+        target = self._target_scaling.transform(y)
+        if self.standardize and self.loss in (*_ROBUST_LOSSES, "quantile"):
+            return target.clip(-_FARTHEST_TARGET, _FARTHEST_TARGET)
+        return target
+
+    def _describe_objective(self) -> dict[str, Any]:
+        scaling = self._target_scaling
+        auto = isinstance(self.loss_scale, str)
+        return {
+            "loss": copy.deepcopy(self.loss),
+            "quantile": float(self.quantile),
+            "threshold": None if auto else float(self.loss_scale) / scaling.scale,
+            "spread": scaling.spread / scaling.scale,
+        }
+
+    def _in_target_units(self, outputs: torch.Tensor) -> NDArray:
+        return self._target_scaling.to_module()(outputs.cpu().double()).numpy()
+
+    def _describe_fit(
+        self, sample: Sample, held_out: Batch | None, incremental: bool
+    ) -> None:
+        scaling = self._target_scaling
+        self.target_center_ = scaling.center.copy()
+        self.target_scale_ = scaling.scale.copy()
+        self.out_activation_ = "exp" if scaling.log_link else "identity"
+        self.loss_scale_ = self.net_.criterion_.threshold
+        if self.loss_scale_ is not None:
+            threshold = self.loss_scale_ * scaling.scale
+            self.loss_scale_ = threshold.item() if threshold.size == 1 else threshold
+
+        if len(sample.y) > _MAX_ROWS_TO_DESCRIBE:
+            rng = np.random.default_rng(0)
+            sample = sample.take(
+                rng.choice(len(sample.y), _MAX_ROWS_TO_DESCRIBE, False)
+            )
+        fitted = self._in_target_units(self._outputs(sample.X)), sample.y, sample.weight
+        if incremental and len(sample.y) < ROWS_PER_BIN:
+            self._noise: NoiseProfile = self._noise.nudged_to(*fitted)
+            return
+        self._noise = NoiseProfile.fit(*fitted, scaling.spread)
+        if held_out is not None:
+            self._noise = self._noise.widened_to(
+                self._in_target_units(held_out.X),
+                scaling.center + scaling.scale * held_out.y.numpy(force=True),
+                held_out.weight_array(),
+            )
+        if self.loss in _ROBUST_LOSSES and not incremental:
+            self._warn_if_written_off(*fitted)
+
+    def _warn_if_written_off(
+        self, prediction: NDArray, y: NDArray, weight: NDArray | None
+    ) -> None:
+        """Warn where most targets share a value and the model ignores the rest."""
+        for predicted, actual in zip(prediction.T, y.T, strict=True):
+            common = median(actual, weight)
+            differs = actual != common
+            missed = differs & (np.abs(predicted - common) < np.abs(predicted - actual))
+            share_differs = np.average(differs, weights=weight)
+            share_missed = np.average(missed, weights=weight)
+            if (
+                share_differs < 0.5
+                and share_missed > share_differs / 2
+                and missed.sum() >= 5
+            ):
+                warnings.warn(
+                    f"y is {common:g} in {1 - share_differs:.0%} of the rows, and "
+                    f"loss={self.loss!r} writes most of the others off as outliers. If "
+                    "they are real, as claims or sales are, predict the mean with "
+                    'loss="poisson" (for y >= 0) or loss="squared_error".',
+                    stacklevel=5,
+                )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        tags.target_tags.positive_only = self.loss == "poisson"
+        return tags

@@ -1,0 +1,63 @@
+"""Weighted estimates of centre and spread that outliers cannot drag."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+# The median of |z| for a standard normal z.
+_NORMAL_MEDIAN_DEVIATION = 0.6744897501960817
+
+
+def quantiles(values: NDArray, weight: NDArray | None, levels: ArrayLike) -> NDArray:
+    """Return quantiles of a vector, counting a weight like that many repeats.
+
+    Where a level falls between two values, the result is their midpoint.
+    """
+    if weight is None:
+        ordered, cumulative = np.sort(values), np.arange(1.0, len(values) + 1)
+    else:
+        order = np.argsort(values)
+        ordered, cumulative = values[order], np.cumsum(weight[order])
+    mass = np.asarray(levels) * cumulative[-1]
+    # Rounding in the sum must not decide whether a level falls between two values.
+    slack = 1e-11 * cumulative[-1]
+    below = ordered[np.searchsorted(cumulative[:-1], mass - slack)]
+    above = ordered[np.searchsorted(cumulative[:-1], mass + slack)]
+    return below / 2 + above / 2
+
+
+def median(values: NDArray, weight: NDArray | None) -> float:
+    """Return the weighted median of a vector."""
+    return float(quantiles(values, weight, 0.5))
+
+
+def residual_scale(residuals: NDArray, weight: NDArray | None) -> NDArray:
+    """Return each column's median size, scaled to estimate a normal's deviation.
+
+    Maps (n_rows, n_columns) to (n_columns,).
+    """
+    sizes = [median(np.abs(column), weight) for column in residuals.T]
+    return np.array(sizes) / _NORMAL_MEDIAN_DEVIATION
+
+
+def spread_despite_ties(
+    values: NDArray, weight: NDArray | None, center: float
+) -> float:
+    """Return a positive spread for a vector whose values mostly equal `center`.
+
+    It is the median distance of the other values. A constant has only its own size
+    to give a unit, and zero has none.
+    """
+    differs = values != center
+    if not differs.any():
+        return abs(center) or 1.0
+    distance = np.abs(values[differs] - center)
+    return median(distance, None if weight is None else weight[differs])
+
+
+def center_and_deviation(
+    values: NDArray, weight: NDArray | None
+) -> tuple[float, float]:
+    """Return a vector's median, and a positive estimate of its standard deviation."""
+    center = median(values, weight)
+    deviation = float(residual_scale((values - center)[:, None], weight)[0])
+    return center, deviation or spread_despite_ties(values, weight, center)

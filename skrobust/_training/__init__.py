@@ -1,0 +1,1 @@
+"""Training, shared by the estimators. The only package that imports skorch."""

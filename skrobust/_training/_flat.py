@@ -1,0 +1,56 @@
+"""A module's parameters in one buffer."""
+
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from skrobust.nn import weight_matrices
+
+
+class FlatParameters:
+    """Turn a module's parameters, and their gradients, into views of one vector.
+
+    An update is then a few operations on that vector, however many layers there are.
+    The weight matrices come first.
+    """
+
+    def __init__(self, module: nn.Module) -> None:
+        matrices = weight_matrices(module)
+        others = [p for p in module.parameters() if p.requires_grad and p.ndim < 2]
+        parameters = matrices + others
+        if not parameters:
+            raise ValueError("The module has no parameters to train.")
+        sizes = [p.numel() for p in parameters]
+        self.values = parameters[0].new_empty(sum(sizes))
+        self.gradient = torch.zeros_like(self.values)
+        self.matrix_sizes = sizes[: len(matrices)]
+        pieces = self.values.split(sizes), self.gradient.split(sizes)
+        for parameter, values, gradient in zip(parameters, *pieces, strict=True):
+            layout = parameter.shape, torch.empty_like(parameter).stride()
+            parameter.data = values.as_strided(*layout).copy_(parameter.detach())
+            parameter.grad = gradient.as_strided(*layout)
+
+    def matrices(self, vector: Tensor) -> tuple[Tensor, ...]:
+        """Return the pieces of a vector laid out like `values` that are matrices."""
+        return vector[: sum(self.matrix_sizes)].split(self.matrix_sizes)
+
+    def squared_norm(self) -> Tensor:
+        """Return the sum of squares of all weight matrices."""
+        return self.values[: sum(self.matrix_sizes)].square().sum()
+
+
+def quickest_view(tensor: Tensor) -> Any:
+    """Return a CPU tensor's memory as a NumPy array, and any other tensor itself.
+
+    The tuned gradients run on NumPy's threads. Keeping the update there too stops
+    torch's threads from competing with them.
+    """
+    return tensor.numpy() if tensor.device.type == "cpu" else tensor
+
+
+def namespace(view: Any) -> ModuleType:
+    """Return the library of a `quickest_view`."""
+    return np if isinstance(view, np.ndarray) else torch

@@ -1,0 +1,59 @@
+"""Gradients of a batch's loss, written into the parameters' flat buffer."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from skrobust._training._backprop import Backprop
+from skrobust._training._flat import FlatParameters
+from skrobust._training._objective import Objective
+from skrobust._training._rows import Batch
+from skrobust.nn import MLP
+
+#: Stores the gradient of the batch's mean weighted loss, and returns the outputs.
+Gradients = Callable[[Batch], Tensor]
+
+
+def gradients_for(
+    module: nn.Module, flat: FlatParameters, objective: Objective
+) -> Gradients:
+    """Return the tuned computation where it applies, and autograd elsewhere."""
+    if (
+        type(module) is MLP
+        and objective.has_gradient
+        and flat.values.device.type == "cpu"
+        and all(parameter.requires_grad for parameter in module.parameters())
+    ):
+        return Backprop(module, objective)
+    return Autograd(module, flat, objective)
+
+
+class Autograd:
+    """The general computation, and the reference for the tuned one."""
+
+    def __init__(
+        self, module: nn.Module, flat: FlatParameters, objective: Objective
+    ) -> None:
+        self.module, self.flat, self.objective = module, flat, objective
+
+    @torch.enable_grad()
+    def __call__(self, batch: Batch) -> Tensor:
+        output = outputs_like(self.module(batch.X), batch.y)
+        losses = self.objective(output, batch.y)
+        self.flat.gradient.zero_()
+        (losses if batch.weight is None else losses * batch.weight).mean().backward()
+        return output.detach()
+
+
+def outputs_like(output: Tensor, target: Tensor) -> Tensor:
+    """Give a module's outputs the target's shape, so that nothing broadcasts."""
+    if isinstance(output, Tensor) and output.ndim == 1:
+        output = output[:, None]
+    if not isinstance(output, Tensor) or output.shape != target.shape:
+        got = tuple(output.shape) if isinstance(output, Tensor) else type(output)
+        raise ValueError(
+            f"module must return a tensor of shape {tuple(target.shape)} for these "
+            f"{len(target)} rows, got {got}."
+        )
+    return output

@@ -1,0 +1,114 @@
+"""Training by L-BFGS, on all rows at once."""
+
+import math
+from functools import partial
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.optimize import OptimizeResult, minimize
+from torch import Tensor
+
+from skrobust._training._net import Net
+from skrobust._training._rows import Rows
+from skrobust._training._solver import Solver, build_net
+from skrobust.nn import project_onto_ball
+
+_ITERATIONS_PER_EFFORT = 75
+# L-BFGS needs a fixed function, so a loss that adapts does so between rounds.
+_ITERATIONS_PER_ROUND = 25
+_SETTLED_CHANGE = 0.05
+_LIMIT_REACHED = 1
+
+
+class LbfgsSolver(Solver):
+    """An iteration is one of L-BFGS. It minimises over V, with W = projection of V."""
+
+    evaluations = 0
+
+    def iterations_for(self, rows: Rows, effort: float) -> int:
+        return math.ceil(effort * _ITERATIONS_PER_EFFORT)
+
+    def explore(self, rows: Rows, radius: float, iterations: int) -> None:
+        self.finish(rows, None, radius, iterations)
+
+    def finish(
+        self, rows: Rows, validation: Rows | None, radius: float | None, iterations: int
+    ) -> Net:
+        objective, progress = self.objective, self.progress
+        net = build_net(self.module, objective, self.settings, radius)
+        # Dropout would make the function random.
+        self.module.eval()
+        last_iteration = progress.iterations + iterations
+        progress.converged = False
+        while not progress.converged and self.evaluations < self.settings.max_fun:
+            left = last_iteration - progress.iterations
+            if left <= 0:
+                break
+            convex = objective.has_convex_start and progress.steps == 0 and left > 3
+            objective.use_convex_start(convex)
+            if convex or objective.adapts:
+                left = min(left // 4 if convex else left, _ITERATIONS_PER_ROUND)
+            result = self._minimize(net, rows, radius, left)
+            progress.steps += 1
+            progress.rows_seen += len(rows) * result.nit
+            change = objective.observe(self.outputs(rows))
+            settled = not convex and change < _SETTLED_CHANGE
+            progress.converged = settled and result.status != _LIMIT_REACHED
+        objective.use_convex_start(False)
+        return net
+
+    def _minimize(
+        self, net: Net, rows: Rows, radius: float | None, iterations: int
+    ) -> OptimizeResult:
+        flat = net.optimizer_.flat
+
+        def record(intermediate_result: OptimizeResult) -> None:
+            self.record_iteration(float(intermediate_result.fun))
+
+        with np.errstate(all="ignore"):
+            result = minimize(
+                partial(self._loss_and_gradient, net, rows, radius),
+                np.array(flat.values.numpy(force=True), dtype=np.float64),
+                method="L-BFGS-B",
+                jac=True,
+                callback=record,
+                options={
+                    "maxiter": iterations,
+                    "maxfun": self.settings.max_fun - self.evaluations,
+                    "gtol": self.settings.tol,
+                },
+            )
+        if not result.nit:
+            record(result)
+        self.evaluations += result.nfev
+        flat.values.copy_(_projected(net, torch.from_numpy(result.x), radius))
+        return result
+
+    def _loss_and_gradient(
+        self, net: Net, rows: Rows, radius: float | None, point: NDArray
+    ) -> tuple[float, NDArray]:
+        flat = net.optimizer_.flat
+        free = torch.tensor(point, device=flat.values.device, requires_grad=True)
+        with torch.enable_grad():
+            weights = _projected(net, free, radius)
+            l2 = self.settings.alpha / (len(rows) * rows.mean_weight)
+            penalty = l2 / 2 * weights[: sum(flat.matrix_sizes)].square().sum()
+        flat.values.copy_(weights.detach())
+        loss, gradient = penalty.item(), torch.zeros_like(free)
+        for block in rows.blocks():
+            losses = self.objective(net.gradients_(block), block.y)
+            losses = losses if block.weight is None else losses * block.weight
+            loss += losses.sum().item() / len(rows)
+            gradient += flat.gradient * (len(losses) / len(rows))
+        torch.autograd.backward([weights, penalty], [gradient, None])  # type: ignore[list-item]
+        assert free.grad is not None
+        return loss, free.grad.numpy(force=True)
+
+
+def _projected(net: Net, free: Tensor, radius: float | None) -> Tensor:
+    if radius is None:
+        return free
+    flat = net.optimizer_.flat
+    matrices = [project_onto_ball(matrix, radius) for matrix in flat.matrices(free)]
+    return torch.cat([*matrices, free[sum(flat.matrix_sizes) :]])

@@ -1,0 +1,182 @@
+"""The skorch net."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import torch
+from skorch import NeuralNet
+from skorch.utils import TeeGenerator
+from torch import Tensor, nn
+
+from skrobust._training import _callbacks
+from skrobust._training._gradients import gradients_for, outputs_like
+from skrobust._training._objective import Objective
+from skrobust._training._rows import Batch, Batches, Rows, concatenate
+from skrobust._training._schedules import Schedule
+
+
+class Net(NeuralNet):
+    """A skorch net on the scaled problem, without the stock loop's costs.
+
+    Batches are slices, losses are computed once an epoch, the history keeps no past
+    batches, and Ctrl-C reaches the caller.
+
+    Parameters
+    ----------
+    module : torch.nn.Module
+        Trained in place.
+    criterion : Objective
+    optimizer : callable or None
+        Builds a `ProjectedOptimizer` from the module. None gives a net that only
+        predicts.
+    alpha : float
+        The L2 penalty, which each batch divides by its weight.
+    schedule : Schedule or None
+        None leaves the learning rate to the callbacks.
+    rng : numpy.random.Generator or None
+        Shuffles the rows.
+    """
+
+    def __init__(
+        self,
+        module: nn.Module,
+        criterion: Objective,
+        optimizer: Callable[[nn.Module], Any] | None = None,
+        alpha: float = 0.0,
+        schedule: Schedule | None = None,
+        rng: np.random.Generator | None = None,
+        **kwargs: Any,
+    ) -> None:
+        device = next(module.parameters()).device
+        options = {"device": device, "train_split": None, "predict_nonlinearity": None}
+        super().__init__(module, criterion, optimizer, **options | kwargs)
+        self.alpha, self.schedule, self.rng = alpha, schedule, rng
+
+    def get_default_callbacks(self) -> list[Any]:
+        return []
+
+    def initialize_optimizer(self) -> "Net":
+        if self.optimizer is None:
+            return self
+        self.optimizer_ = self.optimizer(self.module_)
+        self.gradients_ = gradients_for(
+            self.module_, self.optimizer_.flat, self.criterion_
+        )
+        self.watched_ = _callbacks.watch_batches(self.callbacks)
+        self.best_losses_: dict[str, float] = {}
+        self.steps_ = 0
+        return self
+
+    def infer(self, x: Any, **fit_params: Any) -> Tensor:
+        return self.module_(torch.as_tensor(x).to(next(self.module_.parameters())))
+
+    def train_epochs(
+        self,
+        rows: Rows,
+        validation: Rows | None,
+        after_epoch: Callable[["Net"], bool],
+    ) -> bool:
+        """Train until `after_epoch` or a callback stops it, and tell if one did."""
+        batches = Batches(rows, self.batch_size, self.rng)
+        datasets = {"dataset_train": rows, "dataset_valid": validation}
+        self.notify("on_train_begin", X=rows, y=None)
+        stopped = False
+        for _ in range(self.max_epochs):
+            self.notify("on_epoch_begin", **datasets)
+            self._train_epoch(batches)
+            if validation is not None:
+                self._validate(validation)
+            stopped = after_epoch(self)
+            stopped |= self._end_epoch(datasets)
+            if stopped:
+                break
+        self.notify("on_train_end", X=rows, y=None)
+        return stopped
+
+    def fit_loop(self, *args: Any, **kwargs: Any) -> None:
+        raise TypeError(
+            "This net works on its estimator's scaled data. To train on, call the "
+            "estimator's partial_fit, or its fit with warm_start=True."
+        )
+
+    def update(self, batch: Batch, l2: float) -> Tensor:
+        """Take one step and return the batch's outputs. Reads nothing back."""
+        options = self.optimizer_.param_groups[0]
+        options["l2"] = l2
+        if self.schedule is not None:
+            options["lr"] = self.schedule.rate_at(self.steps_)
+        self.steps_ += 1
+        output = self.gradients_(batch)
+        if self.watched_:
+            self.notify(
+                "on_grad_computed",
+                named_parameters=TeeGenerator(self.module_.named_parameters()),
+                batch=batch[:2],
+                training=True,
+            )
+        # torch's schedulers check that `step` itself was called.
+        (self.optimizer_.step if self.callbacks_ else self.optimizer_.update)()
+        return output
+
+    def _train_epoch(self, batches: Batches) -> None:
+        self.module_.train()
+        l2 = self.alpha / batches.rows.mean_weight
+        # Overflow is reported once, as divergence.
+        with self.optimizer_.live_weights(), np.errstate(all="ignore"):
+            fitted = self._run(
+                batches, lambda batch: self.update(batch, l2 / len(batch.y)), "train"
+            )
+            penalty = l2 / 2 * self.optimizer_.flat.squared_norm()
+        self.module_.eval()
+        loss = fitted.mean(self.criterion_(fitted.X, fitted.y))
+        self._record("train_loss", loss + penalty * len(batches) / len(fitted.y))
+        self.history.record("train_batch_count", len(batches))
+        self.criterion_.observe(fitted)
+
+    @torch.no_grad()
+    def _validate(self, rows: Rows) -> None:
+        fitted = self._run(
+            rows.blocks(), lambda b: outputs_like(self.module_(b.X), b.y), "valid"
+        )
+        (losses,) = self.criterion_.validation_losses([fitted])
+        self._record("valid_loss", fitted.mean(losses))
+
+    def _run(
+        self, batches: Iterable[Batch], step: Callable[[Batch], Tensor], prefix: str
+    ) -> Batch:
+        """Step through the batches, and return their outputs, targets and weights."""
+        if not self.watched_:
+            return concatenate([Batch(step(b), b.y, b.weight) for b in batches])
+        fitted = []
+        for batch in batches:
+            event = {"batch": batch[:2], "training": prefix == "train"}
+            self.notify("on_batch_begin", **event)
+            output = step(batch)
+            loss = batch.mean(self.criterion_(output, batch.y))
+            self.history.record_batch(f"{prefix}_loss", loss.item())
+            self.history.record_batch(f"{prefix}_batch_size", len(output))
+            self.notify("on_batch_end", loss=loss, y_pred=output, **event)
+            fitted.append(Batch(output, batch.y, batch.weight))
+        return concatenate(fitted)
+
+    def _record(self, name: str, value: Tensor) -> None:
+        loss, best = value.item(), self.best_losses_.get(name, np.inf)
+        self.best_losses_[name] = min(best, loss)
+        self.history.record(name, loss)
+        self.history.record(f"{name}_best", loss < best)
+
+    def _end_epoch(self, datasets: dict[str, Any]) -> bool:
+        batch_records = self.history[-1]["batches"]
+        if not batch_records:
+            batch_records.append({})  # Checkpoint reads an epoch's last batch.
+        stopped = False
+        for _, callback in self.callbacks_:
+            try:
+                callback.on_epoch_end(self, **datasets)
+            except KeyboardInterrupt:
+                if not _callbacks.stopped_early(callback):
+                    raise
+                stopped = True
+        del batch_records[:-1]
+        return stopped

@@ -1,0 +1,170 @@
+"""The update step: descend, decay, project, average. It never reads the device."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import nn
+
+from skrobust._training._flat import FlatParameters, namespace, quickest_view
+from skrobust._training._settings import TrainingSettings
+
+
+class ProjectedOptimizer(torch.optim.Optimizer, ABC):
+    """Keep a module's weight matrices inside a ball while a subclass's rule descends.
+
+    With `ema_decay`, the module holds the moving average except within
+    `live_weights`. Validation, callbacks and predictions so all see the same weights.
+    """
+
+    moment_names: tuple[str, ...]
+
+    def __init__(
+        self,
+        module: nn.Module,
+        radius: float | None,
+        settings: TrainingSettings,
+        **options: Any,
+    ) -> None:
+        self.flat = flat = FlatParameters(module)
+        options |= {
+            "lr": float(settings.learning_rate_init),
+            "l2": 0.0,
+            "weight_decay": float(settings.weight_decay),
+            "ema_decay": float(settings.ema_decay or 0),
+        }
+        super().__init__([flat.values], options)
+        self._values = quickest_view(flat.values)
+        self._gradient = quickest_view(flat.gradient)
+        self._matrices = [quickest_view(w) for w in flat.matrices(flat.values)]
+        self._xp = namespace(self._values)
+        self._radius = None
+        if radius is not None:
+            self._radius = quickest_view(flat.values.new_tensor(radius))
+        self._project()
+        self.memory.update(
+            {n: torch.zeros_like(flat.values) for n in self.moment_names}
+        )
+        self.memory["steps"] = 0
+        if options["ema_decay"]:
+            self.memory["other_weights"] = flat.values.clone()
+
+    @property
+    def memory(self) -> dict[str, Any]:
+        """What one update leaves for the next: vectors, and the count of steps."""
+        return self.state[self.flat.values]
+
+    def recall(self, memory: dict[str, Any]) -> None:
+        """Take over what applies of an earlier optimizer's memory."""
+        if not set(self.moment_names) <= set(memory):
+            return
+        self.memory["steps"] = memory["steps"]
+        for name in (self.memory.keys() & memory.keys()) - {"steps"}:
+            self.memory[name].copy_(torch.as_tensor(memory[name]))
+
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        self.update()
+
+    def update(self) -> None:
+        """Do `step` without the profiler and hooks that torch wraps around it."""
+        options, memory = self.param_groups[0], self.memory
+        memory["steps"] += 1
+        n_penalised = sum(self.flat.matrix_sizes)
+        penalised = self._values[:n_penalised]
+        if options["l2"]:
+            self._gradient[:n_penalised] += options["l2"] * penalised
+        if options["weight_decay"]:
+            penalised *= 1 - options["lr"] * options["weight_decay"]
+        self._values -= self._displacement(options, memory)
+        self._project()
+        if options["ema_decay"]:
+            # A short memory at first, or a short fit would return its first weights.
+            decay = min(options["ema_decay"], memory["steps"] / (memory["steps"] + 9))
+            average = quickest_view(memory["other_weights"])
+            average *= decay
+            average += (1 - decay) * self._values
+
+    @abstractmethod
+    def _displacement(self, options: dict[str, Any], memory: dict[str, Any]) -> Any:
+        """Return what to subtract from the weights. May overwrite the gradient."""
+
+    def _project(self) -> None:
+        if self._radius is not None:
+            for weight in self._matrices:
+                norm = self._xp.sqrt((weight * weight).sum())
+                weight *= self._radius / self._xp.maximum(norm, self._radius)
+
+    @contextmanager
+    def live_weights(self) -> Iterator[None]:
+        self._swap_weights()
+        try:
+            yield
+        finally:
+            self._swap_weights()
+
+    def _swap_weights(self) -> None:
+        if self.param_groups[0]["ema_decay"]:
+            other = self.memory["other_weights"]
+            self.memory["other_weights"] = self.flat.values.clone()
+            self.flat.values.copy_(other)
+
+
+class Adam(ProjectedOptimizer):
+    """Kingma and Ba's rule, with `epsilon` where scikit-learn puts it."""
+
+    moment_names = ("mean", "mean_square")
+
+    def __init__(
+        self, module: nn.Module, radius: float | None, settings: TrainingSettings
+    ) -> None:
+        betas = float(settings.beta_1), float(settings.beta_2)
+        super().__init__(
+            module, radius, settings, betas=betas, eps=float(settings.epsilon)
+        )
+
+    def _displacement(self, options: dict[str, Any], memory: dict[str, Any]) -> Any:
+        (beta_1, beta_2), steps = options["betas"], memory["steps"]
+        mean, square = (
+            quickest_view(memory["mean"]),
+            quickest_view(memory["mean_square"]),
+        )
+        # The moments are kept undivided by 1 / (1 - beta), and the gradient's buffer
+        # is reused: each pass over the vector counts on a small network.
+        work = self._gradient
+        mean *= beta_1
+        mean += work
+        work *= work
+        square *= beta_2
+        square += work
+        root = math.sqrt(1 - beta_2)
+        self._xp.sqrt(square, out=work)
+        work += options["eps"] / root
+        self._xp.divide(mean, work, out=work)
+        unbiased = math.sqrt(1 - beta_2**steps) / (1 - beta_1**steps)
+        work *= options["lr"] * unbiased * (1 - beta_1) / root
+        return work
+
+
+class Momentum(ProjectedOptimizer):
+    """Gradient descent with classical or Nesterov momentum."""
+
+    moment_names = ("velocity",)
+
+    def __init__(
+        self, module: nn.Module, radius: float | None, settings: TrainingSettings
+    ) -> None:
+        momentum, nesterov = float(settings.momentum), bool(settings.nesterovs_momentum)
+        super().__init__(module, radius, settings, momentum=momentum, nesterov=nesterov)
+
+    def _displacement(self, options: dict[str, Any], memory: dict[str, Any]) -> Any:
+        velocity, descent = quickest_view(memory["velocity"]), self._gradient
+        descent *= options["lr"]
+        velocity *= options["momentum"]
+        velocity += descent
+        if not options["nesterov"]:
+            return velocity
+        descent += options["momentum"] * velocity
+        return descent

@@ -1,0 +1,136 @@
+"""Scaled rows on a device, and their batches."""
+
+import copy
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from skorch.dataset import Dataset
+from torch import Tensor
+
+from skrobust._sparse import FilledSparse
+
+# Rows are gathered a block at a time, and batches are slices of the block.
+_CELLS_PER_BLOCK = 2**20
+
+
+def rows_per_block(row_shape: Sequence[int]) -> int:
+    # Narrow rows still grow to the width of a hidden layer.
+    return max(_CELLS_PER_BLOCK // max(math.prod(row_shape), 128), 1)
+
+
+class Batch(NamedTuple):
+    """Rows of a data set. Weights, if any, average 1 over the whole data set."""
+
+    X: Tensor
+    y: Tensor
+    weight: Tensor | None
+
+    def mean(self, row_values: Tensor) -> Tensor:
+        """Return the weighted mean of one value a row."""
+        if self.weight is None:
+            return row_values.mean()
+        return (row_values * self.weight).sum() / self.weight.sum()
+
+    def weight_array(self) -> NDArray | None:
+        return None if self.weight is None else self.weight.numpy(force=True)
+
+
+def concatenate(batches: Sequence[Batch]) -> Batch:
+    if len(batches) == 1:
+        return batches[0]
+    X, y, weight = zip(*batches, strict=True)
+    joined = None if weight[0] is None else torch.cat(weight)
+    return Batch(torch.cat(X), torch.cat(y), joined)
+
+
+class Rows(Dataset):
+    """A data set that goes to its device once. Its subsets share its memory."""
+
+    def __init__(
+        self,
+        inputs: Tensor | FilledSparse,
+        targets: Tensor,
+        weight: NDArray | None,
+        device: torch.device,
+    ) -> None:
+        self._inputs = inputs.to(device) if isinstance(inputs, Tensor) else inputs
+        self._targets = targets.to(device)
+        self._index = torch.arange(len(targets), device=device)
+        self.mean_weight = 1.0 if weight is None else float(weight.mean())
+        self._weight = None
+        if weight is not None and weight.min() < weight.max():
+            self._weight = torch.tensor(weight / self.mean_weight).to(self._targets)
+
+    def __len__(self) -> int:
+        return len(self._index)
+
+    # skorch's scoring callbacks read rows through the next three.
+    def __getitem__(self, row: int) -> tuple[Tensor, Tensor]:
+        X, y, _ = self._gather(self._index[[row]])
+        return X[0], y[0]
+
+    @property
+    def X(self) -> Tensor:
+        return self._inputs[self._index]
+
+    @property
+    def y(self) -> Tensor:
+        return self._targets[self._index]
+
+    def take(self, rows: NDArray) -> Self:
+        subset = copy.copy(self)
+        subset._index = self._index[torch.as_tensor(rows, device=self._index.device)]
+        return subset
+
+    def split(
+        self, n_held_out: int, strata: NDArray, rng: np.random.Generator
+    ) -> tuple[Self, Self]:
+        """Hold out rows at random, evenly over the strata, but no stratum's last."""
+        order = rng.permutation(len(self))
+        order = order[np.argsort(strata[order], kind="stable")]
+        _, starts, counts = np.unique(
+            strata[order], return_index=True, return_counts=True
+        )
+        rank = np.arange(len(self)) - np.repeat(starts, counts)
+        count = np.repeat(counts, counts)
+        share_before = np.where(rank == count - 1, 1, (rank + 0.5) / count)
+        order = order[np.argsort(share_before, kind="stable")]
+        held_out, kept = np.split(order, [n_held_out])
+        return self.take(np.sort(kept)), self.take(np.sort(held_out))
+
+    def blocks(self, multiple_of: int = 1) -> Iterator[Batch]:
+        """Yield all rows in order, in pieces of bounded memory."""
+        multiples = rows_per_block(self._inputs.shape[1:]) // multiple_of
+        return map(self._gather, self._index.split(multiple_of * max(multiples, 1)))
+
+    def _gather(self, index: Tensor) -> Batch:
+        weight = None if self._weight is None else self._weight[index]
+        return Batch(self._inputs[index], self._targets[index], weight)
+
+
+@dataclass(frozen=True)
+class Batches:
+    """One epoch for each iteration, shuffled if there is a generator."""
+
+    rows: Rows
+    size: int
+    rng: np.random.Generator | None
+
+    def __len__(self) -> int:
+        return math.ceil(len(self.rows) / self.size)
+
+    def __iter__(self) -> Iterator[Batch]:
+        rows = self.rows
+        if self.rng is not None and len(self) > 1:
+            rows = rows.take(self.rng.permutation(len(rows)))
+        for X, y, weight in rows.blocks(self.size):
+            inputs, targets = X.split(self.size), y.split(self.size)
+            weights = (
+                [None] * len(inputs) if weight is None else weight.split(self.size)
+            )
+            yield from map(Batch, inputs, targets, weights)

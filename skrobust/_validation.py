@@ -1,0 +1,113 @@
+"""Checks of the data that users pass."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+from sklearn.utils import check_array, check_consistent_length
+
+from skrobust._sample import Matrix, Sample
+
+
+def check_features(X: Any, allow_blanks: bool) -> Matrix:
+    """Return X as a float array or CSR matrix, with NaN for each blank."""
+    try:
+        features = check_array(
+            _with_nan_for_blanks(X),
+            accept_sparse="csr",
+            dtype=(np.float64, np.float32),
+            ensure_all_finite="allow-nan",
+            input_name="X",
+        )
+    except (TypeError, ValueError) as error:
+        _refuse_text_columns(X, error)
+        raise
+    if sparse.issparse(features):
+        # Scaling is not additive, so a cell stored in parts must be summed first.
+        features = sparse.csr_array(features, copy=not features.has_canonical_format)
+        features.sum_duplicates()
+    if not allow_blanks and np.isnan(features.min()):
+        raise ValueError(
+            "X contains NaN, which standardize=False would feed to the network. "
+            "Impute the blanks first, or fit with standardize=True."
+        )
+    return features
+
+
+def check_numeric_target(y: Any) -> NDArray:
+    """Return y as a finite float64 array of shape (n_rows, n_outputs)."""
+    y = check_array(
+        _with_nan_for_blanks(y), ensure_2d=False, dtype=np.float64, input_name="y"
+    )
+    return y.reshape(len(y), -1)
+
+
+def check_same_shape(prediction: NDArray, y: NDArray) -> None:
+    """Refuse targets that would broadcast against their predictions."""
+    if prediction.shape != y.shape:
+        raise ValueError(
+            f"y has {y.shape[0]} rows and {y.shape[1]} outputs, but the predictions "
+            f"for X have {prediction.shape[0]} and {prediction.shape[1]}."
+        )
+
+
+def weighted_sample(X: Matrix, y: NDArray, sample_weight: ArrayLike | None) -> Sample:
+    """Check the weights and drop the rows of weight zero, which then touch nothing."""
+    check_consistent_length(X, y)
+    if sample_weight is None:
+        return Sample(X, y, None)
+    weight = check_array(
+        np.full(len(y), sample_weight) if np.isscalar(sample_weight) else sample_weight,
+        ensure_2d=False,
+        dtype=np.float64,
+        ensure_non_negative=True,
+        input_name="sample_weight",
+    )
+    if weight.shape != (len(y),):
+        raise ValueError(
+            f"sample_weight must have shape {(len(y),)}, got {weight.shape}."
+        )
+    if not weight.any():
+        raise ValueError("sample_weight is zero for every row.")
+    sample = Sample(X, y, weight)
+    return sample if weight.all() else sample.take(np.flatnonzero(weight))
+
+
+def _with_nan_for_blanks(table: Any) -> Any:
+    """Replace `pandas.NA` among Python objects, where `check_array` stops at it."""
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(table, (np.ndarray, pandas.Series, pandas.DataFrame)):
+        dtypes = table.dtypes if isinstance(table, pandas.DataFrame) else [table.dtype]
+        if any(dtype.kind == "O" for dtype in dtypes):
+            cells = np.asarray(table, dtype=object)
+            return np.where(pandas.isna(cells), np.nan, cells)
+    return table
+
+
+def _refuse_text_columns(X: Any, cause: Exception) -> None:
+    if not hasattr(X, "columns"):
+        return
+    examples = {name: _first_non_number(X[name]) for name in X.columns}
+    examples = {name: cell for name, cell in examples.items() if cell is not None}
+    if examples:
+        found = ", ".join(f"{name!r} holds {cell!r}" for name, cell in examples.items())
+        raise ValueError(
+            f"X has columns that are not numeric: {found}. If that marks a missing "
+            "number, read it as NaN. Otherwise encode the columns in a Pipeline, with\n"
+            '    ColumnTransformer([("text", OneHotEncoder(handle_unknown="ignore"), '
+            f'{list(examples)})], remainder="passthrough")'
+        ) from cause
+
+
+def _first_non_number(column: Any) -> str | None:
+    cells = _with_nan_for_blanks(np.asarray(column))
+    if cells.dtype.kind not in "OUSM":
+        return None
+    for cell in cells.ravel():
+        try:
+            float("nan" if cell is None else str(cell))
+        except ValueError:
+            return str(cell)
+    return None

@@ -1,0 +1,186 @@
+"""Regression losses, each with its Lipschitz constant."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+
+class RegressionLoss(ABC):
+    """A loss that maps (prediction, target) to one value a row.
+
+    Both arguments have shape (n_rows, n_outputs), and a row's value is the sum over
+    its outputs.
+    """
+
+    def __call__(self, prediction: Tensor, target: Tensor) -> Tensor:
+        if prediction.shape != target.shape or prediction.ndim != 2:
+            raise ValueError(
+                "prediction and target must both have shape (n_rows, n_outputs), got "
+                f"{tuple(prediction.shape)} and {tuple(target.shape)}."
+            )
+        return self.elementwise(prediction, target).sum(dim=1)
+
+    @abstractmethod
+    def elementwise(self, prediction: Tensor, target: Tensor) -> Tensor:
+        """Return the loss of each entry."""
+
+    @abstractmethod
+    def gradient(self, prediction: Tensor, target: Tensor) -> Tensor:
+        """Return the derivative of each entry's loss in its prediction."""
+
+    @property
+    def lipschitz_constant(self) -> float | None:
+        """The largest slope in any one output, or None if there is no largest."""
+        return None
+
+
+@dataclass(frozen=True)
+class SquaredLoss(RegressionLoss):
+    """Half the squared residual. It estimates the mean and is not Lipschitz."""
+
+    def elementwise(self, prediction: Tensor, target: Tensor) -> Tensor:
+        return (target - prediction).square() / 2
+
+    def gradient(self, prediction: Tensor, target: Tensor) -> Tensor:
+        return prediction - target
+
+
+@dataclass(frozen=True)
+class PoissonLoss(RegressionLoss):
+    """Half the Poisson deviance, where the prediction is the log of the mean."""
+
+    def elementwise(self, prediction: Tensor, target: Tensor) -> Tensor:
+        at_optimum = target - torch.xlogy(target, target)
+        return prediction.exp() - target * prediction - at_optimum
+
+    def gradient(self, prediction: Tensor, target: Tensor) -> Tensor:
+        return prediction.exp() - target
+
+
+@dataclass(frozen=True)
+class AbsoluteLoss(RegressionLoss):
+    """The absolute residual. It estimates the median."""
+
+    def elementwise(self, prediction: Tensor, target: Tensor) -> Tensor:
+        return (target - prediction).abs()
+
+    def gradient(self, prediction: Tensor, target: Tensor) -> Tensor:
+        return (prediction - target).sign()
+
+    @property
+    def lipschitz_constant(self) -> float:
+        return 1.0
+
+
+@dataclass(frozen=True)
+class QuantileLoss(RegressionLoss):
+    """The pinball loss.
+
+    Parameters
+    ----------
+    quantile : float, default=0.5
+        The quantile to estimate, in (0, 1).
+    """
+
+    quantile: float = 0.5
+
+    def __post_init__(self) -> None:
+        if not 0 < self.quantile < 1:
+            raise ValueError(f"quantile must be in (0, 1), got {self.quantile}.")
+
+    def elementwise(self, prediction: Tensor, target: Tensor) -> Tensor:
+        residual = target - prediction
+        return torch.maximum(self.quantile * residual, (self.quantile - 1) * residual)
+
+    def gradient(self, prediction: Tensor, target: Tensor) -> Tensor:
+        return (prediction - target).sign() / 2 + (0.5 - self.quantile)
+
+    @property
+    def lipschitz_constant(self) -> float:
+        return max(self.quantile, 1 - self.quantile)
+
+
+@dataclass(frozen=True)
+class ThresholdLoss(RegressionLoss):
+    """A loss that is r²/2 for residuals r far below `scale`, and flatter beyond."""
+
+    scale: float | Tensor = 1.0
+
+    def __post_init__(self) -> None:
+        # Checking a tensor would read it back from its device.
+        if not isinstance(self.scale, Tensor) and not 0 < self.scale < math.inf:
+            raise ValueError(f"scale must be positive and finite, got {self.scale}.")
+
+    @property
+    def _largest_scale(self) -> float:
+        return float(self.scale.max() if isinstance(self.scale, Tensor) else self.scale)
+
+
+class HuberLoss(ThresholdLoss):
+    """Quadratic up to `scale` and linear beyond. It is convex.
+
+    Parameters
+    ----------
+    scale : float or Tensor of shape (n_outputs,), default=1.0
+        The threshold k.
+    """
+
+    def elementwise(self, prediction: Tensor, target: Tensor) -> Tensor:
+        slope = self.gradient(prediction, target)
+        return slope * (prediction - target - slope / 2)
+
+    def gradient(self, prediction: Tensor, target: Tensor) -> Tensor:
+        return (prediction - target).clamp(-self.scale, self.scale)  # type: ignore[arg-type]
+
+    @property
+    def lipschitz_constant(self) -> float:
+        return self._largest_scale
+
+
+class CauchyLoss(ThresholdLoss):
+    """(k²/2) ln(1 + (r/k)²): a residual's pull peaks at k and then fades.
+
+    Parameters
+    ----------
+    scale : float or Tensor of shape (n_outputs,), default=1.0
+        The threshold k.
+    """
+
+    def elementwise(self, prediction: Tensor, target: Tensor) -> Tensor:
+        ratio = (target - prediction) / self.scale
+        squarable = math.sqrt(torch.finfo(ratio.dtype).max) / 2
+        return ratio.clamp(-squarable, squarable).square().log1p() * (self.scale**2 / 2)
+
+    def gradient(self, prediction: Tensor, target: Tensor) -> Tensor:
+        error = prediction - target
+        return error / (error / self.scale).square().add(1)
+
+    @property
+    def lipschitz_constant(self) -> float:
+        return self._largest_scale / 2
+
+
+class TukeyLoss(ThresholdLoss):
+    """Tukey's biweight: constant at k²/6, and so without pull, beyond k.
+
+    Parameters
+    ----------
+    scale : float or Tensor of shape (n_outputs,), default=1.0
+        The threshold k.
+    """
+
+    def elementwise(self, prediction: Tensor, target: Tensor) -> Tensor:
+        v = ((target - prediction) / self.scale).clamp(-1, 1).square()
+        # 1 - (1 - v)³, expanded because it cancels for small v.
+        return v * (3 + v * (v - 3)) * (self.scale**2 / 6)
+
+    def gradient(self, prediction: Tensor, target: Tensor) -> Tensor:
+        error = prediction - target
+        return error * (1 - (error / self.scale).clamp(-1, 1).square()).square()
+
+    @property
+    def lipschitz_constant(self) -> float:
+        return 16 * self._largest_scale / (25 * math.sqrt(5))
