@@ -3,7 +3,7 @@
 import copy
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
@@ -28,7 +28,7 @@ from skrobust._training._net import Net
 from skrobust._training._objective import Objective
 from skrobust._training._rows import Batch, Rows, rows_per_block
 from skrobust._training._settings import TrainingSettings
-from skrobust._training._solver import Progress, build_net
+from skrobust._training._solver import Progress
 from skrobust._training._stochastic import batch_size_for
 from skrobust._validation import check_features, weighted_sample
 
@@ -40,7 +40,7 @@ class BaseMLP(TrainingSettings, BaseEstimator, ABC):
     """A subclass supplies its targets, its objective and its predictions."""
 
     loss: Any
-    hidden_layer_sizes: ArrayLike = (128, 128)
+    hidden_layer_sizes: int | Sequence[int] = (128, 128)
     activation: str = "relu"
     _: KW_ONLY
     standardize: bool = True
@@ -154,12 +154,16 @@ class BaseMLP(TrainingSettings, BaseEstimator, ABC):
 
     def _check_parameters(self) -> None:
         check_parameters(self, self._rules)
+        for hint in self._hints():
+            warnings.warn(hint, stacklevel=4)
+
+    def _hints(self) -> Iterator[str]:
+        """Yield a message for each parameter that looks like another library's."""
         if self.epsilon >= 1:
-            warnings.warn(
+            yield (
                 f"epsilon={self.epsilon} is Adam's guard against division by zero, and "
                 "this large it stalls training. For the threshold of a robust loss, "
-                "set loss_scale, in the units of y.",
-                stacklevel=4,
+                "set loss_scale, in the units of y."
             )
 
     def _check_features(self, X: Any, reset: bool) -> Matrix:
@@ -176,7 +180,8 @@ class BaseMLP(TrainingSettings, BaseEstimator, ABC):
     def _check_sample(self, X: Any, y: Any, weight: Any, reset: bool) -> Sample:
         if y is None:
             raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None."
+                f"{type(self).__name__} requires y to be passed, but the target y is "
+                "None."
             )
         features = self._check_features(X, reset)
         return weighted_sample(features, self._check_target(y, reset), weight)
@@ -299,8 +304,8 @@ class BaseMLP(TrainingSettings, BaseEstimator, ABC):
         if not parameters:
             raise ValueError("The module has no parameters to train.")
         whole = self.solver == "lbfgs" or self._fits_one_batch(sample)
-        n_rows = len(sample.y) if whole else batch_size_for(len(sample.y), self)
-        device = choose_device(self.device, n_rows * sum(p.numel() for p in parameters))
+        work = _fit.multiplications_per_step(module, len(sample.y), self)
+        device = choose_device(self.device, work)
         if self._architecture.module is not None:
             return device, parameters[0].dtype
         return (

@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Literal, Self
 
@@ -32,7 +33,171 @@ _MAX_ROWS_TO_DESCRIBE = 20_000
 
 @dataclass(repr=False, eq=False)
 class RobustMLPRegressor(RegressorMixin, BaseMLP):
-    """DOC"""
+    """A multi-layer perceptron regressor that outliers cannot drag.
+
+    It minimises a robust loss while every weight matrix stays inside a ball, after
+    Lederer, "Risk Bounds for Robust Deep Learning". With `fit_intercept=False` and
+    `standardize=False` it is that paper's estimator. It takes every parameter of
+    :class:`~sklearn.neural_network.MLPRegressor`, and applies them to the scaled data.
+
+    A robust loss estimates a typical value, not the mean. Where totals matter, use
+    `loss="poisson"` or `loss="squared_error"`.
+
+    Parameters
+    ----------
+    loss : str or callable, default="cauchy"
+        One of "cauchy", "huber", "tukey", "absolute_error", "quantile",
+        "squared_error" and "poisson". Cauchy's and Tukey's losses are not convex, so
+        a new model takes about 200 steps on Huber's first. A callable maps a
+        prediction and a target, scaled tensors of shape (n_rows, n_outputs), to one
+        value a row, and may have an attribute `lipschitz_constant`.
+    hidden_layer_sizes : int or sequence of int, default=(128, 128)
+        The width of each hidden layer. Ignored with a `module`.
+    activation : {"relu", "leaky_relu", "tanh", "logistic", "identity"}, default="relu"
+        The activation of the hidden layers. Ignored with a `module`.
+    solver : {"adam", "sgd", "lbfgs"}, default="adam"
+        The optimiser. "lbfgs" uses all rows at once, and ignores `batch_size`,
+        `shuffle`, the learning rate, `early_stopping`, `n_iter_no_change`,
+        `weight_decay`, `ema_decay` and `callbacks`.
+    alpha : float, default=0.0001
+        The L2 penalty on the weight matrices. It is divided by the batch's size.
+    batch_size : int or "auto", default="auto"
+        Rows a step. "auto" takes about 128, growing to 1,024 on large data.
+    learning_rate : {"cosine", "constant", "invscaling", "adaptive"}, default="cosine"
+        The schedule. "cosine" falls to zero over the fit or, in `partial_fit`, to a
+        tenth. "invscaling" divides the rate by `t_ ** power_t`, and "adaptive" by 5
+        at each stall of `fit`; both are constant unless `solver="sgd"`. Ignored if
+        `callbacks` holds an `LRScheduler`.
+    learning_rate_init : float, default=0.01
+        The highest learning rate.
+    power_t : float, default=0.5
+        The exponent of "invscaling". Ignored by the other schedules.
+    max_iter : int or None, default=None
+        The number of epochs, or of L-BFGS iterations, in all: the radius search and
+        the schedule fit inside it. None takes a budget that is counted in steps, and
+        never gives a `ConvergenceWarning`.
+    shuffle : bool, default=True
+        Whether to shuffle the rows in each epoch. Ignored if they fit one batch.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the first weights, the splits and the shuffling.
+    tol : float, default=0.0001
+        Training stalls when the loss fails to improve by this much for
+        `n_iter_no_change` epochs. A stall ends training, under "cosine" after that
+        many more epochs in which the rate falls to zero. Ignored under "cosine" with
+        `max_iter=None` and no early stopping. For L-BFGS it bounds the gradient.
+    verbose : bool or int, default=False
+        Whether to show a progress bar.
+    warm_start : bool, default=False
+        Whether `fit` continues from the last fit's weights, scaling and `b_M_`.
+    momentum : float, default=0.9
+        The momentum. Ignored unless `solver="sgd"`.
+    nesterovs_momentum : bool, default=True
+        Whether the momentum is Nesterov's. Ignored unless `solver="sgd"`.
+    early_stopping : bool, default=False
+        Whether to judge stalls by `loss` on validation rows, and to keep the best
+        epoch. Ignored by `partial_fit`.
+    validation_fraction : float, default=0.1
+        The share of rows held out for early stopping, or for callbacks that need
+        validation rows. Ignored without those, and when `fit` gets `X_val`.
+    beta_1 : float, default=0.9
+        The decay of Adam's mean gradient. Ignored by the other solvers.
+    beta_2 : float, default=0.999
+        The decay of Adam's mean squared gradient. Ignored by the other solvers.
+    epsilon : float, default=1e-8
+        Adam's guard against division by zero. Ignored by the other solvers.
+    n_iter_no_change : int or inf, default=10
+        See `tol`, and ignored when that is.
+    max_fun : int, default=15000
+        The most evaluations of the loss. Ignored unless `solver="lbfgs"`.
+    b_M : float, "auto" or None, default="auto"
+        The radius of the Frobenius ball onto which each weight matrix is projected
+        after every update. None leaves the weights free. "auto" widens the ball while
+        held-out rows gain from it, and then trains on all rows.
+    weight_decay : float, default=0.0
+        Each step multiplies the weight matrices by `1 - rate * weight_decay`.
+    ema_decay : float or None, default=None
+        If set, predict with a moving average of the weights that has this decay.
+    callbacks : list of skorch callbacks or None, default=None
+        Copied for each call to `fit` or `partial_fit`. They see the final fit, on the
+        scaled data, and not the radius search.
+    device : str or torch.device, default="auto"
+        Where to train. "auto" takes a CUDA device, if there is one, for large networks.
+    standardize : bool, default=True
+        Whether to scale each column by its median and interquartile range, fill
+        blanks, and scale y by its median and median deviation (for "poisson", by its
+        mean alone). False feeds the network what you pass.
+    clip_inputs : float or None, default=3.0
+        Where scaled inputs saturate, smoothly. It tames wild cells and flattens
+        extrapolation. Ignored with `standardize=False`.
+    fit_intercept : bool, default=True
+        Whether the layers have biases. Ignored with a `module`.
+    module : torch.nn.Module, object with a `build` method, or None, default=None
+        Your own network in place of the MLP. It is copied, never changed.
+        `build(input_shape, n_outputs)` must return a new module.
+    loss_scale : float or "auto", default="auto"
+        The threshold of "huber", "cauchy" and "tukey", in the units of y. "auto"
+        follows the residuals. Ignored by the other losses.
+    quantile : float, default=0.5
+        The quantile to estimate. Ignored unless `loss="quantile"`.
+
+    Attributes
+    ----------
+    b_M_ : float or None
+        The radius used.
+    loss_scale_ : float, ndarray of shape (n_outputs,) or None
+        The threshold used, in the units of y. None for a loss without one.
+    coefs_ : list of ndarray of shape (fan_in, fan_out)
+        Copies of the weight matrices. They act on the scaled inputs.
+    intercepts_ : list of ndarray of shape (fan_out,)
+        Copies of the biases, or zeros.
+    input_center_ : ndarray of shape (n_features_in_,)
+        What is subtracted from each column.
+    input_scale_ : ndarray of shape (n_features_in_,)
+        What each column is then divided by.
+    target_center_ : ndarray of shape (n_outputs,)
+        What is subtracted from y.
+    target_scale_ : ndarray of shape (n_outputs,)
+        What y is then divided by.
+    net_ : skorch.NeuralNet
+        The fitted net, from scaled inputs to scaled outputs.
+    loss_ : float
+        The last training loss, on the scaled data and with the L2 penalty.
+    loss_curve_ : list of float
+        The training loss of each iteration, the radius search included.
+    best_loss_ : float or None
+        The least training loss. None after early stopping.
+    validation_scores_ : list of float or None
+        Minus the validation loss of each epoch after the radius search. None without
+        validation rows.
+    best_validation_score_ : float or None
+        The highest of the last fit's `validation_scores_`.
+    n_iter_ : int
+        The iterations of the last call, the radius search included.
+    t_ : int
+        The number of rows trained on, counted again in each iteration.
+    n_layers_ : int
+        The number of layers, with the input and the output.
+    n_outputs_ : int
+        The number of outputs.
+    out_activation_ : str
+        "exp" for the Poisson loss, and "identity" otherwise.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The column names, if X had names that are all strings.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skrobust import RobustMLPRegressor
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(200, 2))
+    >>> y = X[:, 0] * X[:, 1] + rng.uniform(-0.5, 0.5, size=200)
+    >>> y[[3, 50]] = 999
+    >>> model = RobustMLPRegressor(random_state=0).fit(X, y)
+    >>> np.flatnonzero(model.flag_outliers(X, y))
+    array([ 3, 50])
+    """
 
     loss: Any = "cauchy"
     _: KW_ONLY
@@ -140,13 +305,12 @@ class RobustMLPRegressor(RegressorMixin, BaseMLP):
         check_is_fitted(self)
         return self._to_torch(self._target_scaling.to_module(), dtype, device)
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
+    def _hints(self) -> Iterator[str]:
+        yield from super()._hints()
         if self.loss == "quantile" and self.quantile == 0.5 and 0.01 <= self.alpha < 1:
-            warnings.warn(
+            yield (
                 f"alpha={self.alpha} is the L2 penalty, and this fit estimates the "
-                f"median. For another quantile, set quantile={self.alpha}.",
-                stacklevel=4,
+                f"median. For another quantile, set quantile={self.alpha}."
             )
 
     def _check_target(self, y: Any, reset: bool) -> NDArray:

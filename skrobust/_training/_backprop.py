@@ -28,7 +28,7 @@ _ACTIVATIONS = {
     "identity": _Activation(lambda z: z, lambda h: 1),
     "logistic": _Activation(lambda z: expit(z, out=z), lambda h: h * (1 - h)),
     "tanh": _Activation(lambda z: np.tanh(z, out=z), lambda h: 1 - h * h),
-    "relu": _Activation(lambda z: np.maximum(z, 0, out=z), lambda h: h > 0),
+    "relu": _Activation(lambda z: z.clip(0, np.inf, out=z), lambda h: h > 0),
     "leaky_relu": _Activation(
         lambda z: np.maximum(z, LEAKY_SLOPE * z, out=z),
         lambda h: np.maximum(h > 0, h.dtype.type(LEAKY_SLOPE)),

@@ -3,7 +3,7 @@
 import math
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -23,7 +23,8 @@ from skrobust._training._radius_path import (
 from skrobust._training._rows import Batch, Rows
 from skrobust._training._settings import TrainingSettings
 from skrobust._training._solver import Solver, diverged
-from skrobust._training._stochastic import StochasticSolver
+from skrobust._training._stochastic import StochasticSolver, batch_size_for
+from skrobust._training._threads import suitable_threads
 from skrobust.nn import project_onto_ball, weight_matrices
 
 Radius = float | Literal["auto"] | None
@@ -46,6 +47,14 @@ class Outcome(NamedTuple):
 
 def solver_class(name: str) -> type[Solver]:
     return LbfgsSolver if name == "lbfgs" else StochasticSolver
+
+
+def multiplications_per_step(
+    module: nn.Module, n_rows: int, settings: TrainingSettings
+) -> int:
+    """Estimate the work of one forward pass."""
+    batch = n_rows if settings.solver == "lbfgs" else batch_size_for(n_rows, settings)
+    return batch * sum(parameter.numel() for parameter in module.parameters())
 
 
 def fit(solver: Solver, rows: Rows, validation: Rows | None, radius: Radius) -> Outcome:
@@ -135,10 +144,12 @@ def _supervised(solver: Solver, rows: Rows, iterations: int | None) -> Iterator[
     probe = rows.take(np.arange(0, len(rows), math.ceil(len(rows) / _PROBE_ROWS)))
     before = solver.outputs(probe)
     objective.prepare(before)
-    if solver.settings.verbose:
-        with tqdm(total=iterations, desc="Iteration", file=sys.stdout) as solver.bar:
-            yield
-    else:
+    with ExitStack() as stack:
+        work = multiplications_per_step(solver.module, len(rows), solver.settings)
+        stack.enter_context(suitable_threads(work))
+        if solver.settings.verbose:
+            bar = tqdm(total=iterations, desc="Iteration", file=sys.stdout)
+            solver.bar = stack.enter_context(bar)
         yield
     if not all(weights.isfinite().all() for weights in solver.module.parameters()):
         raise diverged("the weights are no longer finite")

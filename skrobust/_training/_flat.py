@@ -20,9 +20,10 @@ class FlatParameters:
     def __init__(self, module: nn.Module) -> None:
         matrices = weight_matrices(module)
         others = [p for p in module.parameters() if p.requires_grad and p.ndim < 2]
-        parameters = matrices + others
+        self._parameters = parameters = matrices + others
         if not parameters:
             raise ValueError("The module has no parameters to train.")
+        self._frozen = [p for p in module.parameters() if not p.requires_grad]
         sizes = [p.numel() for p in parameters]
         self.values = parameters[0].new_empty(sum(sizes))
         self.gradient = torch.zeros_like(self.values)
@@ -32,6 +33,15 @@ class FlatParameters:
             layout = parameter.shape, torch.empty_like(parameter).stride()
             parameter.data = values.as_strided(*layout).copy_(parameter.detach())
             parameter.grad = gradient.as_strided(*layout)
+
+    def check_still_trainable(self) -> None:
+        """Refuse a change to what is trained, which the buffer cannot follow."""
+        thawed = any(p.requires_grad for p in self._frozen)
+        if thawed or not all(p.requires_grad for p in self._parameters):
+            raise ValueError(
+                "A callback froze or unfroze parameters. Set requires_grad on your "
+                "own module before fit instead."
+            )
 
     def matrices(self, vector: Tensor) -> tuple[Tensor, ...]:
         """Return the pieces of a vector laid out like `values` that are matrices."""

@@ -120,6 +120,8 @@ class Net(NeuralNet):
         return output
 
     def _train_epoch(self, batches: Batches) -> None:
+        if self.callbacks_:
+            self.optimizer_.flat.check_still_trainable()
         self.module_.train()
         l2 = self.alpha / batches.rows.mean_weight
         # Overflow is reported once, as divergence.

@@ -29,7 +29,7 @@ class Objective(nn.Module, ABC):
         """Return the derivative of each row's training loss in its outputs."""
 
     def validation_losses(self, candidates: Sequence[Batch]) -> list[Tensor]:
-        """Return the loss of each row, comparably, for several fits to the same rows."""
+        """Return the loss of each row, comparably, for fits to the same rows."""
         return [self(fitted.X, fitted.y) for fitted in candidates]
 
     def typical_error(self, fitted: Batch) -> float:

@@ -23,6 +23,7 @@ _STEPS_PER_EFFORT = 700
 _MIN_EPOCHS_PER_EFFORT = 3
 _MAX_EPOCHS_PER_EFFORT = 150
 _CONVEX_STEPS = 200
+_CONVEX_SHARE = 0.2
 _BATCH = 128
 
 
@@ -46,7 +47,10 @@ class StochasticSolver(Solver):
         n_steps = iterations * self._steps_per_epoch(rows)
         schedule = Cosine(float(self.settings.learning_rate_init), n_steps)
         net = self._net(rows, radius, iterations, schedule, callbacks=None)
-        self._train(net, rows, None, self._convex_steps(rows), lambda net: False)
+        # A wider ball can reach rows that a redescending loss had given up.
+        convex_steps = self.progress.steps + int(_CONVEX_SHARE * n_steps)
+        convex_steps = max(convex_steps, self._convex_steps(rows))
+        self._train(net, rows, None, convex_steps, lambda net: False)
 
     def finish(
         self, rows: Rows, validation: Rows | None, radius: float | None, iterations: int
@@ -71,10 +75,10 @@ class StochasticSolver(Solver):
                 best[:] = weights_of(self.module), weights_of(self.objective)
             schedule.end_epoch(self.progress.rows_seen)
             on_stand_in = self.progress.steps - steps_per_epoch < convex_steps
-            if stops_early or (can_stall and not on_stand_in):
-                if watch.stalled(epoch["valid_loss" if stops_early else "train_loss"]):
-                    patience = int(settings.n_iter_no_change) * steps_per_epoch
-                    schedule.stall(net.steps_, patience)
+            loss = epoch["valid_loss" if stops_early else "train_loss"]
+            if (stops_early or (can_stall and not on_stand_in)) and watch.stalled(loss):
+                patience = int(settings.n_iter_no_change) * steps_per_epoch
+                schedule.stall(net.steps_, patience)
             return net.steps_ >= schedule.last_step
 
         self.progress.converged = self._train(

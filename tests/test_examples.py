@@ -1,0 +1,38 @@
+"""Every example, and the Python in the README and the manual, runs."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+CODE_BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+PAGES = {
+    page.name: "\n".join(CODE_BLOCK.findall(page.read_text(encoding="utf-8")))
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+}
+
+
+def run(script, folder):
+    result = subprocess.run(
+        [sys.executable, script], cwd=folder, capture_output=True, encoding="utf-8"
+    )
+    assert result.returncode == 0, result.stderr
+    assert "Warning" not in result.stderr
+    return result.stdout
+
+
+@pytest.mark.parametrize(
+    "script", sorted(ROOT.glob("examples/*.py")), ids=lambda p: p.name
+)
+def test_example(script, tmp_path):
+    assert run(script, tmp_path)
+
+
+@pytest.mark.parametrize("page", [name for name, code in PAGES.items() if code])
+def test_page(page, tmp_path):
+    script = tmp_path / "page.py"
+    script.write_text(PAGES[page], encoding="utf-8")
+    run(script, tmp_path)

@@ -1,0 +1,34 @@
+import numpy as np
+import pytest
+import torch
+
+from skrobust._training._rows import Batches, Rows
+
+
+def numbered_rows(n_rows, n_columns=1):
+    numbers = torch.arange(n_rows, dtype=torch.float32)[:, None]
+    weight = np.arange(n_rows) + 1.0
+    return Rows(numbers.expand(-1, n_columns), numbers, weight, torch.device("cpu"))
+
+
+@pytest.mark.parametrize("n_columns", [1, 50_000])
+def test_each_epoch_holds_every_row_once_in_a_new_order(n_columns):
+    batches = Batches(numbered_rows(50, n_columns), 8, np.random.default_rng(0))
+    orders = []
+    for _ in range(2):
+        X, y, weight = zip(*batches, strict=True)
+        assert [len(part) for part in y] == [8] * 6 + [2]
+        order = torch.cat(y)[:, 0]
+        assert sorted(order) == list(range(50))
+        assert torch.equal(torch.cat(X)[:, -1], order)
+        torch.testing.assert_close(torch.cat(weight), (order + 1) / 25.5)
+        orders.append(order)
+    assert not torch.equal(*orders)
+
+
+def test_a_split_keeps_proportions_and_trains_on_a_lone_row():
+    strata = np.repeat([0, 1, 2], [80, 20, 1])
+    kept, held_out = numbered_rows(101).split(20, strata, np.random.default_rng(0))
+    assert sorted(torch.cat([kept.y, held_out.y])[:, 0]) == list(range(101))
+    held_strata = strata[held_out.y[:, 0].int()]
+    assert np.bincount(held_strata, minlength=3).tolist() == [16, 4, 0]
