@@ -1,10 +1,25 @@
 """Neural networks for dirty data, as scikit-learn estimators."""
 
-from skrobust import metrics, nn
+from skrobust import bounds, metrics, nn, plot, robustness
+from skrobust._classifier import WDROClassifier
 from skrobust._regressor import RobustMLPRegressor
+from skrobust.bounds import BoundReport, bound_report
+from skrobust.nn import WideResNet
 
 __version__ = "0.1.0.dev0"
-__all__ = ["RobustMLPRegressor", "metrics", "nn"]
+__all__ = [
+    "BoundReport",
+    "RobustMLPRegressor",
+    "WDROClassifier",
+    "WideResNet",
+    "bound_report",
+    "bounds",
+    "metrics",
+    "nn",
+    "plot",
+    "robustness",
+]
 
 # Pickles name the public path, so that the private modules can move.
-RobustMLPRegressor.__module__ = __name__
+for _estimator in (BoundReport, RobustMLPRegressor, WDROClassifier):
+    _estimator.__module__ = __name__

@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from skrobust.nn import MLP
+from skrobust.nn import MLP, Ramps
 
 _GLOBAL_GENERATOR_LOCK = threading.Lock()
 
@@ -27,6 +27,7 @@ class Architecture:
     activation: str
     fit_intercept: bool
     module: Any
+    ramps: dict[str, Any] | None
 
     def build(self, random_state: np.random.RandomState) -> nn.Module:
         """Return a network with its first weights."""
@@ -41,7 +42,12 @@ class Architecture:
 
     def _build_mlp(self, random_state: np.random.RandomState) -> MLP:
         """Draw weights and biases from Glorot and Bengio's uniform distribution."""
-        sizes = (math.prod(self.input_shape), *self.hidden_layer_sizes, self.n_outputs)
+        n_inputs, ramps = self.input_shape[0], None
+        if self.ramps is not None:
+            arrays = (self.ramps[name] for name in ("columns", "starts", "ends"))
+            ramps = Ramps(*map(torch.tensor, arrays), height=self.ramps["height"])  # type: ignore[misc]
+            n_inputs += len(ramps.columns)
+        sizes = (n_inputs, *self.hidden_layer_sizes, self.n_outputs)
         gain = 2 if self.activation == "logistic" else 6
         weights, biases = [], []
         for fan_in, fan_out in pairwise(sizes):
@@ -49,7 +55,9 @@ class Architecture:
             drawn = random_state.uniform(-limit, limit, (fan_in + 1, fan_out))
             weights.append(torch.tensor(drawn[:-1].T))
             biases.append(torch.tensor(drawn[-1]))
-        return MLP(weights, biases if self.fit_intercept else None, self.activation)
+        return MLP(
+            weights, biases if self.fit_intercept else None, self.activation, ramps
+        )
 
 
 def layer_arrays(module: nn.Module) -> tuple[list[NDArray], list[NDArray]]:

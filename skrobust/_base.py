@@ -1,12 +1,13 @@
 """What the estimators share: the way from a user's data to a trained net and back."""
 
 import copy
+import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import torch
@@ -19,9 +20,11 @@ from torch import nn
 
 from skrobust import _saving
 from skrobust._architecture import Architecture, layer_arrays
+from skrobust._encoding import choose_ramps
 from skrobust._parameters import Rule, check_parameters
 from skrobust._sample import Matrix, Sample
 from skrobust._scaling import InputScaling
+from skrobust._sketch import RowSketch
 from skrobust._training import _fit
 from skrobust._training._devices import choose_device
 from skrobust._training._net import Net
@@ -43,8 +46,8 @@ class BaseMLP(TrainingSettings, BaseEstimator, ABC):
     hidden_layer_sizes: int | Sequence[int] = (128, 128)
     activation: str = "relu"
     _: KW_ONLY
-    standardize: bool = True
     clip_inputs: float | None = 3.0
+    encoding_bins: int | Literal["auto"] | None = "auto"
     fit_intercept: bool = True
     module: Any = None
 
@@ -54,14 +57,15 @@ class BaseMLP(TrainingSettings, BaseEstimator, ABC):
     _records: ClassVar[dict[str, type]] = {
         "_architecture": Architecture,
         "_input_scaling": InputScaling,
+        "_sketch": RowSketch,
     }
 
     @abstractmethod
-    def _check_target(self, y: Any, reset: bool) -> NDArray:
+    def _check_target(self, y: Any, reset: bool, incremental: bool) -> NDArray:
         """Return y with shape (n_rows, n_outputs)."""
 
     @abstractmethod
-    def _prepare_target(self, sample: Sample, reset: bool) -> None:
+    def _prepare_target(self, sample: Sample, reset: bool, incremental: bool) -> None:
         """Learn from the first targets what `_network_target` needs."""
 
     @abstractmethod
@@ -112,9 +116,11 @@ class BaseMLP(TrainingSettings, BaseEstimator, ABC):
         """
         with self._unchanged_on_error():
             resume = self.warm_start and hasattr(self, "net_")
-            sample = self._accept(X, y, sample_weight, resume, may_split=X_val is None)
+            given, sample = self._accept(
+                X, y, sample_weight, resume, incremental=False, may_split=X_val is None
+            )
             validation = self._check_validation(X_val, y_val, sample_weight_val)
-            self._train(sample, validation, resume, incremental=False)
+            self._train(given, sample, validation, resume, incremental=False)
         return self
 
     def _partial_fit(
@@ -122,7 +128,9 @@ class BaseMLP(TrainingSettings, BaseEstimator, ABC):
     ) -> Self:
         with self._unchanged_on_error():
             resume = hasattr(self, "net_")
-            sample = self._accept(X, y, sample_weight, resume, may_split=False)
+            given, sample = self._accept(
+                X, y, sample_weight, resume, incremental=True, may_split=False
+            )
             few_rows = len(sample.y) < _MIN_ROWS_TO_FREEZE_SCALING
             if self.standardize and few_rows and not resume:
                 warnings.warn(
@@ -132,7 +140,7 @@ class BaseMLP(TrainingSettings, BaseEstimator, ABC):
                     "yourself and set standardize=False.",
                     stacklevel=3,
                 )
-            self._train(sample, None, resume, incremental=True)
+            self._train(given, sample, None, resume, incremental=True)
         return self
 
     def _can_partial_fit(self) -> bool:
@@ -154,8 +162,16 @@ class BaseMLP(TrainingSettings, BaseEstimator, ABC):
 
     def _check_parameters(self) -> None:
         check_parameters(self, self._rules)
+        self._check_combinations()
         for hint in self._hints():
             warnings.warn(hint, stacklevel=4)
+
+    def _check_combinations(self) -> None:
+        """Refuse parameters that are each allowed, but not together."""
+
+    def _weighted(self, sample: Sample) -> Sample:
+        """Return the rows with the weights that they have in the loss."""
+        return sample
 
     def _hints(self) -> Iterator[str]:
         """Yield a message for each parameter that looks like another library's."""
@@ -171,42 +187,68 @@ class BaseMLP(TrainingSettings, BaseEstimator, ABC):
         if not reset and hasattr(X, "columns"):
             # Wrong columns explain wrong contents, so they are reported first.
             validate_data(self, X, reset=False, skip_check_array=True)
-            return check_features(X, blanks)
-        features = check_features(X, blanks)
-        named = X if hasattr(X, "columns") else features
-        validate_data(self, named, reset=reset, skip_check_array=True)
+            features = check_features(X, blanks)
+        else:
+            features = check_features(X, blanks)
+            named = X if hasattr(X, "columns") else features
+            validate_data(self, named, reset=reset, skip_check_array=True)
+        if reset and features.ndim > 2 and self.module is None:
+            raise ValueError(
+                f"X has shape {features.shape}, and the MLP takes a table. Flatten the "
+                "rows, or pass a module such as WideResNet()."
+            )
+        if not reset and features.shape[1:] != self._input_scaling.row_shape:
+            raise ValueError(
+                f"The rows of X have shape {features.shape[1:]}, but the model was "
+                f"fitted on {self._input_scaling.row_shape}."
+            )
         return features
 
-    def _check_sample(self, X: Any, y: Any, weight: Any, reset: bool) -> Sample:
+    def _check_sample(
+        self, X: Any, y: Any, weight: Any, reset: bool, incremental: bool = False
+    ) -> Sample:
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is "
                 "None."
             )
         features = self._check_features(X, reset)
-        return weighted_sample(features, self._check_target(y, reset), weight)
+        return weighted_sample(
+            features, self._check_target(y, reset, incremental), weight
+        )
 
     def _check_validation(self, X: Any, y: Any, weight: Any) -> Sample | None:
         if X is None and y is None and weight is None:
             return None
         if X is None or y is None:
             raise ValueError("Validation rows need both X_val and y_val.")
-        return self._check_sample(X, y, weight, reset=False)
+        sample = self._check_sample(X, y, weight, reset=False)
+        self._sketch = self._sketch.joined(RowSketch.of(sample.X))
+        return sample
 
     def _accept(
-        self, X: Any, y: Any, weight: Any, resume: bool, may_split: bool
-    ) -> Sample:
-        """Check the training data and, for a new model, size and scale to it."""
+        self,
+        X: Any,
+        y: Any,
+        weight: Any,
+        resume: bool,
+        incremental: bool,
+        may_split: bool,
+    ) -> tuple[Sample, Sample]:
+        """Check the data and, for a new model, size and scale to it.
+
+        Return the rows as they were given, and as they are trained on.
+        """
         self._check_parameters()
-        sample = self._check_sample(X, y, weight, reset=not resume)
-        # A split of merged rows could hold out every copy of a row.
-        will_split = may_split and _fit.wants_validation(self)
-        if self._fits_one_batch(sample) and not will_split:
-            sample = sample.without_repeats()
-        self._prepare_target(sample, reset=not resume)
+        sample = self._check_sample(X, y, weight, not resume, incremental)
+        given, sample = sample, self._merged(sample, may_split)
+        sketch = RowSketch.of(given.X)
+        self._sketch: RowSketch = self._sketch.joined(sketch) if resume else sketch
+        self._n_training_rows = len(given.y)
+        self._prepare_target(sample, not resume, incremental)
         if resume:
             self._check_same_model()
-            return sample
+            return given, sample
         if self.standardize:
             # A ready-made module has no inputs to spare for indicators.
             indicators = not isinstance(self.module, nn.Module)
@@ -215,31 +257,38 @@ class BaseMLP(TrainingSettings, BaseEstimator, ABC):
         else:
             scaling = InputScaling.identity(sample.X)
         self._input_scaling = scaling
-        self._architecture = self._describe_architecture(
-            scaling.input_shape, sample.y.shape[1], clone(self.module, safe=False)
+        ramps = None
+        if self.standardize and self.encoding_bins and self.module is None:
+            ramps = choose_ramps(sample.X, sample.weight, scaling, self.encoding_bins)
+        self._architecture = Architecture(
+            scaling.input_shape,
+            sample.y.shape[1],
+            module=clone(self.module, safe=False),
+            ramps=ramps,
+            **self._mlp_parameters(),
         )
+        return given, sample
+
+    def _merged(self, sample: Sample, may_split: bool) -> Sample:
+        # A split of merged rows could hold out every copy of a row.
+        will_split = may_split and _fit.wants_validation(self)
+        if self._fits_one_batch(sample) and not will_split:
+            return sample.without_repeats()
         return sample
 
     def _fits_one_batch(self, sample: Sample) -> bool:
         return batch_size_for(len(sample.y), self) == len(sample.y)
 
-    def _describe_architecture(
-        self, input_shape: tuple[int, ...], n_outputs: int, module: Any
-    ) -> Architecture:
-        sizes = tuple(int(size) for size in np.ravel(self.hidden_layer_sizes))
-        return Architecture(
-            input_shape,
-            n_outputs,
-            sizes,
-            str(self.activation),
-            bool(self.fit_intercept),
-            module,
-        )
+    def _mlp_parameters(self) -> dict[str, Any]:
+        return {
+            "hidden_layer_sizes": tuple(map(int, np.ravel(self.hidden_layer_sizes))),
+            "activation": str(self.activation),
+            "fit_intercept": bool(self.fit_intercept),
+        }
 
     def _check_same_model(self) -> None:
-        old = self._architecture
-        new = self._describe_architecture(old.input_shape, old.n_outputs, old.module)
-        changed = [name for name in vars(old) if vars(old)[name] != vars(new)[name]]
+        old, new = self._architecture, self._mlp_parameters()
+        changed = [name for name in new if getattr(old, name) != new[name]]
         if type(self.module) is not type(old.module):
             changed.append("module")
         if self.standardize != self._input_scaling.fills_blanks:
@@ -251,7 +300,12 @@ class BaseMLP(TrainingSettings, BaseEstimator, ABC):
             )
 
     def _train(
-        self, sample: Sample, validation: Sample | None, resume: bool, incremental: bool
+        self,
+        given: Sample,
+        sample: Sample,
+        validation: Sample | None,
+        resume: bool,
+        incremental: bool,
     ) -> None:
         random_state = check_random_state(self.random_state)
         self._objective_arguments = self._describe_objective()
@@ -272,13 +326,15 @@ class BaseMLP(TrainingSettings, BaseEstimator, ABC):
         objective.to(device, dtype)
         rng = np.random.default_rng([random_state.randint(2**31 - 1), progress.steps])
         solver = _fit.solver_class(self.solver)(module, objective, self, rng, progress)
-        rows = self._rows(sample, device, dtype)
+        rows = self._rows(sample, objective, device, dtype)
         if incremental:
             memory = _saving.as_tensors(self._optimizer_memory) if resume else {}
             outcome = _fit.partial_fit(solver, rows, radius, memory)
         else:
             valid = (
-                None if validation is None else self._rows(validation, device, dtype)
+                None
+                if validation is None
+                else self._rows(validation, objective, device, dtype)
             )
             outcome = _fit.fit(solver, rows, valid, radius)
         self.net_: Net = outcome.net
@@ -286,7 +342,7 @@ class BaseMLP(TrainingSettings, BaseEstimator, ABC):
             outcome.net.optimizer_.memory
         )
         self.b_M_: float | None = outcome.radius
-        self._describe_fit(sample, outcome.held_out, incremental and resume)
+        self._describe_fit(given, outcome.held_out, incremental and resume)
         if not (incremental or progress.converged or self.max_iter is None):
             warnings.warn(
                 f"Training used all of max_iter={self.max_iter} (or of max_fun) while "
@@ -305,6 +361,8 @@ class BaseMLP(TrainingSettings, BaseEstimator, ABC):
             raise ValueError("The module has no parameters to train.")
         whole = self.solver == "lbfgs" or self._fits_one_batch(sample)
         work = _fit.multiplications_per_step(module, len(sample.y), self)
+        # A convolution uses each weight at many pixels, fewer as the image shrinks.
+        work *= max(math.prod(sample.X.shape[2:]) // 8, 1)
         device = choose_device(self.device, work)
         if self._architecture.module is not None:
             return device, parameters[0].dtype
@@ -313,10 +371,17 @@ class BaseMLP(TrainingSettings, BaseEstimator, ABC):
             torch.float64 if whole and device.type == "cpu" else torch.float32,
         )
 
-    def _rows(self, sample: Sample, device: torch.device, dtype: torch.dtype) -> Rows:
+    def _rows(
+        self,
+        sample: Sample,
+        objective: Objective,
+        device: torch.device,
+        dtype: torch.dtype,
+    ) -> Rows:
+        sample = self._weighted(sample)
         inputs = self._input_scaling.transform(sample.X, dtype)
         targets = torch.tensor(self._network_target(sample.y), dtype=dtype)
-        return Rows(inputs, targets, sample.weight, device)
+        return Rows(inputs, targets, sample.weight, device, objective.labels)
 
     def _describe_network(self, progress: Progress, resume: bool) -> None:
         self.coefs_, self.intercepts_ = layer_arrays(self.net_.module_)
@@ -343,21 +408,24 @@ class BaseMLP(TrainingSettings, BaseEstimator, ABC):
         # In place, as the last step, so that a long stream takes linear time.
         self.loss_curve_ += progress.losses
 
+    def _prediction_placement(self) -> tuple[torch.dtype, torch.device]:
+        weights = next(self.net_.module_.parameters())
+        # In float32 a row's prediction would depend on the rows beside it.
+        exact = self._architecture.module is None and weights.device.type == "cpu"
+        return torch.float64 if exact else weights.dtype, weights.device
+
+    def _network_inputs(self, X: Matrix) -> Iterator[torch.Tensor]:
+        """Yield checked features, scaled, in pieces of bounded memory."""
+        dtype, device = self._prediction_placement()
+        for chunk in gen_batches(X.shape[0], rows_per_block(X.shape[1:])):
+            features = X[chunk] if isinstance(X, np.ndarray) else X[chunk].toarray()
+            yield self._input_scaling.transform_dense(features, dtype).to(device)
+
     @torch.no_grad()
     def _outputs(self, X: Matrix) -> torch.Tensor:
         """Return the network's outputs for checked features, on the CPU in float64."""
-        module = self.net_.module_
-        weights = next(module.parameters())
-        # In float32 a row's prediction would depend on the rows beside it.
-        exact = self._architecture.module is None and weights.device.type == "cpu"
-        dtype = torch.float64 if exact else weights.dtype
-        n_rows, n_outputs = X.shape[0], self._architecture.n_outputs
-        outputs = torch.empty((n_rows, n_outputs), dtype=torch.float64)
-        for chunk in gen_batches(n_rows, rows_per_block(X.shape[1:])):
-            features = X[chunk] if isinstance(X, np.ndarray) else X[chunk].toarray()
-            inputs = self._input_scaling.transform(features, dtype)
-            outputs[chunk] = module(inputs.to(weights.device)).reshape(-1, n_outputs)
-        return outputs
+        outputs = [self.net_.module_(inputs) for inputs in self._network_inputs(X)]
+        return torch.cat(outputs).reshape(X.shape[0], -1).cpu().double()
 
     def _predict_outputs(self, X: Any) -> torch.Tensor:
         check_is_fitted(self)

@@ -9,7 +9,9 @@ import numpy as np
 from sklearn.utils import check_scalar
 from torch import nn
 
+from skrobust._training import _classification, _regression
 from skrobust.nn._mlp import ACTIVATIONS
+from skrobust.nn._penalties import DUAL_ORDERS
 
 #: Takes a parameter's name and value, and raises if the value is not allowed.
 Rule = Callable[[str, Any], None]
@@ -76,9 +78,31 @@ def _module(name: str, value: Any) -> None:
         )
 
 
+def _mixup(name: str, value: Any) -> None:
+    is_pair = isinstance(value, (tuple, list)) and len(value) == 2
+    for parameter in value if is_pair else [value]:
+        (positive() if is_pair else positive(None))(name, parameter)
+
+
+def _augment(name: str, value: Any) -> None:
+    steps = value if isinstance(value, (tuple, list)) else [value]
+    if value is not None and not all(
+        callable(s) and not isinstance(s, type) for s in steps
+    ):
+        raise TypeError(
+            f"{name} must be a callable object, such as skrobust.nn.GaussianNoise(), or "
+            f"a list of them, got {value!r}."
+        )
+
+
+def _class_weight(name: str, value: Any) -> None:
+    if not (value is None or isinstance(value, Mapping)):
+        one_of(["balanced"])(name, value)
+
+
 FLAG = instance_of(bool, np.bool_)
 
-SHARED_RULES: dict[str, Rule] = {
+_SHARED_RULES: dict[str, Rule] = {
     "hidden_layer_sizes": _layer_sizes,
     "activation": one_of(ACTIVATIONS),
     "solver": one_of(["adam", "sgd", "lbfgs"]),
@@ -109,6 +133,26 @@ SHARED_RULES: dict[str, Rule] = {
     "clip_inputs": positive(None),
     "fit_intercept": FLAG,
     "module": _module,
+    "encoding_bins": number(2, kind=Integral, also=["auto", None]),
+}
+
+REGRESSOR_RULES = _SHARED_RULES | {
+    "loss": one_of(_regression.LOSS_NAMES, or_callable=True),
+    "loss_scale": positive("auto"),
+    "quantile": number(0, 1, "neither"),
+    "lambda_grad": number(0, also=[None]),
+}
+
+CLASSIFIER_RULES = _SHARED_RULES | {
+    "loss": one_of(_classification.LOSS_NAMES, or_callable=True),
+    "lambda_grad": number(0, also=["auto", None]),
+    "wasserstein_radius": number(0, also=[None]),
+    "wasserstein_order": number(1, closed="right"),
+    "transport_norm": one_of(DUAL_ORDERS),
+    "mixup": _mixup,
+    "augment": _augment,
+    "label_smoothing": number(0, 1),
+    "class_weight": _class_weight,
 }
 
 

@@ -15,12 +15,14 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from skrobust._base import BaseMLP
+from skrobust._docstrings import with_shared_docs
 from skrobust._noise import ROWS_PER_BIN, NoiseProfile
-from skrobust._parameters import SHARED_RULES, Rule, number, one_of, positive
+from skrobust._parameters import REGRESSOR_RULES, Rule, positive
 from skrobust._sample import Sample
 from skrobust._scaling import TargetScaling
 from skrobust._statistics import median
-from skrobust._training._regression import LOSS_NAMES, RegressionObjective
+from skrobust._summary import TrainingSummary
+from skrobust._training._regression import RegressionObjective
 from skrobust._training._rows import Batch
 from skrobust._validation import check_numeric_target, check_same_shape
 
@@ -28,9 +30,9 @@ _ROBUST_LOSSES = ("absolute_error", "huber", "cauchy", "tukey")
 # A robust loss pulls no harder beyond this many deviations, but one such value would
 # drown all others in a float32 sum of losses.
 _FARTHEST_TARGET = 1e4
-_MAX_ROWS_TO_DESCRIBE = 20_000
 
 
+@with_shared_docs
 @dataclass(repr=False, eq=False)
 class RobustMLPRegressor(RegressorMixin, BaseMLP):
     """A multi-layer perceptron regressor that outliers cannot drag.
@@ -51,140 +53,28 @@ class RobustMLPRegressor(RegressorMixin, BaseMLP):
         a new model takes about 200 steps on Huber's first. A callable maps a
         prediction and a target, scaled tensors of shape (n_rows, n_outputs), to one
         value a row, and may have an attribute `lipschitz_constant`.
-    hidden_layer_sizes : int or sequence of int, default=(128, 128)
-        The width of each hidden layer. Ignored with a `module`.
-    activation : {"relu", "leaky_relu", "tanh", "logistic", "identity"}, default="relu"
-        The activation of the hidden layers. Ignored with a `module`.
-    solver : {"adam", "sgd", "lbfgs"}, default="adam"
-        The optimiser. "lbfgs" uses all rows at once, and ignores `batch_size`,
-        `shuffle`, the learning rate, `early_stopping`, `n_iter_no_change`,
-        `weight_decay`, `ema_decay` and `callbacks`.
-    alpha : float, default=0.0001
-        The L2 penalty on the weight matrices. It is divided by the batch's size.
-    batch_size : int or "auto", default="auto"
-        Rows a step. "auto" takes about 128, growing to 1,024 on large data.
-    learning_rate : {"cosine", "constant", "invscaling", "adaptive"}, default="cosine"
-        The schedule. "cosine" falls to zero over the fit or, in `partial_fit`, to a
-        tenth. "invscaling" divides the rate by `t_ ** power_t`, and "adaptive" by 5
-        at each stall of `fit`; both are constant unless `solver="sgd"`. Ignored if
-        `callbacks` holds an `LRScheduler`.
-    learning_rate_init : float, default=0.01
-        The highest learning rate.
-    power_t : float, default=0.5
-        The exponent of "invscaling". Ignored by the other schedules.
-    max_iter : int or None, default=None
-        The number of epochs, or of L-BFGS iterations, in all: the radius search and
-        the schedule fit inside it. None takes a budget that is counted in steps, and
-        never gives a `ConvergenceWarning`.
-    shuffle : bool, default=True
-        Whether to shuffle the rows in each epoch. Ignored if they fit one batch.
-    random_state : int, RandomState instance or None, default=None
-        Seeds the first weights, the splits and the shuffling.
-    tol : float, default=0.0001
-        Training stalls when the loss fails to improve by this much for
-        `n_iter_no_change` epochs. A stall ends training, under "cosine" after that
-        many more epochs in which the rate falls to zero. Ignored under "cosine" with
-        `max_iter=None` and no early stopping. For L-BFGS it bounds the gradient.
-    verbose : bool or int, default=False
-        Whether to show a progress bar.
-    warm_start : bool, default=False
-        Whether `fit` continues from the last fit's weights, scaling and `b_M_`.
-    momentum : float, default=0.9
-        The momentum. Ignored unless `solver="sgd"`.
-    nesterovs_momentum : bool, default=True
-        Whether the momentum is Nesterov's. Ignored unless `solver="sgd"`.
-    early_stopping : bool, default=False
-        Whether to judge stalls by `loss` on validation rows, and to keep the best
-        epoch. Ignored by `partial_fit`.
-    validation_fraction : float, default=0.1
-        The share of rows held out for early stopping, or for callbacks that need
-        validation rows. Ignored without those, and when `fit` gets `X_val`.
-    beta_1 : float, default=0.9
-        The decay of Adam's mean gradient. Ignored by the other solvers.
-    beta_2 : float, default=0.999
-        The decay of Adam's mean squared gradient. Ignored by the other solvers.
-    epsilon : float, default=1e-8
-        Adam's guard against division by zero. Ignored by the other solvers.
-    n_iter_no_change : int or inf, default=10
-        See `tol`, and ignored when that is.
-    max_fun : int, default=15000
-        The most evaluations of the loss. Ignored unless `solver="lbfgs"`.
-    b_M : float, "auto" or None, default="auto"
-        The radius of the Frobenius ball onto which each weight matrix is projected
-        after every update. None leaves the weights free. "auto" widens the ball while
-        held-out rows gain from it, and then trains on all rows.
-    weight_decay : float, default=0.0
-        Each step multiplies the weight matrices by `1 - rate * weight_decay`.
-    ema_decay : float or None, default=None
-        If set, predict with a moving average of the weights that has this decay.
-    callbacks : list of skorch callbacks or None, default=None
-        Copied for each call to `fit` or `partial_fit`. They see the final fit, on the
-        scaled data, and not the radius search.
-    device : str or torch.device, default="auto"
-        Where to train. "auto" takes a CUDA device, if there is one, for large networks.
-    standardize : bool, default=True
-        Whether to scale each column by its median and interquartile range, fill
-        blanks, and scale y by its median and median deviation (for "poisson", by its
-        mean alone). False feeds the network what you pass.
-    clip_inputs : float or None, default=3.0
-        Where scaled inputs saturate, smoothly. It tames wild cells and flattens
-        extrapolation. Ignored with `standardize=False`.
-    fit_intercept : bool, default=True
-        Whether the layers have biases. Ignored with a `module`.
-    module : torch.nn.Module, object with a `build` method, or None, default=None
-        Your own network in place of the MLP. It is copied, never changed.
-        `build(input_shape, n_outputs)` must return a new module.
+    %(network)s
+    %(training)s
     loss_scale : float or "auto", default="auto"
         The threshold of "huber", "cauchy" and "tukey", in the units of y. "auto"
         follows the residuals. Ignored by the other losses.
     quantile : float, default=0.5
         The quantile to estimate. Ignored unless `loss="quantile"`.
+    lambda_grad : float or None, default=0.0
+        The weight of a penalty on the squared gradient of each row's loss in its
+        scaled inputs, as in :class:`WDROClassifier`. It guards against noise in X.
 
     Attributes
     ----------
-    b_M_ : float or None
-        The radius used.
     loss_scale_ : float, ndarray of shape (n_outputs,) or None
         The threshold used, in the units of y. None for a loss without one.
-    coefs_ : list of ndarray of shape (fan_in, fan_out)
-        Copies of the weight matrices. They act on the scaled inputs.
-    intercepts_ : list of ndarray of shape (fan_out,)
-        Copies of the biases, or zeros.
-    input_center_ : ndarray of shape (n_features_in_,)
-        What is subtracted from each column.
-    input_scale_ : ndarray of shape (n_features_in_,)
-        What each column is then divided by.
     target_center_ : ndarray of shape (n_outputs,)
         What is subtracted from y.
     target_scale_ : ndarray of shape (n_outputs,)
         What y is then divided by.
-    net_ : skorch.NeuralNet
-        The fitted net, from scaled inputs to scaled outputs.
-    loss_ : float
-        The last training loss, on the scaled data and with the L2 penalty.
-    loss_curve_ : list of float
-        The training loss of each iteration, the radius search included.
-    best_loss_ : float or None
-        The least training loss. None after early stopping.
-    validation_scores_ : list of float or None
-        Minus the validation loss of each epoch after the radius search. None without
-        validation rows.
-    best_validation_score_ : float or None
-        The highest of the last fit's `validation_scores_`.
-    n_iter_ : int
-        The iterations of the last call, the radius search included.
-    t_ : int
-        The number of rows trained on, counted again in each iteration.
-    n_layers_ : int
-        The number of layers, with the input and the output.
-    n_outputs_ : int
-        The number of outputs.
     out_activation_ : str
         "exp" for the Poisson loss, and "identity" otherwise.
-    n_features_in_ : int
-        The number of features.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The column names, if X had names that are all strings.
+    %(attributes)s
 
     Examples
     --------
@@ -203,16 +93,14 @@ class RobustMLPRegressor(RegressorMixin, BaseMLP):
     _: KW_ONLY
     loss_scale: float | Literal["auto"] = "auto"
     quantile: float = 0.5
+    lambda_grad: float | None = 0.0
 
-    _rules: ClassVar[dict[str, Rule]] = SHARED_RULES | {
-        "loss": one_of(LOSS_NAMES, or_callable=True),
-        "loss_scale": positive("auto"),
-        "quantile": number(0, 1, "neither"),
-    }
+    _rules: ClassVar[dict[str, Rule]] = REGRESSOR_RULES
     _objective_class: ClassVar[type[RegressionObjective]] = RegressionObjective
     _records: ClassVar[dict[str, type]] = BaseMLP._records | {
         "_target_scaling": TargetScaling,
         "_noise": NoiseProfile,
+        "_summary": TrainingSummary,
     }
 
     @available_if(BaseMLP._can_partial_fit)
@@ -313,7 +201,7 @@ class RobustMLPRegressor(RegressorMixin, BaseMLP):
                 f"median. For another quantile, set quantile={self.alpha}."
             )
 
-    def _check_target(self, y: Any, reset: bool) -> NDArray:
+    def _check_target(self, y: Any, reset: bool, incremental: bool) -> NDArray:
         y = check_numeric_target(y)
         if self.loss == "poisson" and y.min() < 0:
             raise ValueError(f"loss='poisson' needs y >= 0, but y holds {y.min()}.")
@@ -324,7 +212,7 @@ class RobustMLPRegressor(RegressorMixin, BaseMLP):
             )
         return y
 
-    def _prepare_target(self, sample: Sample, reset: bool) -> None:
+    def _prepare_target(self, sample: Sample, reset: bool, incremental: bool) -> None:
         log_link = self.loss == "poisson"
         if reset:
             self._target_scaling = TargetScaling.fit(
@@ -350,6 +238,8 @@ class RobustMLPRegressor(RegressorMixin, BaseMLP):
             "quantile": float(self.quantile),
             "threshold": None if auto else float(self.loss_scale) / scaling.scale,
             "spread": scaling.spread / scaling.scale,
+            "lambda_grad": float(self.lambda_grad or 0),
+            "mobility": self._input_scaling.mobility(None),
         }
 
     def _in_target_units(self, outputs: torch.Tensor) -> NDArray:
@@ -367,12 +257,9 @@ class RobustMLPRegressor(RegressorMixin, BaseMLP):
             threshold = self.loss_scale_ * scaling.scale
             self.loss_scale_ = threshold.item() if threshold.size == 1 else threshold
 
-        if len(sample.y) > _MAX_ROWS_TO_DESCRIBE:
-            rng = np.random.default_rng(0)
-            sample = sample.take(
-                rng.choice(len(sample.y), _MAX_ROWS_TO_DESCRIBE, False)
-            )
-        fitted = self._in_target_units(self._outputs(sample.X)), sample.y, sample.weight
+        outputs = self._outputs(sample.X)
+        self._summary = self._summarise(sample, outputs)
+        fitted = self._in_target_units(outputs), sample.y, sample.weight
         if incremental and len(sample.y) < ROWS_PER_BIN:
             self._noise: NoiseProfile = self._noise.nudged_to(*fitted)
             return
@@ -385,6 +272,38 @@ class RobustMLPRegressor(RegressorMixin, BaseMLP):
             )
         if self.loss in _ROBUST_LOSSES and not incremental:
             self._warn_if_written_off(*fitted)
+
+    def _squared_input_norms(self, inputs: torch.Tensor) -> torch.Tensor:
+        """Return each row's squared norm as the first weight matrix sees it."""
+        if self._architecture.ramps is not None:
+            inputs = self.net_.module_.ramps(inputs)
+        return inputs.flatten(1).square().sum(dim=1)
+
+    def _summarise(self, sample: Sample, outputs: torch.Tensor) -> TrainingSummary:
+        losses = self.net_.criterion_.final_losses
+        target = self._target_scaling.transform(sample.y)
+        if self.loss == "poisson":
+            constant = np.log(np.maximum(target.mean(axis=0), 1e-300))
+        elif self.loss == "squared_error":
+            constant = target.mean(axis=0)
+        else:
+            constant = np.quantile(
+                target, self.quantile if self.loss == "quantile" else 0.5, axis=0
+            )
+        targets = torch.from_numpy(target)
+        squares = map(self._squared_input_norms, self._network_inputs(sample.X))
+        return TrainingSummary(
+            n=len(target),
+            risk=losses(outputs, targets).mean().item(),
+            constant_risk=losses(torch.tensor(constant).expand_as(targets), targets)
+            .mean()
+            .item(),
+            constant=constant,
+            mean_squared_input=sum(part.sum().item() for part in squares) / len(target),
+            mean_squared_target=targets.square().mean(dim=0).numpy(),
+            weighted=sample.weight is not None and bool(np.ptp(sample.weight)),
+            radius_was_searched=self.b_M == "auto",
+        )
 
     def _warn_if_written_off(
         self, prediction: NDArray, y: NDArray, weight: NDArray | None

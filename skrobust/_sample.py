@@ -20,6 +20,11 @@ class Sample(NamedTuple):
         weight = None if self.weight is None else self.weight[rows]
         return type(self)(self.X[rows], self.y[rows], weight)
 
+    def without_zero_weights(self) -> Self:
+        if self.weight is None or self.weight.all():
+            return self
+        return self.take(np.flatnonzero(self.weight))
+
     def without_repeats(self) -> Self:
         """Sort the rows, and replace repeated ones by one with their total weight.
 

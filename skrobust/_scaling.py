@@ -18,12 +18,14 @@ from skrobust.nn import InputScaler, OutputScaler
 from skrobust.nn._scaling import scale_cells
 
 _CELLS_PER_CHUNK = 2**18
+_IMAGES_TO_SCALE_BY = 1000
 
 
 @dataclass(frozen=True)
 class InputScaling:
     """The fitted map from features to network inputs, as `InputScaler` defines it."""
 
+    row_shape: tuple[int, ...]
     center: NDArray
     scale: NDArray
     clip: float | None
@@ -32,40 +34,58 @@ class InputScaling:
 
     @classmethod
     def identity(cls, X: Matrix) -> Self:
-        shape = X.shape[1]
-        return cls(np.zeros(shape), np.ones(shape), None, np.arange(0), False)
+        zeros, ones = np.zeros(X.shape[1]), np.ones(X.shape[1])
+        return cls(X.shape[1:], zeros, ones, None, np.arange(0), False)
 
     @classmethod
     def fit(
         cls, X: Matrix, weight: NDArray | None, clip: float | None, indicators: bool
     ) -> Self:
-        """Centre each column at its median and divide by its interquartile range."""
+        """Centre each column at its median and divide by its interquartile range.
+
+        An image's columns are its channels.
+        """
         center, scale = np.zeros(X.shape[1]), np.ones(X.shape[1])
-        has_blanks = np.zeros(X.shape[1], dtype=bool)
-        for index, (values, value_weight) in enumerate(_columns(X, weight)):
-            present = ~np.isnan(values)
-            has_blanks[index] = not present.all()
-            if present.any():
-                center[index], scale[index] = _median_and_range(
-                    values[present].astype(np.float64),
-                    None if value_weight is None else value_weight[present],
-                )
-        return cls(center, scale, clip, np.flatnonzero(has_blanks & indicators), True)
+        for index, (values, value_weight) in enumerate(columns_of(X, weight)):
+            if len(values):
+                center[index], scale[index] = _median_and_range(values, value_weight)
+        indicated = (
+            _columns_with_blanks(X) if indicators and X.ndim == 2 else np.arange(0)
+        )
+        return cls(X.shape[1:], center, scale, clip, indicated, True)
 
     @property
     def input_shape(self) -> tuple[int, ...]:
         """The shape of one row as the network sees it."""
-        return (len(self.center) + len(self.indicated),)
+        return (len(self.center) + len(self.indicated), *self.row_shape[1:])
+
+    def mobility(self, per_column: NDArray | None) -> NDArray | None:
+        """Return how far each input may be perturbed, or None if all by 1.
+
+        The indicators are fixed: no small change makes a cell blank.
+        """
+        if per_column is None and not len(self.indicated):
+            return None
+        columns = np.ones(len(self.center)) if per_column is None else per_column
+        return self.along_columns(np.r_[columns, np.zeros(len(self.indicated))])
 
     def to_module(self) -> InputScaler:
-        center, scale = torch.tensor(self.center), torch.tensor(self.scale)
+        center, scale = (
+            torch.tensor(self.along_columns(v)) for v in (self.center, self.scale)
+        )
         return InputScaler(center, scale, self.clip, torch.tensor(self.indicated))
+
+    def along_columns(self, values: NDArray) -> NDArray:
+        return values.reshape(-1, *[1] * (len(self.row_shape) - 1))
 
     def transform(self, X: Matrix, dtype: torch.dtype) -> Tensor | FilledSparse:
         """Scale in float64 and only then cast, so that large offsets cost no digits."""
+        if isinstance(X, np.ndarray):
+            return self.transform_dense(X, dtype)
+        return _transform_sparse(X, self.to_module(), dtype)
+
+    def transform_dense(self, X: NDArray, dtype: torch.dtype) -> Tensor:
         scaler = self.to_module()
-        if not isinstance(X, np.ndarray):
-            return _transform_sparse(X, scaler, dtype)
         inputs = torch.empty((len(X), *self.input_shape), dtype=dtype)
         for chunk in gen_batches(len(X), max(1, _CELLS_PER_CHUNK // X[0].size)):
             features = np.array(X[chunk], dtype=np.float64, order="C")
@@ -78,13 +98,45 @@ def _median_and_range(values: NDArray, weight: NDArray | None) -> tuple[float, f
     return center, high - low or spread_despite_ties(values, weight, center)
 
 
-def _columns(
+def _columns_with_blanks(X: Matrix) -> NDArray:
+    if isinstance(X, np.ndarray):
+        return np.flatnonzero(np.isnan(X.min(axis=0)))
+    return np.unique(X.indices[np.isnan(X.data)]).astype(np.int64)
+
+
+def columns_of(
     X: Matrix, weight: NDArray | None
 ) -> Iterator[tuple[NDArray, NDArray | None]]:
-    """Yield each column's values and their weights, with sparse zeros as one value."""
-    if isinstance(X, np.ndarray):
-        yield from ((column, weight) for column in X.T)
-        return
+    """Yield each column's values, without blanks and in float64, and their weights."""
+    split = _dense_columns if isinstance(X, np.ndarray) else _sparse_columns
+    for column, column_weight in split(X, weight):
+        values = column.astype(np.float64)
+        present = ~np.isnan(values)
+        if present.all():
+            yield values, column_weight
+        else:
+            yield (
+                values[present],
+                None if column_weight is None else column_weight[present],
+            )
+
+
+def _dense_columns(
+    X: NDArray, weight: NDArray | None
+) -> Iterator[tuple[NDArray, NDArray | None]]:
+    if X.ndim > 2:
+        # Some images have pixels enough to tell a channel's quartiles.
+        rows = np.random.default_rng(0).permutation(len(X))[:_IMAGES_TO_SCALE_BY]
+        X = X[rows]
+        weight = None if weight is None else weight[rows].repeat(X[0, 0].size)
+    for index in range(X.shape[1]):
+        yield X[:, index].ravel(), weight
+
+
+def _sparse_columns(
+    X: sparse.csr_array, weight: NDArray | None
+) -> Iterator[tuple[NDArray, NDArray | None]]:
+    """A column's absent cells count as one zero that has all their weight."""
     X = X.tocsc()
     weight = np.ones(X.shape[0]) if weight is None else weight
     total = weight.sum()

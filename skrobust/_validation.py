@@ -12,12 +12,13 @@ from skrobust._sample import Matrix, Sample
 
 
 def check_features(X: Any, allow_blanks: bool) -> Matrix:
-    """Return X as a float array or CSR matrix, with NaN for each blank."""
+    """Return X as an array or CSR matrix, with NaN for each blank."""
     try:
         features = check_array(
-            _with_nan_for_blanks(X),
+            with_nan_for_blanks(X),
             accept_sparse="csr",
-            dtype=(np.float64, np.float32),
+            dtype=(np.float64, np.float32, np.uint8),
+            allow_nd=True,
             ensure_all_finite="allow-nan",
             input_name="X",
         )
@@ -39,7 +40,7 @@ def check_features(X: Any, allow_blanks: bool) -> Matrix:
 def check_numeric_target(y: Any) -> NDArray:
     """Return y as a finite float64 array of shape (n_rows, n_outputs)."""
     y = check_array(
-        _with_nan_for_blanks(y), ensure_2d=False, dtype=np.float64, input_name="y"
+        with_nan_for_blanks(y), ensure_2d=False, dtype=np.float64, input_name="y"
     )
     return y.reshape(len(y), -1)
 
@@ -71,11 +72,10 @@ def weighted_sample(X: Matrix, y: NDArray, sample_weight: ArrayLike | None) -> S
         )
     if not weight.any():
         raise ValueError("sample_weight is zero for every row.")
-    sample = Sample(X, y, weight)
-    return sample if weight.all() else sample.take(np.flatnonzero(weight))
+    return Sample(X, y, weight).without_zero_weights()
 
 
-def _with_nan_for_blanks(table: Any) -> Any:
+def with_nan_for_blanks(table: Any) -> Any:
     """Replace `pandas.NA` among Python objects, where `check_array` stops at it."""
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(table, (np.ndarray, pandas.Series, pandas.DataFrame)):
@@ -102,7 +102,7 @@ def _refuse_text_columns(X: Any, cause: Exception) -> None:
 
 
 def _first_non_number(column: Any) -> str | None:
-    cells = _with_nan_for_blanks(np.asarray(column))
+    cells = with_nan_for_blanks(np.asarray(column))
     if cells.dtype.kind not in "OUSM":
         return None
     for cell in cells.ravel():

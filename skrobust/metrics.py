@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 
 from skrobust._noise import NoiseProfile
 from skrobust._regressor import RobustMLPRegressor
 from skrobust._scaling import TargetScaling
 from skrobust._validation import check_numeric_target, check_same_shape
+from skrobust._wrappers import unwrap
 
 __all__ = ["outlier_scores"]
 
@@ -58,7 +57,7 @@ def outlier_scores(estimator: Any, X: Any, y: ArrayLike) -> NDArray:
     prediction = np.asarray(estimator.predict(X), dtype=np.float64)
     prediction = prediction.reshape(len(prediction), -1)
     check_same_shape(prediction, target)
-    final = _final_estimator(estimator)
+    final = unwrap(estimator).model
     if isinstance(final, RobustMLPRegressor):
         noise = final._noise
     elif len(target) < _MIN_ROWS_TO_JUDGE_NOISE:
@@ -71,14 +70,3 @@ def outlier_scores(estimator: Any, X: Any, y: ArrayLike) -> NDArray:
         noise = NoiseProfile.fit(prediction, target, None, spread)
     scores = noise.scores(prediction, target)
     return scores[:, 0] if scores.shape[1] == 1 else scores
-
-
-def _final_estimator(estimator: Any) -> Any:
-    """Look through the wrappers that leave predictions as they are."""
-    if isinstance(estimator, Pipeline):
-        return _final_estimator(estimator[-1])
-    if isinstance(estimator, FrozenEstimator):
-        return _final_estimator(estimator.estimator)
-    if hasattr(estimator, "best_estimator_"):
-        return _final_estimator(estimator.best_estimator_)
-    return estimator

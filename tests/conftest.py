@@ -30,3 +30,20 @@ def dirty(linear):
     """`linear`, with the first 15 targets raised by 1000."""
     X, y = linear
     return X, y + 1000 * (np.arange(300) < 15)
+
+
+@pytest.fixture(scope="session")
+def blobs(linear):
+    """`linear`'s columns, and three classes that cut its target into thirds."""
+    X, y = linear
+    return X, np.digitize(y, np.quantile(y, [1 / 3, 2 / 3]))
+
+
+@pytest.fixture(scope="session")
+def images():
+    """Noisy uint8 images of shape (2, 8, 8) with a bright row or a bright column."""
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(0, 100, (160, 2, 8, 8), dtype=np.uint8), np.arange(160) % 2
+    for image, label, place in zip(X, y, rng.integers(8, size=160), strict=True):
+        (image[0] if label else image[0].T)[place] = 255
+    return X, y

@@ -1,7 +1,10 @@
+import io
+import pickle
+
 import numpy as np
 import pytest
 
-from skrobust import RobustMLPRegressor
+from skrobust import RobustMLPRegressor, WDROClassifier
 
 ROBUST_LOSSES = ["absolute_error", "huber", "cauchy", "tukey", "quantile"]
 SOLVERS = ["adam", "sgd", "lbfgs"]
@@ -30,5 +33,26 @@ def quick_regressor(**parameters):
     return regressor(**{"hidden_layer_sizes": (8, 8), "max_iter": 20} | parameters)
 
 
+def classifier(**parameters):
+    return WDROClassifier(**{"random_state": 0} | parameters)
+
+
+def quick_classifier(**parameters):
+    return classifier(**{"hidden_layer_sizes": (8, 8), "max_iter": 20} | parameters)
+
+
 def largest_norm(model):
     return max(np.linalg.norm(matrix) for matrix in model.coefs_)
+
+
+def names_in_pickle(model):
+    """Return the classes and functions, other than NumPy's, that loading imports."""
+    names = set()
+
+    class Recorder(pickle.Unpickler):
+        def find_class(self, module, name):
+            names.add(f"{module}.{name}")
+            return super().find_class(module, name)
+
+    Recorder(io.BytesIO(pickle.dumps(model))).load()
+    return {name for name in names if not name.startswith("numpy")}

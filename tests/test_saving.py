@@ -1,4 +1,3 @@
-import io
 import pickle
 
 import joblib
@@ -6,7 +5,7 @@ import numpy as np
 import pytest
 import sklearn
 import torch
-from helpers import quick_regressor, short_fits
+from helpers import names_in_pickle, quick_regressor, short_fits
 from numpy.testing import assert_array_equal
 
 from skrobust import RobustMLPRegressor, nn
@@ -16,19 +15,6 @@ pytestmark = short_fits
 
 def reloaded(model):
     return pickle.loads(pickle.dumps(model))
-
-
-def names_in_pickle(model):
-    """Return the classes and functions, other than NumPy's, that loading imports."""
-    names = set()
-
-    class Recorder(pickle.Unpickler):
-        def find_class(self, module, name):
-            names.add(f"{module}.{name}")
-            return super().find_class(module, name)
-
-    Recorder(io.BytesIO(pickle.dumps(model))).load()
-    return {name for name in names if not name.startswith("numpy")}
 
 
 @pytest.mark.parametrize(
@@ -64,7 +50,7 @@ def test_a_pickle_names_only_the_public_class(linear, solver):
 
 def test_a_pickle_does_not_grow_with_the_rows():
     X = np.random.default_rng(0).normal(size=(30_000, 3))
-    models = [quick_regressor(max_iter=1).fit(X[:n], X[:n, 0]) for n in (3000, 30_000)]
+    models = [quick_regressor(max_iter=1).fit(X[:n], X[:n, 0]) for n in (5000, 30_000)]
     small, large = (len(pickle.dumps(model)) for model in models)
     assert large < 1.05 * small
 

@@ -1,7 +1,10 @@
 """The built-in MLP's gradients on a CPU, derived by hand.
 
 On a small network autograd's bookkeeping costs more than the arithmetic. This runs on
-NumPy views of the parameters, whose calls are cheaper than torch's.
+NumPy views of the parameters, whose matrix products and calls are cheaper than torch's.
+
+A `delta` is the derivative of each row's loss in one layer's output, before the
+activation.
 """
 
 from collections.abc import Callable
@@ -15,8 +18,8 @@ from torch import Tensor
 
 from skrobust._training._objective import Objective
 from skrobust._training._rows import Batch
-from skrobust.nn import MLP
-from skrobust.nn._mlp import LEAKY_SLOPE
+from skrobust.nn import MLP, GradientPenalty, Ramps
+from skrobust.nn._mlp import LEAKY_SLOPE, PIECEWISE_LINEAR
 
 
 class _Activation(NamedTuple):
@@ -28,56 +31,111 @@ _ACTIVATIONS = {
     "identity": _Activation(lambda z: z, lambda h: 1),
     "logistic": _Activation(lambda z: expit(z, out=z), lambda h: h * (1 - h)),
     "tanh": _Activation(lambda z: np.tanh(z, out=z), lambda h: 1 - h * h),
-    "relu": _Activation(lambda z: z.clip(0, np.inf, out=z), lambda h: h > 0),
+    "relu": _Activation(
+        lambda z: np.maximum(z, np.zeros(z.shape, z.dtype), out=z),
+        lambda h: (h > 0).astype(h.dtype),
+    ),
     "leaky_relu": _Activation(
         lambda z: np.maximum(z, LEAKY_SLOPE * z, out=z),
-        lambda h: np.maximum(h > 0, h.dtype.type(LEAKY_SLOPE)),
+        lambda h: (h > 0).astype(h.dtype) * (1 - LEAKY_SLOPE) + LEAKY_SLOPE,
     ),
 }
 
 
-class _Layer(NamedTuple):
-    weight: NDArray
-    weight_gradient: NDArray
-    bias: NDArray | None
-    bias_gradient: NDArray | None
+class _Layer:
+    def __init__(self, layer: Any) -> None:
+        self.weight = layer.weight.detach().numpy()
+        self.weight_gradient = layer.weight.grad.numpy()
+        self.bias = None if layer.bias is None else layer.bias.detach().numpy()
+        self.bias_gradient = None if layer.bias is None else layer.bias.grad.numpy()
 
-    @classmethod
-    def viewing(cls, layer: Any) -> "_Layer":
-        weight = layer.weight.detach().numpy(), layer.weight.grad.numpy()
-        if layer.bias is None:
-            return cls(*weight, None, None)
-        return cls(*weight, layer.bias.detach().numpy(), layer.bias.grad.numpy())
+
+class _Encoder:
+    """`Ramps`, with the inputs themselves as ramps that have no ends."""
+
+    def __init__(self, ramps: Ramps, n_inputs: int) -> None:
+        starts, ends, slopes = (
+            ramps.starts.numpy(),
+            ramps.ends.numpy(),
+            ramps.slopes.numpy(),
+        )
+        free = np.full(n_inputs, np.inf, dtype=starts.dtype)
+        self._columns = np.r_[np.arange(n_inputs), ramps.columns.numpy()]
+        self._starts, self._ends = np.r_[-free, starts], np.r_[free, ends]
+        self._slopes = np.r_[np.ones_like(free), slopes]
+        self._at_zero = np.zeros_like(self._starts).clip(self._starts, self._ends)
+
+    def __call__(self, X: NDArray) -> NDArray:
+        encoded = X.take(self._columns, axis=1)
+        np.maximum(encoded, self._starts, out=encoded)
+        np.minimum(encoded, self._ends, out=encoded)
+        encoded -= self._at_zero
+        encoded *= self._slopes
+        return encoded
 
 
 class Backprop:
     """Compute what `Autograd` does, for an MLP whose parameters are flat."""
 
-    def __init__(self, module: MLP, objective: Objective) -> None:
-        self._layers = [_Layer.viewing(layer) for layer in module.layers]
-        self._activation = _ACTIVATIONS[module.activation]
-        self._objective = objective
+    @staticmethod
+    def covers(module: MLP, objective: Objective) -> bool:
+        penalty = objective.penalty
+        if penalty is None:
+            return objective.has_gradient
+        return (
+            isinstance(penalty, GradientPenalty)
+            and penalty.transport_norm == "l2"
+            and objective.has_curvature
+            and module.activation in PIECEWISE_LINEAR
+            and module.ramps is None
+        )
 
-    def __call__(self, batch: Batch) -> Tensor:
+    def __init__(self, module: MLP, objective: Objective) -> None:
+        self._layers = [_Layer(layer) for layer in module.layers]
+        self._activation = _ACTIVATIONS[module.activation]
+        self._encoder = None
+        if module.ramps is not None:
+            n_inputs = self._layers[0].weight.shape[1] - len(module.ramps.columns)
+            self._encoder = _Encoder(module.ramps, n_inputs)
+        self._objective = objective
+        self._penalty: Any = objective.penalty
+        self._mobility = (
+            None if objective.mobility is None else objective.mobility.numpy()
+        )
+
+    def __call__(self, batch: Batch) -> tuple[Tensor, float]:
         *inputs, last = self._forward(batch.X.numpy())
         output = torch.from_numpy(last)
+        slopes = [self._activation.slope_at_output(hidden) for hidden in inputs[1:]]
         delta = self._objective.gradient(output, batch.y).numpy()
+        share = 1 / len(delta)
         if batch.weight is not None:
-            delta *= batch.weight.numpy()[:, None]
-        delta /= len(delta)
-        for index in reversed(range(len(inputs))):
-            layer = self._layers[index]
-            np.dot(delta.T, inputs[index], out=layer.weight_gradient)
-            if layer.bias is not None:
-                np.add.reduce(delta, axis=0, out=layer.bias_gradient)
-            if index:
-                delta = np.dot(delta, layer.weight)
-                delta *= self._activation.slope_at_output(inputs[index])
-        return output
+            share = batch.weight.numpy()[:, None] / len(delta)
+        if self._penalty is None:
+            self._store(self._backward(delta * share, slopes), inputs)
+            return output, 0.0
+
+        # The activations' slopes are locally constant, so the input gradient is linear
+        # in each matrix and in the last delta. The penalty's derivative in it, sent
+        # forward as a tangent, gives the derivatives in both.
+        deltas = self._backward(delta, slopes)
+        input_gradient = np.dot(deltas[0], self._layers[0].weight)
+        tangent = input_gradient * (2 * self._penalty.strength * share)
+        if self._mobility is not None:
+            tangent *= self._mobility**2
+        penalty = float(np.vdot(tangent, input_gradient)) / 2
+        *tangents, direction = self._forward_tangent(tangent, slopes)
+        bend = self._objective.curvature(output, batch.y, torch.from_numpy(direction))
+        self._store(self._backward(delta * share + bend.numpy(), slopes), inputs)
+        for layer, layer_delta, layer_tangent in zip(
+            self._layers, deltas, tangents, strict=True
+        ):
+            layer.weight_gradient += np.dot(layer_delta.T, layer_tangent)
+        return output, penalty
 
     def _forward(self, X: NDArray) -> list[NDArray]:
         """Return each layer's input, and then the output."""
-        values = [X]
+        values = [X if self._encoder is None else self._encoder(X)]
         for layer in self._layers:
             z = np.dot(values[-1], layer.weight.T)
             if layer.bias is not None:
@@ -86,3 +144,26 @@ class Backprop:
                 self._activation.apply_in_place(z)
             values.append(z)
         return values
+
+    def _forward_tangent(self, tangent: NDArray, slopes: list[Any]) -> list[NDArray]:
+        """Return how `_forward`'s values move when its input moves along `tangent`."""
+        tangents = [tangent]
+        for layer, slope in zip(self._layers, slopes, strict=False):
+            tangents.append(np.dot(tangents[-1], layer.weight.T))
+            tangents[-1] *= slope
+        return [*tangents, np.dot(tangents[-1], self._layers[-1].weight.T)]
+
+    def _backward(self, delta: NDArray, slopes: list[Any]) -> list[NDArray]:
+        """Return every layer's delta, given the last one's."""
+        deltas = [delta]
+        for layer, slope in zip(self._layers[:0:-1], slopes[::-1], strict=True):
+            deltas.append(np.dot(deltas[-1], layer.weight))
+            deltas[-1] *= slope
+        return deltas[::-1]
+
+    def _store(self, deltas: list[NDArray], inputs: list[NDArray]) -> None:
+        ones = np.ones(len(deltas[0]), deltas[0].dtype)
+        for layer, delta, layer_input in zip(self._layers, deltas, inputs, strict=True):
+            np.dot(delta.T, layer_input, out=layer.weight_gradient)
+            if layer.bias is not None:
+                np.dot(ones, delta, out=layer.bias_gradient)

@@ -16,6 +16,7 @@ from skrobust._training._lbfgs import LbfgsSolver
 from skrobust._training._net import Net
 from skrobust._training._radius_path import (
     Choice,
+    is_normalised,
     radii_for,
     radius_without_search,
     search_radius,
@@ -24,8 +25,8 @@ from skrobust._training._rows import Batch, Rows
 from skrobust._training._settings import TrainingSettings
 from skrobust._training._solver import Solver, diverged
 from skrobust._training._stochastic import StochasticSolver, batch_size_for
-from skrobust._training._threads import suitable_threads
-from skrobust.nn import project_onto_ball, weight_matrices
+from skrobust._training._threads import WORTH_THREADS, one_thread
+from skrobust.nn import MLP, project_onto_ball, weight_matrices
 
 Radius = float | Literal["auto"] | None
 
@@ -65,7 +66,9 @@ def fit(solver: Solver, rows: Rows, validation: Rows | None, radius: Radius) -> 
         rows, validation = _hold_out_for_validation(solver, rows)
     with _supervised(solver, rows, settings.max_iter):
         held_out = None
-        if radius == "auto":
+        if radius == "auto" and is_normalised(solver.module):
+            radius = None
+        elif radius == "auto":
             radius, held_out = _choose_radius(solver, rows, validation)
         if settings.max_iter is None:
             effort = _EFFORT_WITHOUT_SEARCH if held_out is None else _FINAL_EFFORT
@@ -90,7 +93,9 @@ def partial_fit(
         raise ValueError(
             "partial_fit has no validation rows, but one of the callbacks needs them."
         )
-    if radius == "auto":
+    if radius == "auto" and is_normalised(solver.module):
+        radius = None
+    elif radius == "auto":
         radius = radius_without_search(solver.module, few_rows=False)
     with _supervised(solver, rows, 1):
         net = solver.stream(rows, radius, memory)
@@ -146,7 +151,8 @@ def _supervised(solver: Solver, rows: Rows, iterations: int | None) -> Iterator[
     objective.prepare(before)
     with ExitStack() as stack:
         work = multiplications_per_step(solver.module, len(rows), solver.settings)
-        stack.enter_context(suitable_threads(work))
+        if type(solver.module) is MLP and work < WORTH_THREADS:
+            stack.enter_context(one_thread())
         if solver.settings.verbose:
             bar = tqdm(total=iterations, desc="Iteration", file=sys.stdout)
             solver.bar = stack.enter_context(bar)

@@ -14,18 +14,24 @@ class FlatParameters:
     """Turn a module's parameters, and their gradients, into views of one vector.
 
     An update is then a few operations on that vector, however many layers there are.
-    The weight matrices come first.
+    The weight matrices come first. In `with_statistics`, batch normalisation's running
+    statistics follow the parameters, so that a moving average can cover both.
     """
 
     def __init__(self, module: nn.Module) -> None:
         matrices = weight_matrices(module)
         others = [p for p in module.parameters() if p.requires_grad and p.ndim < 2]
-        self._parameters = parameters = matrices + others
+        self.parameters = parameters = matrices + others
         if not parameters:
             raise ValueError("The module has no parameters to train.")
         self._frozen = [p for p in module.parameters() if not p.requires_grad]
         sizes = [p.numel() for p in parameters]
-        self.values = parameters[0].new_empty(sum(sizes))
+        statistics = [b for name, b in module.named_buffers() if "running_" in name]
+        statistic_sizes = [b.numel() for b in statistics]
+        self.with_statistics = parameters[0].new_empty(sum(sizes + statistic_sizes))
+        self.values, *views = self.with_statistics.split([sum(sizes), *statistic_sizes])
+        for statistic, view in zip(statistics, views, strict=True):
+            statistic.data = view.view_as(statistic).copy_(statistic)
         self.gradient = torch.zeros_like(self.values)
         self.matrix_sizes = sizes[: len(matrices)]
         pieces = self.values.split(sizes), self.gradient.split(sizes)
@@ -37,7 +43,7 @@ class FlatParameters:
     def check_still_trainable(self) -> None:
         """Refuse a change to what is trained, which the buffer cannot follow."""
         thawed = any(p.requires_grad for p in self._frozen)
-        if thawed or not all(p.requires_grad for p in self._parameters):
+        if thawed or not all(p.requires_grad for p in self.parameters):
             raise ValueError(
                 "A callback froze or unfroze parameters. Set requires_grad on your "
                 "own module before fit instead."

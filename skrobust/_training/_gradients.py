@@ -9,10 +9,11 @@ from skrobust._training._backprop import Backprop
 from skrobust._training._flat import FlatParameters
 from skrobust._training._objective import Objective
 from skrobust._training._rows import Batch
-from skrobust.nn import MLP
+from skrobust.nn import MLP, input_gradients
 
-#: Stores the gradient of the batch's mean weighted loss, and returns the outputs.
-Gradients = Callable[[Batch], Tensor]
+#: Stores the gradient of the batch's mean weighted loss plus its input-gradient
+#: penalty, and returns the outputs and that penalty.
+Gradients = Callable[[Batch], tuple[Tensor, Tensor | float]]
 
 
 def gradients_for(
@@ -21,7 +22,7 @@ def gradients_for(
     """Return the tuned computation where it applies, and autograd elsewhere."""
     if (
         type(module) is MLP
-        and objective.has_gradient
+        and Backprop.covers(module, objective)
         and flat.values.device.type == "cpu"
         and all(parameter.requires_grad for parameter in module.parameters())
     ):
@@ -38,12 +39,22 @@ class Autograd:
         self.module, self.flat, self.objective = module, flat, objective
 
     @torch.enable_grad()
-    def __call__(self, batch: Batch) -> Tensor:
-        output = outputs_like(self.module(batch.X), batch.y)
+    def __call__(self, batch: Batch) -> tuple[Tensor, Tensor | float]:
+        penalty, mobility = self.objective.penalty, self.objective.mobility
+        inputs = batch.X if penalty is None else batch.X.detach().requires_grad_()
+        output = outputs_like(self.module(inputs), batch.y)
         losses = self.objective(output, batch.y)
+        total = (losses if batch.weight is None else losses * batch.weight).mean()
         self.flat.gradient.zero_()
-        (losses if batch.weight is None else losses * batch.weight).mean().backward()
-        return output.detach()
+        if penalty is None:
+            total.backward()
+            return output.detach(), 0.0
+        gradients = input_gradients(losses, inputs, create_graph=True)
+        term = penalty(
+            gradients if mobility is None else gradients * mobility, batch.weight
+        )
+        (total + term).backward(inputs=self.flat.parameters)
+        return output.detach(), term.detach()
 
 
 def outputs_like(output: Tensor, target: Tensor) -> Tensor:

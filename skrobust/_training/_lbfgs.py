@@ -96,10 +96,11 @@ class LbfgsSolver(Solver):
             penalty = l2 / 2 * weights[: sum(flat.matrix_sizes)].square().sum()
         flat.values.copy_(weights.detach())
         loss, gradient = penalty.item(), torch.zeros_like(free)
-        for block in rows.blocks():
-            losses = self.objective(net.gradients_(block), block.y)
+        for block in map(self.perturb, rows.blocks()):
+            output, input_penalty = net.gradients_(block)
+            losses = self.objective(output, block.y)
             losses = losses if block.weight is None else losses * block.weight
-            loss += losses.sum().item() / len(rows)
+            loss += float(losses.mean() + input_penalty) * len(losses) / len(rows)
             gradient += flat.gradient * (len(losses) / len(rows))
         torch.autograd.backward([weights, penalty], [gradient, None])  # type: ignore[list-item]
         assert free.grad is not None

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
+from sklearn.utils import Tags
 from skorch import NeuralNet
 from skorch.utils import TeeGenerator
 from torch import Tensor, nn
@@ -66,15 +68,35 @@ class Net(NeuralNet):
         self.watched_ = _callbacks.watch_batches(self.callbacks)
         self.best_losses_: dict[str, float] = {}
         self.steps_ = 0
+        self.penalty_sum_: Tensor | float = 0.0
         return self
 
     def infer(self, x: Any, **fit_params: Any) -> Tensor:
-        return self.module_(torch.as_tensor(x).to(next(self.module_.parameters())))
+        output = self.module_(torch.as_tensor(x).to(next(self.module_.parameters())))
+        return output.reshape(len(output), -1)
+
+    # The next four let skorch's scoring callbacks treat a classifier as one.
+    def predict_proba(self, X: Any) -> NDArray:
+        return self.criterion_.probabilities(self.forward(X)).numpy()
+
+    def predict(self, X: Any) -> NDArray:
+        output = self.criterion_.probabilities(self.forward(X))
+        return self.criterion_.labels(output).numpy()
+
+    @property
+    def classes_(self) -> NDArray:
+        return np.arange(self.criterion_.n_classes)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = self.criterion.estimator_type
+        return tags
 
     def train_epochs(
         self,
         rows: Rows,
         validation: Rows | None,
+        perturb: Callable[[Batch], Batch],
         after_epoch: Callable[["Net"], bool],
     ) -> bool:
         """Train until `after_epoch` or a callback stops it, and tell if one did."""
@@ -84,7 +106,7 @@ class Net(NeuralNet):
         stopped = False
         for _ in range(self.max_epochs):
             self.notify("on_epoch_begin", **datasets)
-            self._train_epoch(batches)
+            self._train_epoch(batches, perturb)
             if validation is not None:
                 self._validate(validation)
             stopped = after_epoch(self)
@@ -107,32 +129,37 @@ class Net(NeuralNet):
         if self.schedule is not None:
             options["lr"] = self.schedule.rate_at(self.steps_)
         self.steps_ += 1
-        output = self.gradients_(batch)
+        output, input_penalty = self.gradients_(batch)
+        self.penalty_sum_ += input_penalty * len(output)
         if self.watched_:
             self.notify(
                 "on_grad_computed",
                 named_parameters=TeeGenerator(self.module_.named_parameters()),
-                batch=batch[:2],
+                batch=(batch.X, self.criterion_.labels(batch.y)),
                 training=True,
             )
         # torch's schedulers check that `step` itself was called.
         (self.optimizer_.step if self.callbacks_ else self.optimizer_.update)()
         return output
 
-    def _train_epoch(self, batches: Batches) -> None:
+    def _train_epoch(self, batches: Batches, perturb: Callable[[Batch], Batch]) -> None:
         if self.callbacks_:
             self.optimizer_.flat.check_still_trainable()
         self.module_.train()
+        self.penalty_sum_ = 0.0
         l2 = self.alpha / batches.rows.mean_weight
         # Overflow is reported once, as divergence.
         with self.optimizer_.live_weights(), np.errstate(all="ignore"):
             fitted = self._run(
-                batches, lambda batch: self.update(batch, l2 / len(batch.y)), "train"
+                map(perturb, batches),
+                lambda batch: self.update(batch, l2 / len(batch.y)),
+                "train",
             )
             penalty = l2 / 2 * self.optimizer_.flat.squared_norm()
         self.module_.eval()
         loss = fitted.mean(self.criterion_(fitted.X, fitted.y))
-        self._record("train_loss", loss + penalty * len(batches) / len(fitted.y))
+        penalties = self.penalty_sum_ + penalty * len(batches)
+        self._record("train_loss", loss + penalties / len(fitted.y))
         self.history.record("train_batch_count", len(batches))
         self.criterion_.observe(fitted)
 
@@ -152,7 +179,10 @@ class Net(NeuralNet):
             return concatenate([Batch(step(b), b.y, b.weight) for b in batches])
         fitted = []
         for batch in batches:
-            event = {"batch": batch[:2], "training": prefix == "train"}
+            event = {
+                "batch": (batch.X, self.criterion_.labels(batch.y)),
+                "training": prefix == "train",
+            }
             self.notify("on_batch_begin", **event)
             output = step(batch)
             loss = batch.mean(self.criterion_(output, batch.y))

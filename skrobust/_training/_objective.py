@@ -2,13 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from skrobust._training._rows import Batch
+from skrobust.nn import GradientPenalty, WassersteinPenalty
 
 
 class Objective(nn.Module, ABC):
@@ -17,8 +19,35 @@ class Objective(nn.Module, ABC):
     Methods that take a `Batch` called `fitted` find the network's outputs in its X.
     """
 
-    #: Whether `gradient` gives the derivative of `forward`.
+    estimator_type: ClassVar[str]
+    #: Whether `gradient` and `curvature` give the derivatives of `forward`.
     has_gradient: bool
+    has_curvature = False
+    #: Whether a new network should train on a convex stand-in first.
+    has_convex_start: bool
+    #: Whether the loss is bounded, so that a row far off pulls no more.
+    abandons_rows: bool
+    mobility: Tensor | None
+
+    def __init__(
+        self,
+        lambda_grad: float = 0.0,
+        wasserstein_radius: float = 0.0,
+        wasserstein_order: float = 2.0,
+        transport_norm: str = "l2",
+        mobility: NDArray | None = None,
+    ) -> None:
+        """`mobility` is how far each input may be perturbed, or None for 1."""
+        super().__init__()
+        self.penalty: GradientPenalty | WassersteinPenalty | None = None
+        if wasserstein_radius:
+            self.penalty = WassersteinPenalty(
+                wasserstein_radius, wasserstein_order, transport_norm
+            )
+        elif lambda_grad:
+            self.penalty = GradientPenalty(lambda_grad, transport_norm)
+        scale = None if mobility is None else torch.tensor(mobility)
+        self.register_buffer("mobility", scale, persistent=False)
 
     @abstractmethod
     def forward(self, output: Tensor, target: Tensor) -> Tensor:
@@ -28,17 +57,35 @@ class Objective(nn.Module, ABC):
     def gradient(self, output: Tensor, target: Tensor) -> Tensor:
         """Return the derivative of each row's training loss in its outputs."""
 
+    def curvature(self, output: Tensor, target: Tensor, direction: Tensor) -> Tensor:
+        """Return the derivative of `gradient` along a direction in the outputs."""
+        raise NotImplementedError
+
+    @abstractmethod
     def validation_losses(self, candidates: Sequence[Batch]) -> list[Tensor]:
         """Return the loss of each row, comparably, for fits to the same rows."""
-        return [self(fitted.X, fitted.y) for fitted in candidates]
 
+    @abstractmethod
     def typical_error(self, fitted: Batch) -> float:
         """Return a size of the errors that grows without limit if training diverges."""
-        return float(fitted.mean(self(fitted.X, fitted.y)))
 
-    def strata(self, target: Tensor) -> NDArray:
+    def perturb(
+        self, batch: Batch, rng: np.random.Generator, generator: torch.Generator
+    ) -> Batch:
+        """Return the rows to train on in a batch's place."""
+        return batch
+
+    def labels(self, target: Tensor) -> Tensor:
+        """Return targets in the form that scikit-learn's scorers take."""
+        return target
+
+    def probabilities(self, output: Tensor) -> Tensor:
+        """Return what a classifier's outputs mean. Other outputs stay as they are."""
+        return output
+
+    def strata(self, labels: Tensor) -> NDArray:
         """Return the groups that a validation split should keep in proportion."""
-        return np.zeros(len(target), dtype=int)
+        return np.zeros(len(labels), dtype=int)
 
     @property
     def adapts(self) -> bool:
@@ -52,13 +99,9 @@ class Objective(nn.Module, ABC):
         """Adapt the loss to a network's errors, and return its relative change."""
         return 0.0
 
-    @property
-    def has_convex_start(self) -> bool:
-        """Whether a new network should train on a convex stand-in first."""
-        return False
-
+    @abstractmethod
     def use_convex_start(self, active: bool) -> None:
-        """Switch to the stand-in, or back."""
+        """Switch to the convex stand-in, or back."""
 
 
 def user_row_losses(loss: Any, output: Tensor, target: Tensor) -> Tensor:

@@ -11,6 +11,9 @@ from torch import nn
 
 from skrobust._training._flat import FlatParameters, namespace, quickest_view
 from skrobust._training._settings import TrainingSettings
+from skrobust.nn import MLP, weight_matrices
+
+_STEPS_BETWEEN_INPUT_RATES = 16
 
 
 class ProjectedOptimizer(torch.optim.Optimizer, ABC):
@@ -50,7 +53,7 @@ class ProjectedOptimizer(torch.optim.Optimizer, ABC):
         )
         self.memory["steps"] = 0
         if options["ema_decay"]:
-            self.memory["other_weights"] = flat.values.clone()
+            self.memory["other_weights"] = flat.with_statistics.clone()
 
     @property
     def memory(self) -> dict[str, Any]:
@@ -85,7 +88,7 @@ class ProjectedOptimizer(torch.optim.Optimizer, ABC):
             decay = min(options["ema_decay"], memory["steps"] / (memory["steps"] + 9))
             average = quickest_view(memory["other_weights"])
             average *= decay
-            average += (1 - decay) * self._values
+            average += (1 - decay) * quickest_view(self.flat.with_statistics)
 
     @abstractmethod
     def _displacement(self, options: dict[str, Any], memory: dict[str, Any]) -> Any:
@@ -108,12 +111,17 @@ class ProjectedOptimizer(torch.optim.Optimizer, ABC):
     def _swap_weights(self) -> None:
         if self.param_groups[0]["ema_decay"]:
             other = self.memory["other_weights"]
-            self.memory["other_weights"] = self.flat.values.clone()
-            self.flat.values.copy_(other)
+            self.memory["other_weights"] = self.flat.with_statistics.clone()
+            self.flat.with_statistics.copy_(other)
 
 
 class Adam(ProjectedOptimizer):
-    """Kingma and Ba's rule, with `epsilon` where scikit-learn puts it."""
+    """Kingma and Ba's rule, with `epsilon` where scikit-learn puts it.
+
+    With `standardize`, the MLP's weights on each input move at a rate that grows with
+    their size. That is how they would move under a learnt scale for each input, as in
+    RealMLP: inputs that matter take over the ball, and noise fades.
+    """
 
     moment_names = ("mean", "mean_square")
 
@@ -124,6 +132,10 @@ class Adam(ProjectedOptimizer):
         super().__init__(
             module, radius, settings, betas=betas, eps=float(settings.epsilon)
         )
+        self._first_shape = None
+        if settings.standardize and type(module) is MLP and len(module.layers) > 1:
+            self._first_shape = weight_matrices(module)[0].shape
+            self.memory["input_rates"] = self.flat.values.new_ones(self._first_shape[1])
 
     def _displacement(self, options: dict[str, Any], memory: dict[str, Any]) -> Any:
         (beta_1, beta_2), steps = options["betas"], memory["steps"]
@@ -131,8 +143,8 @@ class Adam(ProjectedOptimizer):
             quickest_view(memory["mean"]),
             quickest_view(memory["mean_square"]),
         )
-        # The moments are kept undivided by 1 / (1 - beta), and the gradient's buffer
-        # is reused: each pass over the vector counts on a small network.
+        # Each pass over the vector counts on a small network. So the moments lack their
+        # factor 1 - beta, and the gradient's buffer is reused.
         work = self._gradient
         mean *= beta_1
         mean += work
@@ -145,6 +157,14 @@ class Adam(ProjectedOptimizer):
         self._xp.divide(mean, work, out=work)
         unbiased = math.sqrt(1 - beta_2**steps) / (1 - beta_1**steps)
         work *= options["lr"] * unbiased * (1 - beta_1) / root
+        if self._first_shape is not None:
+            rates = quickest_view(memory["input_rates"])
+            first = self._matrices[0].reshape(self._first_shape)
+            if steps % _STEPS_BETWEEN_INPUT_RATES == 1:
+                norms = self._xp.sqrt((first * first).sum(0))
+                rates[:] = self._xp.sqrt((norms / norms.mean()).clip(0.1, 5))
+            first_step = work[: self.flat.matrix_sizes[0]].reshape(self._first_shape)
+            first_step *= rates
         return work
 
 

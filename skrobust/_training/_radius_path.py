@@ -10,12 +10,18 @@ from skrobust._training._solver import Solver, weights_of
 from skrobust.nn import weight_matrices
 
 # For three or more weight matrices.
-_RADII = (1.5, 2.5, 3.5, 5.0, 7.0, 10.0, 14.0, 20.0)
+_RADII = (1.5, 2.5, 4.0, 6.5, 10.0, 16.0)
 _RADIUS_WITHOUT_SEARCH = 2.5
 _RADIUS_FOR_STREAMS = 5.0
+_NORMALISATIONS = (
+    nn.BatchNorm1d,
+    nn.BatchNorm2d,
+    nn.BatchNorm3d,
+    nn.GroupNorm,
+    nn.LayerNorm,
+)
 _PATIENCE = 1
 _Z = 0.0
-TRACE = None
 
 
 class Choice(NamedTuple):
@@ -23,6 +29,11 @@ class Choice(NamedTuple):
 
     radius: float
     held_out: Batch | None
+
+
+def is_normalised(module: nn.Module) -> bool:
+    """Tell whether a normalisation layer would undo the scale that a ball limits."""
+    return any(isinstance(layer, _NORMALISATIONS) for layer in module.modules())
 
 
 def radii_for(module: nn.Module) -> list[float]:

@@ -47,15 +47,23 @@ class RegressionObjective(Objective):
     `spread` is the targets' robust deviation.
     """
 
+    estimator_type = "regressor"
     noise: Tensor
 
     def __init__(
-        self, loss: Any, quantile: float, threshold: NDArray | None, spread: NDArray
+        self,
+        loss: Any,
+        quantile: float,
+        threshold: NDArray | None,
+        spread: NDArray,
+        **penalty: Any,
     ) -> None:
-        super().__init__()
+        super().__init__(**penalty)
         self.loss, self.quantile = loss, quantile
         self.has_gradient = isinstance(loss, str)
         self._name = loss if isinstance(loss, str) else None
+        self.has_convex_start = self._name in ("cauchy", "tukey")
+        self.abandons_rows = self._name == "tukey"
         self._fixed_threshold = threshold
         self._least_noise = _LEAST_SHARE_OF_SPREAD * spread
         self._convex = False
@@ -69,6 +77,29 @@ class RegressionObjective(Objective):
         if self._name not in THRESHOLD_LOSSES:
             return None
         return self._threshold_for(self.noise.numpy(force=True))
+
+    def lipschitz_constants(self) -> NDArray | None:
+        """Return the loss's constant in each output, or None if it has none."""
+        if (threshold := self.threshold) is not None:
+            return THRESHOLD_LOSSES[self.loss][0]().lipschitz_constant * threshold
+        constant = getattr(self._loss_with(None), "lipschitz_constant", None)
+        return None if constant is None else np.full(len(self.noise), float(constant))
+
+    def largest_loss(self) -> float:
+        """Return the supremum of a row's loss."""
+        if self._name == "tukey" and self.threshold is not None:
+            return float(np.sum(self.threshold**2) / 6)
+        return np.inf
+
+    @torch.no_grad()
+    def final_losses(self, output: Tensor, target: Tensor) -> Tensor:
+        """Return each row's loss at the final threshold, on the CPU in float64."""
+        if self._name is None:
+            placed = output.to(self.noise), target.to(self.noise)
+            return user_row_losses(self.loss, *placed).cpu().double()
+        threshold = self.threshold
+        loss = self._loss_with(None if threshold is None else torch.tensor(threshold))
+        return loss(output, target)
 
     def forward(self, output: Tensor, target: Tensor) -> Tensor:
         return user_row_losses(self._training_loss(), output, target)
@@ -107,10 +138,6 @@ class RegressionObjective(Objective):
         self._in_force.clear()
         return float(np.abs(change).max())
 
-    @property
-    def has_convex_start(self) -> bool:
-        return self._name in ("cauchy", "tukey")
-
     def use_convex_start(self, active: bool) -> None:
         self._convex = active and self.has_convex_start
         self._in_force.clear()
@@ -132,13 +159,17 @@ class RegressionObjective(Objective):
         return self._in_force[0]
 
     def _loss_for(self, noise: NDArray, convex: bool) -> Any:
-        if self._name in THRESHOLD_LOSSES:
-            loss_class, deviations = THRESHOLD_LOSSES[self.loss]
-            threshold = self._threshold_for(noise)
-            if convex:
-                loss_class, huber_deviations = THRESHOLD_LOSSES["huber"]
-                threshold = threshold * (huber_deviations / deviations)
-            return loss_class(torch.tensor(threshold).to(self.noise))
+        if self._name not in THRESHOLD_LOSSES:
+            return self._loss_with(None)
+        threshold = torch.tensor(self._threshold_for(noise)).to(self.noise)
+        if convex:
+            ratio = THRESHOLD_LOSSES["huber"][1] / THRESHOLD_LOSSES[self.loss][1]
+            return HuberLoss(ratio * threshold)
+        return self._loss_with(threshold)
+
+    def _loss_with(self, threshold: Tensor | None) -> Any:
+        if threshold is not None:
+            return THRESHOLD_LOSSES[self.loss][0](threshold)
         if self._name == "quantile":
             return QuantileLoss(float(self.quantile))
         return self.loss if self._name is None else _PLAIN_LOSSES[self.loss]()

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -57,7 +57,9 @@ class Rows(Dataset):
         targets: Tensor,
         weight: NDArray | None,
         device: torch.device,
+        labels: Callable[[Tensor], Tensor] = torch.positive,
     ) -> None:
+        self._labels = labels
         self._inputs = inputs.to(device) if isinstance(inputs, Tensor) else inputs
         self._targets = targets.to(device)
         self._index = torch.arange(len(targets), device=device)
@@ -72,7 +74,7 @@ class Rows(Dataset):
     # skorch's scoring callbacks read rows through the next three.
     def __getitem__(self, row: int) -> tuple[Tensor, Tensor]:
         X, y, _ = self._gather(self._index[[row]])
-        return X[0], y[0]
+        return X[0], self._labels(y)[0]
 
     @property
     def X(self) -> Tensor:
@@ -80,7 +82,7 @@ class Rows(Dataset):
 
     @property
     def y(self) -> Tensor:
-        return self._targets[self._index]
+        return self._labels(self._targets[self._index])
 
     def take(self, rows: NDArray) -> Self:
         subset = copy.copy(self)

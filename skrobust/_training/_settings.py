@@ -34,3 +34,4 @@ class TrainingSettings:
     ema_decay: float | None = None
     callbacks: list[Any] | None = None
     device: Any = "auto"
+    standardize: bool = True

@@ -42,6 +42,14 @@ class Solver(ABC):
     progress: Progress
     bar: tqdm | None = None
 
+    def __post_init__(self) -> None:
+        device = next(self.module.parameters()).device
+        seed = int(self.rng.spawn(1)[0].integers(2**63))
+        self._generator = torch.Generator(device).manual_seed(seed)
+
+    def perturb(self, batch: Batch) -> Batch:
+        return self.objective.perturb(batch, self.rng, self._generator)
+
     @abstractmethod
     def iterations_for(self, rows: Rows, effort: float) -> int:
         """Return the default budget, where an effort of 1 tries out one radius."""
@@ -120,4 +128,5 @@ _OPTIMIZER_SETTINGS = (
     "epsilon",
     "weight_decay",
     "ema_decay",
+    "standardize",
 )

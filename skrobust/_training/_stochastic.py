@@ -19,11 +19,10 @@ from skrobust._training._schedules import (
 from skrobust._training._settings import TrainingSettings
 from skrobust._training._solver import Solver, build_net, weights_of
 
-_STEPS_PER_EFFORT = 700
+_EPOCHS_PER_EFFORT = 70
+_STEPS_PER_EFFORT = (100, 500)
 _MIN_EPOCHS_PER_EFFORT = 3
-_MAX_EPOCHS_PER_EFFORT = 150
 _CONVEX_STEPS = 200
-_CONVEX_SHARE = 0.2
 _BATCH = 128
 
 
@@ -39,17 +38,18 @@ class StochasticSolver(Solver):
     """An iteration is an epoch."""
 
     def iterations_for(self, rows: Rows, effort: float) -> int:
-        epochs = _STEPS_PER_EFFORT / self._steps_per_epoch(rows)
-        epochs = min(max(epochs, _MIN_EPOCHS_PER_EFFORT), _MAX_EPOCHS_PER_EFFORT)
-        return math.ceil(effort * epochs)
+        steps_per_epoch = self._steps_per_epoch(rows)
+        steps = np.clip(_EPOCHS_PER_EFFORT * steps_per_epoch, *_STEPS_PER_EFFORT)
+        return math.ceil(effort * max(steps / steps_per_epoch, _MIN_EPOCHS_PER_EFFORT))
 
     def explore(self, rows: Rows, radius: float, iterations: int) -> None:
         n_steps = iterations * self._steps_per_epoch(rows)
         schedule = Cosine(float(self.settings.learning_rate_init), n_steps)
         net = self._net(rows, radius, iterations, schedule, callbacks=None)
-        # A wider ball can reach rows that a redescending loss had given up.
-        convex_steps = self.progress.steps + int(_CONVEX_SHARE * n_steps)
-        convex_steps = max(convex_steps, self._convex_steps(rows))
+        convex_steps = self._convex_steps(rows)
+        if self.objective.abandons_rows:
+            # A wider ball can reach rows that the loss had given up.
+            convex_steps = max(convex_steps, self.progress.steps + n_steps // 5)
         self._train(net, rows, None, convex_steps, lambda net: False)
 
     def finish(
@@ -164,7 +164,7 @@ class StochasticSolver(Solver):
             return should_stop(net)
 
         self.objective.use_convex_start(progress.steps < convex_steps)
-        stopped = net.train_epochs(rows, validation, after_epoch)
+        stopped = net.train_epochs(rows, validation, self.perturb, after_epoch)
         self.objective.use_convex_start(False)
         return stopped
 

@@ -1,37 +1,43 @@
-"""One BLAS thread for small networks."""
+"""One thread for small networks."""
 
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 
+import torch
 from threadpoolctl import ThreadpoolController
 
-# Below this many multiplications a step, more threads gain little. They also round
-# differently, so that a seed would give another model in a worker process.
-_WORTH_THREADS = 2**24
+# Below this many multiplications a step, more threads gain little and, on a busy
+# machine, lose much. They also round differently, so that a seed would give another
+# model in a worker process.
+WORTH_THREADS = 2**24
 
-_controller = cache(ThreadpoolController)
 _lock = threading.Lock()
-_limit = ExitStack()
+_blas_limit = ExitStack()
 _holders = 0
 
 
+@cache
+def _pools(api: str) -> ThreadpoolController:
+    return ThreadpoolController().select(user_api=api)
+
+
 @contextmanager
-def suitable_threads(multiplications_per_step: int) -> Iterator[None]:
-    """The limit is global, so concurrent fits share it and the last one lifts it."""
+def one_thread() -> Iterator[None]:
+    """Limit OpenMP for this thread, and BLAS until the last concurrent fit is done."""
     global _holders
-    if multiplications_per_step >= _WORTH_THREADS:
-        yield
-        return
     with _lock:
         if not _holders:
-            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
+            _blas_limit.enter_context(_pools("blas").limit(limits=1))
         _holders += 1
     try:
-        yield
+        # torch sets a thread's own limit on first use, which would undo ours.
+        torch.get_num_threads()
+        with _pools("openmp").limit(limits=1):
+            yield
     finally:
         with _lock:
             _holders -= 1
             if not _holders:
-                _limit.close()
+                _blas_limit.close()

@@ -1,7 +1,11 @@
 """The torch pieces of skrobust, usable without its estimators."""
 
 from skrobust.nn._ball import project_onto_ball, weight_matrices
+from skrobust.nn._classification_losses import CrossEntropyLoss
 from skrobust.nn._mlp import MLP
+from skrobust.nn._penalties import GradientPenalty, WassersteinPenalty, input_gradients
+from skrobust.nn._perturbations import CellReplacement, FlipAndCrop, GaussianNoise
+from skrobust.nn._ramps import Ramps
 from skrobust.nn._regression_losses import (
     AbsoluteLoss,
     CauchyLoss,
@@ -12,20 +16,31 @@ from skrobust.nn._regression_losses import (
     SquaredLoss,
     TukeyLoss,
 )
-from skrobust.nn._scaling import InputScaler, OutputScaler
+from skrobust.nn._scaling import ClassLogits, InputScaler, OutputScaler
+from skrobust.nn._wide_resnet import WideResNet
 
 __all__ = [
     "MLP",
     "AbsoluteLoss",
     "CauchyLoss",
+    "CellReplacement",
+    "ClassLogits",
+    "CrossEntropyLoss",
+    "FlipAndCrop",
+    "GaussianNoise",
+    "GradientPenalty",
     "HuberLoss",
     "InputScaler",
     "OutputScaler",
     "PoissonLoss",
     "QuantileLoss",
+    "Ramps",
     "RegressionLoss",
     "SquaredLoss",
     "TukeyLoss",
+    "WassersteinPenalty",
+    "WideResNet",
+    "input_gradients",
     "project_onto_ball",
     "weight_matrices",
 ]

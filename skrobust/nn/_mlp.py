@@ -7,7 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from skrobust.nn._ramps import Ramps
+
 LEAKY_SLOPE = 0.01
+PIECEWISE_LINEAR = ("relu", "leaky_relu", "identity")
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "identity": torch.positive,
@@ -32,6 +35,8 @@ class MLP(nn.Module):
         One vector a layer, or None for a network without biases.
     activation : {"relu", "leaky_relu", "tanh", "logistic", "identity"}
         The activation of the hidden layers. Leaky ReLU has slope 0.01 below zero.
+    ramps : Ramps or None, default=None
+        A fixed encoding of the inputs, ahead of the first layer.
     """
 
     def __init__(
@@ -39,6 +44,7 @@ class MLP(nn.Module):
         weights: Sequence[Tensor],
         biases: Sequence[Tensor] | None,
         activation: str = "relu",
+        ramps: Ramps | None = None,
     ) -> None:
         super().__init__()
         if activation not in ACTIVATIONS:
@@ -46,6 +52,7 @@ class MLP(nn.Module):
                 f"activation must be one of {list(ACTIVATIONS)}, got {activation!r}."
             )
         self.activation = activation
+        self.ramps = ramps
         self.layers = nn.ModuleList(
             _Affine(weight, None if biases is None else biases[index])
             for index, weight in enumerate(weights)
@@ -54,6 +61,8 @@ class MLP(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         """Map (n_rows, n_inputs) to (n_rows, n_outputs)."""
         activate = ACTIVATIONS[self.activation]
+        if self.ramps is not None:
+            inputs = self.ramps(inputs)
         *hidden, last = self.layers
         for layer in hidden:
             inputs = activate(layer(inputs))

@@ -79,3 +79,23 @@ class OutputScaler(nn.Module):
         """Map (n_rows, n_outputs), or (n_rows,) for one, to (n_rows, n_outputs)."""
         output = output.reshape(-1, self.center.shape[0])
         return self.center + self.scale * (output.exp() if self.log_link else output)
+
+
+class ClassLogits(nn.Module):
+    """Give each class a logit. A binary network has one, and the first class's is 0.
+
+    Parameters
+    ----------
+    n_classes : int
+        The number of classes, or of labels.
+    """
+
+    def __init__(self, n_classes: int) -> None:
+        super().__init__()
+        self.n_classes = n_classes
+
+    def forward(self, output: Tensor) -> Tensor:
+        """Map a network's outputs to (n_rows, n_classes)."""
+        if self.n_classes > 2 or output.shape[1:] == (2,):
+            return output
+        return nn.functional.pad(output.reshape(-1, 1), (1, 0))[:, : self.n_classes]

@@ -46,6 +46,8 @@ CHANGES = {
     "module": (torch.nn.Linear(3, 1), {}),
     "loss_scale": (0.1, {}),
     "quantile": (0.9, {"loss": "quantile"}),
+    "lambda_grad": (1.0, {}),
+    "encoding_bins": (None, {}),
 }
 LEAVE_THE_FIT_ALONE = {"verbose", "device"}
 

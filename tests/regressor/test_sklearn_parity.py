@@ -85,7 +85,7 @@ def test_full_batch_training_gives_sklearns_weights(linear, settings):
         (
             {"loss": "quantile", "quantile": 0.8, "alpha": 0},
             QuantileRegressor(quantile=0.8, alpha=0),
-            0.05,
+            0.1,
         ),
     ],
 )

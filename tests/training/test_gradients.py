@@ -3,8 +3,10 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import torch
+from torch.nn import functional as F
 
 from skrobust._training._backprop import Backprop
+from skrobust._training._classification import ClassificationObjective
 from skrobust._training._flat import FlatParameters
 from skrobust._training._gradients import Autograd, gradients_for
 from skrobust._training._regression import LOSS_NAMES, RegressionObjective
@@ -12,8 +14,8 @@ from skrobust._training._rows import Batch
 from skrobust._training._schedules import Cosine
 from skrobust._training._settings import TrainingSettings
 from skrobust._training._solver import build_net
-from skrobust.nn import MLP
-from skrobust.nn._mlp import ACTIVATIONS
+from skrobust.nn import MLP, CellReplacement, GaussianNoise, Ramps
+from skrobust.nn._mlp import ACTIVATIONS, PIECEWISE_LINEAR
 
 
 def problem(sizes, activation="relu", biases=True, weighted=True):
@@ -30,6 +32,23 @@ def problem(sizes, activation="relu", biases=True, weighted=True):
     return module, Batch(draw(9, sizes[0]), draw(9, sizes[-1]).abs(), weight)
 
 
+def assert_tuned_is_autograd(module, objective, batch):
+    flat = FlatParameters(module)
+    expected_output, expected_penalty = Autograd(module, flat, objective)(batch)
+    expected = flat.gradient.clone()
+    flat.gradient.fill_(np.nan)
+    tuned = gradients_for(module, flat, objective)
+    assert isinstance(tuned, Backprop)
+    output, penalty = tuned(batch)
+    torch.testing.assert_close(output, expected_output)
+    assert penalty == pytest.approx(float(expected_penalty))
+    torch.testing.assert_close(flat.gradient, expected)
+
+
+def classification(loss="log_loss", multilabel=False, **penalty):
+    return ClassificationObjective(loss, 3, multilabel, 0.0, None, [], **penalty)
+
+
 def regression(loss, n_outputs):
     return RegressionObjective(loss, 0.8, np.full(n_outputs, 0.9), np.ones(n_outputs))
 
@@ -42,14 +61,69 @@ def regression(loss, n_outputs):
 )
 def test_tuned_gradients_are_autograds(loss, activation, sizes, biases, weighted):
     module, batch = problem(sizes, activation, biases, weighted)
-    flat, objective = FlatParameters(module), regression(loss, sizes[-1])
-    expected_output = Autograd(module, flat, objective)(batch)
-    expected = flat.gradient.clone()
-    flat.gradient.fill_(np.nan)
-    tuned = gradients_for(module, flat, objective)
-    assert isinstance(tuned, Backprop)
-    torch.testing.assert_close(tuned(batch), expected_output)
-    torch.testing.assert_close(flat.gradient, expected)
+    assert_tuned_is_autograd(module, regression(loss, sizes[-1]), batch)
+
+
+def test_tuned_gradients_through_ramps():
+    module, batch = problem((5, 6, 1))
+    ends = torch.tensor([[-1, -0.2, 0.3], [-0.2, 0.5, 2]]).double()
+    module.ramps = Ramps(torch.tensor([0, 0, 1]), *ends, height=0.4)
+    batch = batch._replace(X=batch.X[:, :2].contiguous())
+    assert_tuned_is_autograd(module, regression("cauchy", 1), batch)
+
+
+@pytest.mark.parametrize("loss", ["log_loss", "gce"])
+@pytest.mark.parametrize("activation", PIECEWISE_LINEAR)
+@pytest.mark.parametrize("lambda_grad", [0, 0.7])
+@pytest.mark.parametrize(
+    ("sizes", "multilabel", "plain"),
+    [((4, 6, 5, 3), False, False), ((4, 6, 3), True, True), ((4, 1), False, False)],
+)
+def test_the_tuned_penalty_is_autograds(
+    loss, activation, lambda_grad, sizes, multilabel, plain
+):
+    module, batch = problem(sizes, activation, biases=not plain, weighted=not plain)
+    soft = batch.y.softmax(1) if sizes[-1] > 1 and not multilabel else batch.y.sigmoid()
+    mobility = None if plain else np.array([1, 0, 2.0, 0.5])
+    objective = classification(
+        loss, multilabel, lambda_grad=lambda_grad, mobility=mobility
+    )
+    assert_tuned_is_autograd(module, objective, batch._replace(y=soft))
+
+
+@pytest.mark.parametrize("compute", [gradients_for, Autograd])
+@pytest.mark.parametrize("n_rows", [2, 9])
+def test_the_penalty_is_the_mean_over_rows_taken_one_by_one(compute, n_rows):
+    module, batch = problem((4, 6, 3), weighted=False)
+    X, labels = batch.X[:n_rows], batch.y[:n_rows].argmax(1)
+    expected, total = 0, 0
+    for row, label in zip(X, labels, strict=True):
+        row = row[None].clone().requires_grad_()
+        loss = F.cross_entropy(module(row), label[None])
+        (gradient,) = torch.autograd.grad(loss, row, create_graph=True)
+        expected += 0.7 * gradient.square().sum() / n_rows
+        total += loss / n_rows
+    expected_gradients = torch.autograd.grad(
+        total + expected, list(module.parameters())
+    )
+
+    gradients = compute(module, FlatParameters(module), classification(lambda_grad=0.7))
+    _, penalty = gradients(Batch(X, F.one_hot(labels, 3).double(), None))
+    assert float(penalty) == pytest.approx(expected.item())
+    torch.testing.assert_close(
+        [p.grad for p in module.parameters()], expected_gradients
+    )
+
+
+@pytest.mark.parametrize("penalty", [{"lambda_grad": 0.1}, {"wasserstein_radius": 0.1}])
+def test_the_classifiers_update_reads_nothing_from_the_device(penalty):
+    module, batch = problem((4, 6, 3))
+    objective = classification("gce", mobility=np.ones(4), **penalty).to("meta")
+    objective.mixup, objective.augment = (1, 1), [GaussianNoise(), CellReplacement()]
+    net = build_net(module.to("meta"), objective, TrainingSettings(), 1.0)
+    batch = Batch(*(tensor.to("meta") for tensor in batch))
+    batch = objective.perturb(batch, np.random.default_rng(0), torch.Generator())
+    assert net.update(batch, l2=0.1).is_meta
 
 
 @pytest.mark.parametrize("solver", ["adam", "sgd"])

@@ -1,0 +1,373 @@
+"""The Wasserstein-robust classifier."""
+
+import copy
+import warnings
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from skrobust import _labels
+from skrobust._base import BaseMLP
+from skrobust._columns import per_column
+from skrobust._docstrings import with_shared_docs
+from skrobust._parameters import CLASSIFIER_RULES, Rule
+from skrobust._sample import Sample
+from skrobust._training._classification import ClassificationObjective
+from skrobust._training._rows import Batch
+from skrobust.nn import ClassLogits
+
+_LAMBDA_FOR_TABLES = 0.1
+# Kwon et al.'s value. The penalty sums over far more inputs than a table has.
+_LAMBDA_FOR_IMAGES = 0.004
+
+
+@with_shared_docs
+@dataclass(repr=False, eq=False)
+class WDROClassifier(ClassifierMixin, BaseMLP):
+    """A neural network classifier that is trained to withstand noise in its inputs.
+
+    It runs Algorithm 1 of Kwon, Kim, Won and Paik, "Principled Learning Method for
+    Wasserstein Distributionally Robust Optimization with Local Perturbations": it
+    perturbs each batch, and penalises the gradient of each row's loss in that row. It
+    takes every parameter of :class:`~sklearn.neural_network.MLPClassifier`, and applies
+    them to the scaled data.
+
+    Penalties, radii and `augment` act on the scaled inputs: a unit is a column's
+    interquartile range or, with `standardize=False`, its own unit.
+
+    Parameters
+    ----------
+    %(network)s
+    loss : {"log_loss", "gce"} or callable, default="log_loss"
+        "gce" is the generalised cross-entropy with q = 0.7. It is bounded, for wrong
+        labels, and a new model takes its first steps on the log loss. A callable maps
+        logits and target probabilities, of shape (n_rows, n_outputs), to one value a
+        row. Two classes share one logit.
+    %(training)s
+    lambda_grad : float, "auto" or None, default="auto"
+        The weight of the mean squared norm of the input gradients. 0 or None turns the
+        penalty off. "auto" is 0.1 for tables, 0.004 for images, and off with a
+        `wasserstein_radius`.
+    wasserstein_radius : float or None, default=None
+        If set, minimise Theorem 4's surrogate for the worst risk within this
+        Wasserstein distance, in place of the penalty `lambda_grad`.
+    wasserstein_order : float, default=2.0
+        The order p of that distance, above 1 and possibly `math.inf`. Ignored without
+        `wasserstein_radius`.
+    transport_norm : {"l2", "linf", "l1"}, default="l2"
+        The norm in which rows move. Gradients are measured in its dual. Ignored
+        without a penalty or a radius.
+    perturbation_scale : float, sequence, mapping or None, default=None
+        How far each column may move, relative to 1, in the penalty, the surrogate and
+        `augment`. 0 fixes a column, under mixup too. A mapping takes column names or
+        positions. Ignored if none of those is on.
+    mixup : float, pair of float or None, default=None
+        The parameters of the Beta distribution by which each row is mixed with
+        another. None is off.
+    augment : callable, list of callables or None, default=None
+        Any other perturbation: `augment(X, generator)` maps a scaled batch and a
+        `torch.Generator` to a batch. :mod:`skrobust.nn` has `GaussianNoise`,
+        `CellReplacement` and `FlipAndCrop`.
+    label_smoothing : float, default=0.0
+        The share of each training label that is spread evenly over all classes.
+    class_weight : dict, "balanced" or None, default=None
+        Multiplies each row's weight in the loss. "balanced" gives every class the same
+        total. Not for several labels a row.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The classes or, with several labels a row, the labels' positions.
+    class_weight_ : ndarray of shape (n_classes,)
+        The weight of each class.
+    lambda_grad_ : float
+        The weight of the penalty that was used.
+    out_activation_ : str
+        "softmax" for three or more classes, and "logistic" otherwise.
+    %(attributes)s
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from skrobust import WDROClassifier
+    >>> from skrobust.robustness import gaussian_noise
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = WDROClassifier(random_state=0).fit(X[::2], y[::2])
+    >>> model.score(gaussian_noise(X[1::2], 0.3, random_state=0), y[1::2]) > 0.9
+    True
+    """
+
+    loss: Any = field(default="log_loss", kw_only=True)
+    _: KW_ONLY
+    lambda_grad: float | Literal["auto"] | None = "auto"
+    encoding_bins: int | Literal["auto"] | None = None
+    wasserstein_radius: float | None = None
+    wasserstein_order: float = 2.0
+    transport_norm: Literal["l2", "linf", "l1"] = "l2"
+    perturbation_scale: Any = None
+    mixup: float | tuple[float, float] | None = None
+    augment: Any = None
+    label_smoothing: float = 0.0
+    class_weight: dict[Any, float] | Literal["balanced"] | None = None
+
+    _rules: ClassVar[dict[str, Rule]] = CLASSIFIER_RULES
+    _objective_class: ClassVar[type[ClassificationObjective]] = ClassificationObjective
+
+    @available_if(BaseMLP._can_partial_fit)
+    def partial_fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        classes: ArrayLike | None = None,
+    ) -> Self:
+        """Train for one epoch on the given rows.
+
+        The first call fixes the scaling, so give it a representative chunk. There is
+        no radius search and no early stopping. Not available with `solver="lbfgs"`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The features.
+        y : array-like of shape (n_samples,) or (n_samples, n_labels)
+            The labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights.
+        classes : array-like of shape (n_classes,), default=None
+            All classes that will ever occur. The first call needs it.
+
+        Returns
+        -------
+        self : object
+            The updated estimator.
+        """
+        with self._unchanged_on_error():
+            if hasattr(self, "net_"):
+                if (
+                    classes is not None
+                    and np.unique(classes).tolist() != self.classes_.tolist()
+                ):
+                    raise ValueError(
+                        f"classes={classes!r} differs from {self.classes_.tolist()}, "
+                        "which the model was first trained on."
+                    )
+            elif classes is None:
+                raise ValueError(
+                    "classes must be passed on the first call to partial_fit."
+                )
+            elif self.class_weight == "balanced":
+                raise ValueError(
+                    "A stream's first chunk cannot tell class_weight='balanced'. Pass "
+                    "a dict, such as one from sklearn.utils.compute_class_weight."
+                )
+            else:
+                self.classes_: NDArray = np.unique(classes)
+            return self._partial_fit(X, y, sample_weight)
+
+    def decision_function(self, X: Any) -> NDArray:
+        """Return the logits.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The features.
+
+        Returns
+        -------
+        logits : ndarray of shape (n_samples, n_classes) or (n_samples,)
+            With two classes, the log odds of the second.
+        """
+        logits = self._predict_outputs(X).numpy()
+        return logits[:, 0] if self.n_outputs_ == 1 else logits
+
+    def predict_log_proba(self, X: Any) -> NDArray:
+        """Return the logarithm of `predict_proba`, which stays finite.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The features.
+
+        Returns
+        -------
+        log_probabilities : ndarray of shape (n_samples, n_classes)
+            In the order of `classes_`.
+        """
+        logits = self._predict_outputs(X)
+        if self._multilabel:
+            return torch.nn.functional.logsigmoid(logits).numpy()
+        return self._class_logits(logits).log_softmax(dim=1).numpy()
+
+    def predict_proba(self, X: Any) -> NDArray:
+        """Return each class's probability or, with several labels, each label's.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The features.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+            In the order of `classes_`.
+        """
+        return np.exp(self.predict_log_proba(X))
+
+    def predict(self, X: Any) -> NDArray:
+        """Return the likeliest class or, with several labels, 0 or 1 for each.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The features.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,) or (n_samples, n_labels)
+            The predictions.
+        """
+        logits = self._predict_outputs(X)
+        if self._multilabel:
+            return (logits > 0).long().numpy()
+        return self.classes_[self._class_logits(logits).argmax(dim=1).numpy()]
+
+    def to_torch(
+        self, dtype: torch.dtype = torch.float64, device: Any = "cpu"
+    ) -> torch.nn.Module:
+        """Return the whole model, scaling included, as an independent torch module.
+
+        Parameters
+        ----------
+        dtype : torch.dtype, default=torch.float64
+            The dtype of the module and of its inputs.
+        device : str or torch.device, default="cpu"
+            Where to put the module.
+
+        Returns
+        -------
+        module : torch.nn.Module
+            In eval mode, and differentiable. It maps raw features to logits of shape
+            (n_samples, n_classes). With two classes, the first logit is zero.
+        """
+        check_is_fitted(self)
+        return self._to_torch(ClassLogits(len(self.classes_)), dtype, device)
+
+    def _class_logits(self, logits: torch.Tensor) -> torch.Tensor:
+        return ClassLogits(len(self.classes_))(logits)
+
+    def _check_combinations(self) -> None:
+        if self.wasserstein_radius is not None and self.lambda_grad not in (
+            "auto",
+            None,
+            0,
+        ):
+            raise ValueError(
+                f"wasserstein_radius={self.wasserstein_radius} replaces the penalty "
+                f"lambda_grad={self.lambda_grad}. Give only one of them."
+            )
+        if self.solver == "lbfgs" and (self.mixup is not None or self.augment):
+            raise ValueError(
+                "solver='lbfgs' needs a fixed objective, and mixup and augment are "
+                "random. Set them to None, or use solver='adam'."
+            )
+
+    def _check_target(self, y: Any, reset: bool, incremental: bool) -> NDArray:
+        labels = _labels.check_labels(y)
+        if reset:
+            self._multilabel: bool = labels.ndim == 2
+            if not incremental:
+                self.classes_ = _labels.classes_of(labels)
+        return _labels.encode(labels, self.classes_, self._multilabel)
+
+    def _prepare_target(self, sample: Sample, reset: bool, incremental: bool) -> None:
+        if self._multilabel and self.class_weight is not None:
+            raise ValueError(
+                "class_weight needs one label a row. With several, use sample_weight."
+            )
+        if self.class_weight is None:
+            self.class_weight_: NDArray = np.ones(len(self.classes_))
+        elif not (incremental and self.class_weight == "balanced"):
+            self.class_weight_ = _labels.class_weights(
+                self.class_weight,
+                self.classes_,
+                _labels.class_indices(sample.y),
+                sample.weight,
+            )
+
+    def _weighted(self, sample: Sample) -> Sample:
+        if self.class_weight is None:
+            return sample
+        weight = self.class_weight_[_labels.class_indices(sample.y)]
+        if not weight.any():
+            raise ValueError("class_weight is zero for every class in y.")
+        weight = weight if sample.weight is None else weight * sample.weight
+        return sample._replace(weight=weight).without_zero_weights()
+
+    def _network_target(self, y: NDArray) -> NDArray:
+        return y
+
+    def _describe_objective(self) -> dict[str, Any]:
+        strength = self.lambda_grad or 0.0
+        if isinstance(strength, str):
+            is_table = len(self._architecture.input_shape) == 1
+            strength = _LAMBDA_FOR_TABLES if is_table else _LAMBDA_FOR_IMAGES
+        mixup = None if self.mixup is None else np.broadcast_to(self.mixup, 2).tolist()
+        augment = (
+            self.augment if isinstance(self.augment, (list, tuple)) else [self.augment]
+        )
+        return {
+            "loss": copy.deepcopy(self.loss),
+            "n_classes": len(self.classes_),
+            "multilabel": self._multilabel,
+            "label_smoothing": float(self.label_smoothing),
+            "mixup": mixup,
+            "augment": [copy.deepcopy(step) for step in augment if step is not None],
+            "lambda_grad": float(strength) if self.wasserstein_radius is None else 0.0,
+            "wasserstein_radius": float(self.wasserstein_radius or 0),
+            "wasserstein_order": float(self.wasserstein_order),
+            "transport_norm": str(self.transport_norm),
+            "mobility": self._mobility(),
+        }
+
+    def _mobility(self) -> NDArray | None:
+        """Return how far each network input may move. A blank stays a blank."""
+        if self.perturbation_scale is None:
+            return self._input_scaling.mobility(None)
+        names = getattr(self, "feature_names_in_", range(self.n_features_in_))
+        scale = per_column(self.perturbation_scale, names, 1.0, "perturbation_scale")
+        return self._input_scaling.mobility(scale)
+
+    def _describe_fit(
+        self, sample: Sample, held_out: Batch | None, incremental: bool
+    ) -> None:
+        self.out_activation_ = (
+            "softmax" if sample.y.shape[1] > 1 and not self._multilabel else "logistic"
+        )
+        self.lambda_grad_: float = self._objective_arguments["lambda_grad"]
+        if self.loss == "gce" and not (incremental or self._multilabel):
+            self._warn_if_written_off(sample)
+
+    def _warn_if_written_off(self, sample: Sample) -> None:
+        predicted = self._class_logits(self._outputs(sample.X)).argmax(dim=1).numpy()
+        counts = np.bincount(_labels.class_indices(sample.y))
+        ignored = np.setdiff1d(np.flatnonzero(counts >= 5), predicted)
+        if len(ignored):
+            warnings.warn(
+                f"loss='gce' never predicts {self.classes_[ignored].tolist()}: it may "
+                "have taken a rare class for wrong labels. Set class_weight='balanced', "
+                "or use loss='log_loss'.",
+                stacklevel=5,
+            )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags

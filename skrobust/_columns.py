@@ -1,0 +1,47 @@
+"""Settings that users give column by column."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def column_positions(keys: Any, names: Sequence[Any], parameter: str) -> list[int]:
+    """Return where columns stand. A key is a name or, failing that, a position."""
+    position: dict[Any, int] = {index: index for index in range(len(names))}
+    position |= {name: index for index, name in enumerate(names)}
+    keys = [keys] if np.isscalar(keys) else list(keys)
+    if any(isinstance(key, (bool, np.bool_)) for key in keys):
+        raise ValueError(f"{parameter} takes names or positions, not a boolean mask.")
+    unknown = [key for key in keys if key not in position]
+    if unknown:
+        raise ValueError(f"{parameter} names {unknown}, which X has no column for.")
+    return [position[key] for key in keys]
+
+
+def per_column(
+    setting: Any, names: Sequence[Any], default: Any, parameter: str
+) -> NDArray:
+    """Return one non-negative number a column, from a number, a sequence or a mapping.
+
+    The columns that a mapping leaves out get `default`.
+    """
+    values = np.array(np.broadcast_to(default, len(names)), dtype=float)
+    if hasattr(setting, "keys"):
+        positions = column_positions(setting.keys(), names, parameter)
+        given = [setting[key] for key in setting.keys()]  # noqa: SIM118 (a Series iterates over values)
+    else:
+        positions, given = list(range(len(names))), setting
+    try:
+        values[positions] = given
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"{parameter} must be a number, one for each of the {len(names)} columns, "
+            f"or a mapping from columns to numbers, got {setting!r}."
+        ) from error
+    if not (np.isfinite(values) & (values >= 0)).all():
+        raise ValueError(
+            f"{parameter} must be finite and not negative, got {setting!r}."
+        )
+    return values

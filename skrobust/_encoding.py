@@ -1,0 +1,57 @@
+"""Where the ramps that encode each column begin and end."""
+
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from skrobust._sample import Matrix
+from skrobust._scaling import InputScaling, columns_of
+from skrobust._statistics import quantiles
+from skrobust.nn._scaling import scale_cells
+
+_MAX_BINS = 16
+# In all, so that the first layer costs no more than a hidden one.
+_MAX_RAMPS = 128
+_ROWS_PER_BIN = 40
+# A column's ramps together then vary about as much as the column itself.
+_HEIGHT = 0.35
+# The outer knots stay clear of wild cells. The column itself covers the tails.
+_TAIL = 0.02
+# In scaled units. A narrower ramp would rise on rounding errors.
+_NARROWEST = 1e-3
+
+
+def choose_ramps(
+    X: Matrix,
+    weight: NDArray | None,
+    scaling: InputScaling,
+    bins: int | Literal["auto"],
+) -> dict[str, Any] | None:
+    """Return the arguments of `Ramps` that cut each scaled column at its quantiles."""
+    if bins == "auto":
+        bins = min(_MAX_BINS, _MAX_RAMPS // X.shape[1], X.shape[0] // _ROWS_PER_BIN)
+    if bins < 2:
+        return None
+    levels = np.linspace(_TAIL, 1 - _TAIL, bins + 1)
+    columns, starts, ends = [], [], []
+    for index, (values, value_weight) in enumerate(columns_of(X, weight)):
+        if not len(values) or values.min() == values.max():
+            continue
+        cuts = torch.tensor(quantiles(values, value_weight, levels))
+        center, scale = (
+            torch.tensor(v[index]) for v in (scaling.center, scaling.scale)
+        )
+        knots = scale_cells(cuts, center, scale, scaling.clip).numpy()
+        # On a grid, so that a column's unit leaves no trace in the last digits.
+        knots = np.unique(np.round(knots / _NARROWEST)) * _NARROWEST
+        # One ramp over a two-valued column would only repeat it.
+        if len(knots) > 2:
+            columns += [index] * (len(knots) - 1)
+            starts += list(knots[:-1])
+            ends += list(knots[1:])
+    if not columns:
+        return None
+    intervals = {"starts": np.array(starts), "ends": np.array(ends)}
+    return {"columns": np.array(columns), **intervals, "height": _HEIGHT}

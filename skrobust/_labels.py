@@ -1,0 +1,91 @@
+"""Class labels, and the targets that stand for them."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets, is_multilabel
+
+from skrobust._validation import with_nan_for_blanks
+
+
+def check_labels(y: Any) -> NDArray:
+    """Return a vector of labels or, for several labels a row, a matrix of 0 and 1."""
+    y = y.toarray() if sparse.issparse(y) else with_nan_for_blanks(y)
+    y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
+    if y.dtype.kind == "O":
+        if any(label is None for label in y.flat):
+            raise ValueError("y contains None. Drop the rows without a label.")
+        if not any(isinstance(label, str) for label in y.flat):
+            y = np.array(y.tolist())
+        elif not all(isinstance(label, str) for label in y.flat):
+            raise ValueError("y mixes text and numbers. Convert it with astype(str).")
+    if y.ndim == 2 and y.shape[1] > 1:
+        if not (is_multilabel(y) and np.isin(y, [0, 1]).all()):
+            raise ValueError(
+                "A y with several columns must hold only 0 and 1, one column a label."
+            )
+        return y
+    y = column_or_1d(y, warn=True)
+    check_classification_targets(y)
+    return y
+
+
+def classes_of(labels: NDArray) -> NDArray:
+    return np.arange(labels.shape[1]) if labels.ndim == 2 else np.unique(labels)
+
+
+def encode(labels: NDArray, classes: NDArray, multilabel: bool) -> NDArray:
+    """Return one indicator a logit. Two classes share one logit, the second's."""
+    if multilabel != (labels.ndim == 2) or (
+        multilabel and labels.shape[1] != len(classes)
+    ):
+        expected = (
+            f"{len(classes)} columns of labels" if multilabel else "one label a row"
+        )
+        raise ValueError(f"The model takes {expected}, but y has shape {labels.shape}.")
+    if multilabel:
+        return labels.astype(bool)
+    present, inverse = np.unique(labels, return_inverse=True)
+    position = {label: index for index, label in enumerate(classes.tolist())}
+    unknown = [label for label in present.tolist() if label not in position]
+    if unknown:
+        raise ValueError(
+            f"y holds {unknown}, which are not among the classes {classes.tolist()}."
+        )
+    index = np.array([position[label] for label in present.tolist()])[inverse]
+    return index[:, None] == (np.arange(len(classes)) if len(classes) > 2 else [1])
+
+
+def class_indices(targets: NDArray) -> NDArray:
+    """Undo `encode`, for one label a row."""
+    return (
+        targets[:, 0].astype(int) if targets.shape[1] == 1 else targets.argmax(axis=1)
+    )
+
+
+def class_weights(
+    class_weight: Any, classes: NDArray, index: NDArray, weight: NDArray | None
+) -> NDArray:
+    """Return one weight a class, from "balanced" or a dict."""
+    if class_weight == "balanced":
+        totals = np.bincount(index, weight, minlength=len(classes))
+        equal_share = totals.sum() / np.count_nonzero(totals)
+        return equal_share / np.where(totals > 0, totals, equal_share)
+    unknown = [label for label in class_weight if label not in classes.tolist()]
+    missing = [label for label in classes.tolist() if label not in class_weight]
+    # A fold of a cross-validation may lack a class, but then none is left over.
+    if unknown and missing:
+        raise ValueError(
+            f"class_weight names {unknown}, but the classes are {classes.tolist()}."
+        )
+    weights = [class_weight.get(label, 1.0) for label in classes.tolist()]
+    return check_array(
+        weights,
+        ensure_2d=False,
+        dtype=float,
+        ensure_non_negative=True,
+        input_name="class_weight",
+    )

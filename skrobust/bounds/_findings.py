@@ -1,0 +1,55 @@
+"""What a report has found, before it is laid out."""
+
+from dataclasses import dataclass, field
+from decimal import ROUND_CEILING, Context
+from typing import Any, Literal
+
+Kind = Literal["bound", "plug-in bound", "approximation", "measurement", "setting"]
+Section = Literal["certificate", "theorem", "ingredient"]
+
+
+@dataclass
+class Findings:
+    """Plain data, so that it can be saved as it is."""
+
+    title: str = ""
+    #: Whole sentences on what can be relied on, or on why nothing can.
+    certified: list[str] = field(default_factory=list)
+    classes: list[dict[str, Any]] = field(default_factory=list)
+    theorem: str = ""
+    terms: dict[str, dict[str, Any]] = field(default_factory=dict)
+    #: Why terms are missing, by what is missing.
+    absent: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    #: Further assumptions, for the page that is signed off.
+    fine_print: list[str] = field(default_factory=list)
+    radius_by_column: list[dict[str, Any]] = field(default_factory=list)
+    context: dict[str, Any] = field(default_factory=dict)
+
+    def add(
+        self,
+        section: Section,
+        name: str,
+        value: Any,
+        kind: Kind,
+        meaning: str,
+        **extra: Any,
+    ) -> None:
+        described = {"value": float(value), "kind": kind, "meaning": meaning}
+        self.terms[name] = described | {"section": section} | extra
+
+    def values(self) -> dict[str, float]:
+        return {name: term["value"] for name, term in self.terms.items()}
+
+
+def rounded_up(value: float, percent: bool = False) -> str:
+    """Show a bound to three digits, and never as less than it is."""
+    shown = Context(prec=3, rounding=ROUND_CEILING).create_decimal(repr(float(value)))
+    if percent:
+        return f"{float(100 * shown):g}%"
+    return f"{float(shown):g}"
+
+
+def rounded_down(value: float) -> str:
+    """Show a lower bound, or a certified distance, never as more than it is."""
+    return rounded_up(-value).removeprefix("-")

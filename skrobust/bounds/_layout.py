@@ -1,0 +1,153 @@
+"""A report's findings as text and as HTML."""
+
+import textwrap
+from collections.abc import Iterable, Sequence
+from html import escape
+from typing import Any
+
+from skrobust.bounds._findings import Findings, rounded_down, rounded_up
+
+_WIDTH = 88
+_CLASSES_ON_A_SCREEN = 5
+_CLASS_HEADER = ("class", "rows", "errors", "error rate at most")
+_STYLE = """
+.skrobust-report { font-family: system-ui, sans-serif; line-height: 1.45; max-width: 52em }
+.skrobust-report table { border-collapse: collapse; margin: 0.8em 0 }
+.skrobust-report th, .skrobust-report td {
+  border-bottom: 1px solid #8886; padding: 0.2em 1em 0.2em 0; text-align: left
+}
+"""
+
+
+def as_text(findings: Findings) -> str:
+    lines = [
+        findings.title,
+        "",
+        _certificate_heading(findings),
+        *_wrapped(findings.certified),
+    ]
+    if findings.classes:
+        worst = sorted(findings.classes, key=lambda c: -c["bound"])[
+            :_CLASSES_ON_A_SCREEN
+        ]
+        lines += _aligned(
+            [_CLASS_HEADER, *_class_rows(c for c in findings.classes if c in worst)]
+        )
+        if others := len(findings.classes) - len(worst):
+            lines.append(
+                f"  The other {others} have lower bounds; to_html() lists all."
+            )
+    lines += ["", findings.theorem, *_aligned(_term_rows(findings, "theorem"))]
+    lines += ["", *_wrapped([*_absences(findings), *findings.notes])]
+    return "\n".join(lines)
+
+
+def as_html(findings: Findings, whole_page: bool) -> str:
+    """Every piece of text passes through `_tag`, which escapes it."""
+    header = ("term", "value", "kind", "meaning", "")
+    parts = [
+        _tag("h2", findings.title),
+        _tag("h3", _certificate_heading(findings)),
+        *(_tag("p", sentence) for sentence in findings.certified),
+        _table(_CLASS_HEADER, _class_rows(findings.classes)),
+        _tag("h3", findings.theorem),
+        _table(header, _term_rows(findings, "theorem")),
+        *(_tag("p", sentence) for sentence in [*_absences(findings), *findings.notes]),
+    ]
+    if whole_page:
+        radii = [
+            (c["column"], rounded_down(c["radius"])) for c in findings.radius_by_column
+        ]
+        parts += [
+            _tag("h3", "Assumptions"),
+            *(_tag("p", sentence) for sentence in findings.fine_print),
+            _tag("h3", "All other terms"),
+            _table(
+                header,
+                _term_rows(findings, "certificate")
+                + _term_rows(findings, "ingredient"),
+            ),
+            _table(("column", "the radius in its own units"), radii),
+            _tag("h3", "What was examined"),
+            _table((), list(findings.context.items())),
+            _tag("p", "Approved by: ______________________   Date: ______________"),
+        ]
+    body = f'<style>{_STYLE}</style><div class="skrobust-report">{"".join(parts)}</div>'
+    if not whole_page:
+        return body
+    head = f'<head><meta charset="utf-8">{_tag("title", findings.title)}</head>'
+    return f'<!DOCTYPE html>\n<html lang="en">{head}<body>{body}</body></html>\n'
+
+
+def _certificate_heading(findings: Findings) -> str:
+    if "holdout_size" not in findings.terms:
+        return "Nothing is certified"
+    confidence, rows = (
+        1 - findings.terms["t"]["value"],
+        findings.terms["holdout_size"]["value"],
+    )
+    return f"Certified on {rows:,.0f} held-out rows, each bound with {100 * confidence:g}% confidence"
+
+
+def _absences(findings: Findings) -> list[str]:
+    return [f"No {name}. {reason}" for name, reason in findings.absent.items()]
+
+
+def _class_rows(classes: Iterable[dict[str, Any]]) -> list[Sequence[Any]]:
+    return [
+        (c["class"], c["rows"], c["errors"], rounded_up(c["bound"], percent=True))
+        for c in classes
+    ]
+
+
+def _term_rows(findings: Findings, section: str) -> list[Sequence[Any]]:
+    return [
+        (name, _value(term), term["kind"], term["meaning"], _verdict(term))
+        for name, term in findings.terms.items()
+        if term["section"] == section
+    ]
+
+
+def _value(term: dict[str, Any]) -> str:
+    value = term["value"]
+    if term["kind"].endswith("bound"):
+        return rounded_down(value) if term.get("is_lower") else rounded_up(value)
+    return f"{value:,.0f}" if value.is_integer() and value < 1e12 else f"{value:.3g}"
+
+
+def _verdict(term: dict[str, Any]) -> str:
+    if not term.get("vacuous"):
+        return ""
+    if "n_needed" not in term:
+        return "vacuous"
+    return (
+        "vacuous at any n"
+        if term["n_needed"] is None
+        else f"vacuous till n={term['n_needed']:.2g}"
+    )
+
+
+def _wrapped(sentences: Iterable[str]) -> list[str]:
+    indent = {"initial_indent": "- ", "subsequent_indent": "  "}
+    return [textwrap.fill(sentence, _WIDTH, **indent) for sentence in sentences]  # type: ignore[arg-type]
+
+
+def _aligned(rows: Sequence[Sequence[Any]]) -> list[str]:
+    cells = [[str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return [("  " + "  ".join(map(str.ljust, row, widths))).rstrip() for row in cells]
+
+
+def _tag(name: str, text: Any) -> str:
+    # Notebooks typeset what stands between two dollar signs of one text node.
+    return f"<{name}>{escape(str(text)).replace('$', '<span>$</span>')}</{name}>"
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
+    lines = ["".join(_tag("th", cell) for cell in header)]
+    lines += ["".join(_tag("td", cell) for cell in row) for row in rows]
+    return (
+        f"<table>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>"
+        if rows
+        else ""
+    )

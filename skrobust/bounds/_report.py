@@ -1,0 +1,369 @@
+"""The transformer that reports what can be guaranteed of a model."""
+
+import copy
+import json
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, asdict, dataclass
+from importlib.metadata import version
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import (
+    BaseEstimator,
+    OneToOneFeatureMixin,
+    TransformerMixin,
+    clone,
+    is_classifier,
+)
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import train_test_split
+from sklearn.utils import (
+    Tags,
+    check_consistent_length,
+    estimator_html_repr,
+    get_tags,
+    indexable,
+)
+from sklearn.utils.validation import check_is_fitted
+
+from skrobust import _saving
+from skrobust._parameters import Rule, check_parameters, number, positive
+from skrobust._sample import Matrix
+from skrobust.bounds import _classifier, _layout, _regressor
+from skrobust.bounds._findings import Findings
+from skrobust.bounds._subject import Subject
+
+_MOMENTS = ("s_x", "s_y", "s_y_given_x")
+
+
+def _caps(name: str, value: Any) -> None:
+    for cap in np.ravel(np.array(value, dtype=object)):
+        positive(None)(name, cap)
+
+
+def _moments(name: str, value: Any) -> None:
+    if value is not None and not (
+        isinstance(value, Mapping) and set(value) <= set(_MOMENTS)
+    ):
+        raise ValueError(
+            f"{name} must map some of {_MOMENTS} to numbers, got {value!r}."
+        )
+
+
+_RULES: dict[str, Rule] = {
+    "confidence": number(0.5, 1, "neither"),
+    "radius": number(0, also=[None]),
+    "holdout_fraction": number(0, 1, also=[None]),
+    "threshold": number(0, 1, "neither", also=[None]),
+    "error_cap": _caps,
+    "moments": _moments,
+}
+
+
+@dataclass(repr=False, eq=False)
+class BoundReport(TransformerMixin, BaseEstimator):
+    """What can be guaranteed of a model: a certificate, and its paper's Theorem 4.
+
+    Print a fitted report to read it. As a transformer it describes each row.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A :class:`RobustMLPRegressor` or a :class:`WDROClassifier`, alone or at the end
+        of a pipeline, a search or a fixed or tuned threshold. `fit` trains a clone,
+        unless it is a :class:`~sklearn.frozen.FrozenEstimator`.
+    confidence : float, default=0.95
+        The chance, above 0.5, with which each bound holds on its own.
+    radius : float or None, default=None
+        The Wasserstein radius, in scaled units. None takes the classifier's
+        `wasserstein_radius`, or the one that its `lambda_grad` implies, or else 0.1.
+        Ignored for a regressor.
+    holdout_fraction : float or None, default=0.2
+        The share of rows that `fit` keeps from training, at random, for the
+        certificate. Ignored for a frozen estimator, for which all rows are held out.
+    threshold : float or None, default=None
+        The probability from which the second of two classes, or a label, is predicted.
+        None takes a wrapper's threshold, or else 0.5. Ignored for a regressor.
+    error_cap : float, sequence of float or None, default=None
+        Where a regressor's errors are capped for the certificate, in the units of y.
+        Choose it before you see the held-out rows. None takes two robust deviations
+        of the training targets. Ignored for a classifier.
+    moments : dict or None, default=None
+        Population values of "s_x", "s_y" and "s_y_given_x", in the network's units, in
+        place of the sample's. Ignored for a classifier.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the choice of held-out rows.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The fitted estimator.
+    terms_ : dict of str to float
+        Every number of the report. `to_dict` adds their kinds and meanings.
+    n_features_in_ : int
+        The estimator's.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The estimator's, if it has them.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> from skrobust import BoundReport, WDROClassifier
+    >>> report = BoundReport(WDROClassifier(random_state=0), random_state=0)
+    >>> terms = report.fit(*load_breast_cancer(return_X_y=True)).terms_
+    >>> terms["holdout_error"] < terms["holdout_bound"] < terms["constant_error"]
+    True
+    """
+
+    estimator: Any
+    confidence: float = 0.95
+    radius: float | None = None
+    _: KW_ONLY
+    holdout_fraction: float | None = 0.2
+    threshold: float | None = None
+    error_cap: Any = None
+    moments: dict[str, Any] | None = None
+    random_state: Any = None
+
+    def fit(self, X: Any, y: ArrayLike) -> Self:
+        """Train the estimator, unless it is frozen, and examine it.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            What the estimator takes.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The targets.
+
+        Returns
+        -------
+        self : object
+            The fitted report.
+        """
+        check_parameters(self, _RULES)
+        if y is None:
+            raise ValueError(
+                "BoundReport requires y to be passed, but the target y is None."
+            )
+        estimator, X, y, trained_on_all = self._fitted_estimator(*indexable(X, y))
+        subject, t = Subject(estimator), round(1 - self.confidence, 15)
+        features = subject.features(X)
+        check_consistent_length(features, y)
+        findings = Findings(title=f"Bound report for {type(subject.model).__name__}")
+        findings.add("ingredient", "t", t, "setting", "the chance that a bound fails")
+        held_out = _are_held_out(findings, subject, features, trained_on_all)
+        cut = 0.0
+        if is_classifier(subject.model):
+            cut = subject.logit_cut(self.threshold, X)
+            _classifier.examine(
+                findings,
+                subject,
+                features,
+                y,
+                t=t,
+                held_out=held_out,
+                cut=cut,
+                radius=self.radius,
+            )
+        else:
+            options = {"error_cap": self.error_cap, "moments": self.moments or {}}
+            _regressor.examine(
+                findings, subject, features, y, t=t, held_out=held_out, **options
+            )
+        _add_circumstances(findings, subject, features, held_out)
+
+        self.estimator_, self._findings, self._logit_cut = estimator, findings, cut
+        self.terms_ = findings.values()
+        return self
+
+    def transform(self, X: Any) -> NDArray:
+        """Describe each row.
+
+        For a regressor the columns are the prediction, the norm of the network's input,
+        the envelope that the scaled prediction cannot exceed, and the scaled
+        prediction's gradient norm. For a classifier they are the logit margin, its
+        gradient norm, and the radius within which the prediction cannot change. A column
+        that does not hold for the model is left out.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            What the estimator takes.
+
+        Returns
+        -------
+        values : ndarray of shape (n_samples, n_features_out)
+            The columns that `get_feature_names_out` names.
+        """
+        check_is_fitted(self)
+        subject = Subject(self.estimator_)
+        if is_classifier(subject.model):
+            return _classifier.row_values(subject, subject.features(X), self._logit_cut)
+        return _regressor.row_values(subject, subject.features(X))
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray:
+        """Return the names of the columns of `transform`.
+
+        Parameters
+        ----------
+        input_features : array-like of str or None, default=None
+            Only checked against the names seen in `fit`.
+
+        Returns
+        -------
+        names : ndarray of str objects
+            The names.
+        """
+        check_is_fitted(self)
+        OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        subject = Subject(self.estimator_)
+        kind = _classifier if is_classifier(subject.model) else _regressor
+        return np.array(kind.row_columns(subject), dtype=object)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the whole report as data that strict JSON can hold.
+
+        Returns
+        -------
+        report : dict
+            Its "terms" map each name to a value, a kind and a meaning. A value too
+            large for a float is the string "Infinity".
+        """
+        check_is_fitted(self)
+        return json.loads(json.dumps(asdict(self._findings)), parse_constant=str)
+
+    def to_html(self) -> str:
+        """Return a page to sign off, with every term, the versions and the assumptions.
+
+        Returns
+        -------
+        page : str
+            A whole HTML document. Write it as UTF-8.
+        """
+        check_is_fitted(self)
+        return _layout.as_html(self._findings, whole_page=True)
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.estimator_.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> NDArray:
+        return self.estimator_.feature_names_in_
+
+    def _fitted_estimator(self, X: Any, y: Any) -> tuple[Any, Any, Any, bool]:
+        """Return it, the rows to examine it on, and whether it was trained on those."""
+        if isinstance(self.estimator, FrozenEstimator):
+            return self.estimator, X, y, False
+        n_held_out = int(
+            (self.holdout_fraction or 0)
+            * (y.shape[0] if hasattr(y, "shape") else len(y))
+        )
+        if not n_held_out:
+            return clone(self.estimator).fit(X, y), X, y, True
+        X_train, X, y_train, y = train_test_split(
+            X, y, test_size=n_held_out, random_state=self.random_state
+        )
+        return clone(self.estimator).fit(X_train, y_train), X, y, False
+
+    def __str__(self) -> str:
+        return (
+            _layout.as_text(self._findings) if hasattr(self, "terms_") else repr(self)
+        )
+
+    def _repr_html_(self) -> str:
+        if hasattr(self, "terms_"):
+            return _layout.as_html(self._findings, whole_page=False)
+        return estimator_html_repr(self)
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
+        return {"text/plain": str(self), "text/html": self._repr_html_()}
+
+    def __sklearn_tags__(self) -> Tags:
+        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
+        tags.input_tags = copy.copy(inner.input_tags)
+        tags.target_tags.required = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        return _saving.to_plain(self.__dict__, {"_findings": Findings})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(_saving.from_plain(state, {"_findings": Findings}))
+
+
+def bound_report(
+    estimator: Any, X: Any = None, y: ArrayLike | None = None, **parameters: Any
+) -> BoundReport:
+    """Report on a fitted model without retraining it or, without data, build a report.
+
+    Parameters
+    ----------
+    estimator : estimator
+        What :class:`BoundReport` takes. With X and y it must be fitted.
+    X, y : array-like, default=None
+        Rows to examine it on. Only rows that it has never seen give a certificate.
+    **parameters
+        The other parameters of :class:`BoundReport`.
+
+    Returns
+    -------
+    report : BoundReport
+        Fitted, if X and y were given.
+    """
+    if X is None and y is None:
+        return BoundReport(estimator, **parameters)
+    if X is None or y is None:
+        raise ValueError("bound_report needs both X and y, or neither.")
+    return BoundReport(FrozenEstimator(estimator), **parameters).fit(X, y)
+
+
+def _are_held_out(
+    findings: Findings, subject: Subject, features: Matrix, trained_on_all: bool
+) -> bool:
+    if trained_on_all:
+        findings.certified.append(
+            "The model was trained on all of these rows, and a certificate needs rows "
+            "that it never saw. Set holdout_fraction."
+        )
+        return False
+    checked, found, is_leak = subject.model._sketch.overlap(features)
+    if is_leak:
+        findings.certified.append(
+            f"The model has seen these rows: {found:,} of the {checked:,} that could be "
+            "checked were in its training or validation data. A certificate needs rows "
+            "that it never saw."
+        )
+        return False
+    findings.add(
+        "ingredient", "holdout_size", features.shape[0], "measurement", "held-out rows"
+    )
+    findings.fine_print.append(
+        f"{checked:,} of the rows could be checked against the training rows, and {found:,} "
+        "were among them, which chance repeats explain. The check sees the last step's "
+        "inputs, so a step that treats training rows differently, as TargetEncoder does, "
+        "hides them from it."
+    )
+    return True
+
+
+def _add_circumstances(
+    findings: Findings, subject: Subject, features: Matrix, held_out: bool
+) -> None:
+    if held_out:
+        findings.certified.append(
+            "This assumes that future rows are drawn like these, independently (later "
+            "dates seldom are), and that these were not used to choose among models."
+        )
+    findings.notes.append(f"Norms are measured in {subject.space}.")
+    findings.context = {
+        "model": repr(subject.model),
+        "space": subject.space,
+        "training rows": subject.model._n_training_rows,
+        "examined rows": features.shape[0],
+        **{
+            name: version(name)
+            for name in ("skrobust", "scikit-learn", "skorch", "torch", "numpy")
+        },
+    }

@@ -1,0 +1,39 @@
+"""The terms around Kwon et al.'s Theorem 4. Numbers in, numbers out."""
+
+from skrobust._parameters import number
+
+
+def surrogate_risk(
+    *, empirical_risk: float, gradient_norm: float, radius: float
+) -> float:
+    """Return R_n + radius G: Theorem 4's approximation of the worst risk, not a bound.
+
+    `gradient_norm` is G, the power mean of the input gradients' dual norms whose
+    exponent is conjugate to the Wasserstein order.
+    """
+    number(0)("radius", radius)
+    return empirical_risk + radius * gradient_norm
+
+
+def worst_case_upper(
+    *,
+    empirical_risk: float,
+    lipschitz: float,
+    radius: float,
+    misfit: float | None = None,
+) -> float:
+    """Return a bound on the worst risk within a Wasserstein radius of a sample.
+
+    It is the paper's Proposition 1, R_n + L radius, for a loss with Lipschitz constant
+    L in the input.
+
+    For the log loss on one label a row, an L-Lipschitz margin and an order of 2 or
+    more, pass `misfit`: the root mean square of one minus the true class's probability.
+    The result is then at most R_n + L radius misfit + (L radius)² / 8, which is not in
+    the paper.
+    """
+    number(0)("radius", radius)
+    reach = lipschitz * radius if radius else 0.0
+    return empirical_risk + reach * (
+        1 if misfit is None else min(1, misfit + reach / 8)
+    )

@@ -1,0 +1,175 @@
+"""Worst-case perturbations, found by following the gradient."""
+
+import warnings
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from skrobust._parameters import count, number, one_of
+from skrobust.nn import input_gradients
+from skrobust.nn._penalties import steepest_ascent
+from skrobust.robustness._victim import Victim
+
+Norm = Literal["l2", "linf"]
+
+
+def projected_gradient_attack(
+    estimator: Any,
+    X: Any,
+    y: ArrayLike,
+    radius: float,
+    *,
+    norm: Norm = "l2",
+    n_steps: int = 20,
+    scale: Any = "std",
+    columns: Any = None,
+    reference: Any = None,
+    clip: tuple[float, float] | None = None,
+) -> Any:
+    """Move each row, within a radius, to where the model does worst.
+
+    It lowers a classifier's margin, or raises a regressor's absolute error, by
+    projected gradient ascent, and keeps each row's worst point. A stronger attack may
+    exist, so the score that is left is an upper bound on the true worst case.
+
+    In a Pipeline the attack acts on the last step's inputs. It then returns those,
+    and warns that it does.
+
+    Parameters
+    ----------
+    estimator : fitted estimator or torch.nn.Module
+        One of skrobust's, alone or at the end of a pipeline or a search. A module
+        must map rows to one logit a class, and y must hold the classes' positions.
+    X : array-like or DataFrame of shape (n_samples, n_features, ...)
+        Dense data. Blanks stay blank.
+    y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        The true targets.
+    radius : float
+        The longest move, with each column counted in its `scale`.
+    norm : {"l2", "linf"}, default="l2"
+        The Euclidean or the maximum norm.
+    n_steps : int, default=20
+        The number of steps. The first goes the whole radius, as :func:`fgsm` does.
+    scale : "std", float, sequence or mapping, default="std"
+        Each column's unit: its standard deviation, or a size in its own units. An
+        image's columns are its channels.
+    columns : sequence of names or positions, default=None
+        The columns that may move. None takes those that `scale` names, or else all
+        numeric ones.
+    reference : array-like or DataFrame, default=None
+        The rows that tell the standard deviations. None takes X.
+    clip : pair of float, default=None
+        Values may not be moved out of this range, such as that of a pixel.
+
+    Returns
+    -------
+    X_attacked : ndarray or DataFrame
+        A data frame if the model's input is one.
+    """
+    victim = Victim(estimator, X, y, scale, columns, reference)
+    _say_which_space(victim)
+    return attack(victim, radius, norm, n_steps, clip)
+
+
+def fgsm(
+    estimator: Any,
+    X: Any,
+    y: ArrayLike,
+    radius: float,
+    *,
+    norm: Norm = "linf",
+    scale: Any = "std",
+    columns: Any = None,
+    reference: Any = None,
+    clip: tuple[float, float] | None = None,
+) -> Any:
+    """Take one steepest step of the whole radius: the fast gradient sign method.
+
+    It is :func:`projected_gradient_attack` with `n_steps=1`, and takes its parameters,
+    but `norm` defaults to "linf". A row stays where it is if the step does no harm.
+
+    Returns
+    -------
+    X_attacked : ndarray or DataFrame
+        A data frame if the model's input is one.
+    """
+    victim = Victim(estimator, X, y, scale, columns, reference)
+    _say_which_space(victim)
+    return attack(victim, radius, norm, 1, clip)
+
+
+def attack(
+    victim: Victim,
+    radius: float,
+    norm: Norm,
+    n_steps: int,
+    clip: tuple[float, float] | None,
+) -> Any:
+    number(0)("radius", radius)
+    one_of(["l2", "linf"])("norm", norm)
+    count()("n_steps", n_steps)
+    moves = [
+        _worst_moves(victim, X, target, radius, norm, n_steps, clip).numpy(force=True)
+        for X, target in victim.blocks()
+    ]
+    cells = victim.cells
+    return cells.replaced_by(cells.values + np.concatenate(moves)[:, cells.positions])
+
+
+@torch.enable_grad()
+def _worst_moves(
+    victim: Victim,
+    X: Tensor,
+    target: Tensor,
+    radius: float,
+    norm: Norm,
+    n_steps: int,
+    clip: tuple[float, float] | None,
+) -> Tensor:
+    def in_own_units(move: Tensor) -> Tensor:
+        step = move * victim.unit
+        if clip is None:
+            return step
+        room = (
+            (clip[0] - X).nan_to_num().clamp(max=0),
+            (clip[1] - X).nan_to_num().clamp(min=0),
+        )
+        return step.clamp(*room)
+
+    move, worst = torch.zeros_like(X), torch.zeros_like(X)
+    most = X.new_full(X.shape[:1], -torch.inf)
+    for step in range(n_steps + 1):
+        shift = in_own_units(move)
+        moved = (X + shift).requires_grad_()
+        damage = victim.damage(moved, target)
+        worse = damage > most
+        worst[worse], most[worse] = shift[worse], damage.detach()[worse]
+        if step < n_steps:
+            gradient = input_gradients(damage, moved) * victim.unit
+            # Long steps explore the ball and short ones settle.
+            length = radius * (1 - step / n_steps) ** 2
+            move = _into_ball(
+                move + length * steepest_ascent(gradient, norm), radius, norm
+            )
+    return worst
+
+
+def _into_ball(move: Tensor, radius: float, norm: Norm) -> Tensor:
+    if norm == "linf":
+        return move.clamp(-radius, radius)
+    lengths = torch.linalg.vector_norm(
+        move, dim=tuple(range(1, move.ndim)), keepdim=True
+    )
+    return torch.where(lengths > radius, move * radius / lengths, move)
+
+
+def _say_which_space(victim: Victim) -> None:
+    if victim.behind_preprocessing:
+        warnings.warn(
+            "In a Pipeline, an attack acts on the last step's inputs. The radius is "
+            "measured there, and the result is for that step, not for the Pipeline.",
+            stacklevel=3,
+        )

@@ -1,0 +1,148 @@
+"""Scorers that judge a model on damaged rows."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import ArrayLike
+from sklearn.metrics import check_scoring
+from sklearn.utils import check_random_state
+
+from skrobust._parameters import number, one_of
+from skrobust.robustness._attacks import attack, fgsm, projected_gradient_attack
+from skrobust.robustness._corruptions import CORRUPTIONS
+from skrobust.robustness._victim import Victim
+
+ATTACKS: dict[str, Callable[..., Any]] = {
+    "fgsm": fgsm,
+    "pgd": projected_gradient_attack,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class CorruptionScorer:
+    """What :func:`make_corruption_scorer` returns."""
+
+    corruption: str | Callable[..., Any]
+    strength: Any
+    scoring: Any
+    seed: int
+    options: dict[str, Any]
+
+    def __call__(
+        self,
+        estimator: Any,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+    ) -> Any:
+        corrupt = corruption_function(self.corruption)
+        X = corrupt(X, self.strength, random_state=self.seed, **self.options)
+        return _score(estimator, X, y, self.scoring, sample_weight)
+
+
+@dataclass(frozen=True, eq=False)
+class AttackScorer:
+    """What :func:`make_attack_scorer` returns. It attacks a Pipeline's last step."""
+
+    attack: str
+    radius: float
+    scoring: Any
+    options: dict[str, Any]
+
+    def __call__(
+        self,
+        estimator: Any,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+    ) -> Any:
+        given = inspect.signature(ATTACKS[self.attack]).bind_partial(**self.options)
+        given.apply_defaults()
+        chosen = {"n_steps": 1} | given.arguments
+        victim = Victim(
+            estimator, X, y, chosen["scale"], chosen["columns"], chosen["reference"]
+        )
+        X = attack(
+            victim, self.radius, chosen["norm"], chosen["n_steps"], chosen["clip"]
+        )
+        return _score(victim.model, X, y, self.scoring, sample_weight)
+
+
+def make_corruption_scorer(
+    corruption: str | Callable[..., Any],
+    strength: Any,
+    *,
+    scoring: Any = None,
+    random_state: Any = 0,
+    **options: Any,
+) -> CorruptionScorer:
+    """Return a scorer that corrupts the rows first. It works for any estimator.
+
+    A search scored on clean rows tunes the robustness away. This scorer gives every
+    candidate the same corrupted rows.
+
+    Parameters
+    ----------
+    corruption : {"gaussian", "impulse", "salt_and_pepper", "missing"} or callable
+        One of this module's corruptions, or a function like them:
+        `corruption(X, strength, random_state=..., **options)`.
+    strength : float, sequence or mapping
+        The corruption's strength.
+    scoring : str, callable, list, dict or None, default=None
+        Anything that `GridSearchCV` takes. None uses the estimator's `score`.
+    random_state : int, RandomState instance or None, default=0
+        Drawn from once, here, for all calls of the scorer.
+    **options
+        Passed to the corruption, such as `columns`.
+
+    Returns
+    -------
+    scorer : CorruptionScorer
+        Called as `scorer(estimator, X, y)`.
+    """
+    inspect.signature(corruption_function(corruption)).bind_partial(**options)
+    seed = int(check_random_state(random_state).randint(2**31 - 1))
+    return CorruptionScorer(corruption, strength, scoring, seed, options)
+
+
+def make_attack_scorer(
+    attack: str, radius: float, *, scoring: Any = None, **options: Any
+) -> AttackScorer:
+    """Return a scorer that attacks the rows first. It works for skrobust's estimators.
+
+    In a Pipeline the attack acts on the last step's inputs.
+
+    Parameters
+    ----------
+    attack : {"pgd", "fgsm"}
+        :func:`projected_gradient_attack` or :func:`fgsm`.
+    radius : float
+        The longest move, by default in standard deviations.
+    scoring : str, callable, list, dict or None, default=None
+        Anything that `GridSearchCV` takes. None uses the estimator's `score`.
+    **options
+        Passed to the attack, such as `norm`.
+
+    Returns
+    -------
+    scorer : AttackScorer
+        Called as `scorer(estimator, X, y)`.
+    """
+    one_of(ATTACKS)("attack", attack)
+    number(0)("radius", radius)
+    inspect.signature(ATTACKS[attack]).bind_partial(**options)
+    return AttackScorer(attack, radius, scoring, options)
+
+
+def corruption_function(corruption: str | Callable[..., Any]) -> Callable[..., Any]:
+    one_of(CORRUPTIONS, or_callable=True)("corruption", corruption)
+    return CORRUPTIONS[corruption] if isinstance(corruption, str) else corruption
+
+
+def _score(
+    estimator: Any, X: Any, y: ArrayLike, scoring: Any, sample_weight: Any
+) -> Any:
+    weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+    return check_scoring(estimator, scoring)(estimator, X, y, **weights)

@@ -1,0 +1,122 @@
+"""Bounds that must hold for any weights."""
+
+import math
+
+import numpy as np
+import torch
+from helpers import classifier, regressor, short_fits
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from skrobust import bound_report
+from skrobust.robustness import input_gradient_norms, projected_gradient_attack
+
+pytestmark = short_fits
+
+NETWORKS = st.fixed_dictionaries(
+    {
+        "hidden_layer_sizes": st.lists(st.integers(1, 6), max_size=3),
+        "activation": st.sampled_from(["relu", "leaky_relu", "identity"]),
+        "fit_intercept": st.booleans(),
+        "standardize": st.booleans(),
+        "encoding_bins": st.sampled_from([None, 3]),
+        "random_state": st.integers(0, 10**6),
+    }
+)
+GEOMETRIES = st.fixed_dictionaries(
+    {
+        "wasserstein_order": st.sampled_from([1.5, 2, 4, math.inf]),
+        "transport_norm": st.sampled_from(["l2", "linf", "l1"]),
+        "perturbation_scale": st.sampled_from([None, [0, 3, 0.5]]),
+    }
+)
+TASKS = st.sampled_from(["binary", "multiclass", "multilabel"])
+
+
+def with_random_weights(make, network, task, **extra):
+    rng = np.random.default_rng(network["random_state"])
+    X = rng.normal(size=(30, 3)) * [1, 5, 0.2]
+    y = {
+        "regression": rng.normal(size=30),
+        "binary": np.arange(30) % 2,
+        "multiclass": np.arange(30) % 3,
+        "multilabel": rng.integers(2, size=(30, 2)),
+    }[task]
+    model = make(max_iter=1, b_M=None, **network, **extra).fit(X, y)
+    for parameter in model.net_.module_.parameters():
+        parameter.data.copy_(
+            torch.tensor(rng.normal(size=parameter.shape) * rng.lognormal())
+        )
+    return model, X, y
+
+
+@settings(max_examples=60)
+@given(NETWORKS, st.sampled_from([1e-3, 1, 100]))
+def test_no_prediction_leaves_the_envelope(network, size):
+    model, X, y = with_random_weights(regressor, network, "regression")
+    report = bound_report(model, X, y)
+    prediction, norm, envelope, _ = report.transform(size * X).T
+    scaled = np.abs(prediction - model.target_center_) / model.target_scale_
+    assert (scaled <= envelope * (1 + 1e-9) + 1e-12).all()
+    assert (scaled <= report.terms_["B_uniform"] * norm + 1e-12).all()
+
+
+@settings(max_examples=60)
+@given(NETWORKS, GEOMETRIES, TASKS, st.floats(0, 2))
+def test_the_bracket_is_ordered_and_no_slope_exceeds_the_constant(
+    network, geometry, task, radius
+):
+    model, X, y = with_random_weights(
+        classifier, network, task, wasserstein_radius=0.1, **geometry
+    )
+    report = bound_report(model, X, y, radius=radius)
+    terms = report.terms_
+    assert terms["empirical_risk"] <= terms["worst_case_lower"]
+    assert terms["worst_case_lower"] <= terms["worst_case_upper"] * (1 + 1e-9)
+    dual = {"l2": "l2", "linf": "l1", "l1": "linf"}[geometry["transport_norm"]]
+    unit = model.input_scale_ * (geometry["perturbation_scale"] or 1)
+    assert input_gradient_norms(model, X, y, norm=dual, scale=unit).max() <= terms[
+        "lipschitz"
+    ] * (1 + 1e-9)
+
+
+@settings(max_examples=40)
+@given(
+    NETWORKS,
+    TASKS,
+    st.sampled_from(["l2", "linf"]),
+    st.sampled_from([None, [0, 3, 0.5]]),
+)
+def test_no_attack_inside_a_certified_radius_changes_a_prediction(
+    network, task, norm, mobility
+):
+    model, X, y = with_random_weights(
+        classifier, network, task, transport_norm=norm, perturbation_scale=mobility
+    )
+    radii, predicted = bound_report(model, X, y).transform(X)[:, -1], model.predict(X)
+    for radius in np.quantile(radii, [0.2, 0.7], method="lower") * (1 - 1e-6):
+        unit = model.input_scale_ * (mobility or 1)
+        attacked = projected_gradient_attack(
+            model, X, predicted, radius, norm=norm, scale=unit, n_steps=8
+        )
+        assert (model.predict(attacked) == predicted)[radii > radius].all()
+
+
+@given(st.integers(0, 10**6), TASKS)
+def test_a_linear_models_certified_radius_is_exact(seed, task):
+    network = {"hidden_layer_sizes": (), "standardize": False, "random_state": seed}
+    model, X, y = with_random_weights(classifier, network, task)
+    radius = bound_report(model, X, y).transform(X[:1])[0, -1]
+    weights, logits = (
+        model.coefs_[0].T,
+        np.atleast_1d(model.decision_function(X[:1])[0]),
+    )
+    if task == "multiclass":
+        rivals = np.arange(3) != logits.argmax()
+        weights, logits = (
+            (weights - weights[logits.argmax()])[rivals],
+            (logits - logits.max())[rivals],
+        )
+    assert math.isclose(
+        radius, np.min(np.abs(logits) / np.linalg.norm(weights, axis=1))
+    )

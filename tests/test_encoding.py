@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+import torch
+from helpers import quick_regressor, regressor, short_fits
+from numpy.testing import assert_allclose
+
+from skrobust.nn import Ramps
+
+
+def test_ramps_are_flat_outside_their_interval_and_zero_at_zero():
+    ramps = Ramps(
+        torch.tensor([0, 0]), torch.tensor([-1.0, 1]), torch.tensor([1.0, 5]), 2
+    )
+    encoded = ramps(torch.tensor([[-9.0], [0], [2], [9]]))
+    assert encoded.tolist() == [[-9, -1, 0], [0, 0, 0], [2, 1, 0.5], [9, 1, 2]]
+
+
+@short_fits
+@pytest.mark.parametrize(
+    ("shape", "settings", "n_ramps"),
+    [
+        ((1000, 2), {}, 32),
+        ((200, 2), {}, 10),
+        ((50, 2), {}, 0),
+        ((1000, 65), {}, 0),
+        ((50, 2), {"encoding_bins": 3}, 6),
+        ((1000, 2), {"standardize": False}, 0),
+    ],
+)
+def test_the_number_of_ramps(shape, settings, n_ramps):
+    X = np.random.default_rng(0).normal(size=shape)
+    model = quick_regressor(max_iter=1, **settings).fit(X, X[:, 0])
+    assert len(model.coefs_[0]) == shape[1] + n_ramps
+
+
+@short_fits
+def test_flags_and_constants_get_no_ramps():
+    X = np.column_stack([np.arange(400) % 2, np.arange(400) % 50 == 0, np.ones(400)])
+    assert len(quick_regressor(max_iter=1).fit(X, X[:, 0]).coefs_[0]) == 3
+
+
+@short_fits
+def test_without_ramps_coefs_act_on_the_scaled_columns(linear):
+    X, y = linear
+    model = quick_regressor(encoding_bins=None, clip_inputs=None).fit(X, y)
+    values = (X - model.input_center_) / model.input_scale_
+    for index, weight in enumerate(model.coefs_):
+        values = (
+            np.maximum(values, 0) if index else values
+        ) @ weight + model.intercepts_[index]
+    assert_allclose(
+        model.predict(X), model.target_center_ + model.target_scale_ * values[:, 0]
+    )
+
+
+def test_ramps_let_a_small_ball_hold_a_zigzag():
+    X = np.random.default_rng(0).uniform(size=(1000, 2))
+    y = np.sin(18 * X[:, 0])
+    with_ramps, without = (
+        regressor(b_M=2, encoding_bins=n).fit(X, y) for n in ("auto", None)
+    )
+    assert with_ramps.score(X, y) > 0.9 > 0.5 > without.score(X, y)
