@@ -42,6 +42,4 @@ for share in [0, 0.02, 0.05, 0.1]:
     print(
         f"{share:6.0%}{s_x:7.1f}{''.join(f'{e:16.3f}' for e in errors)}{excess:11.0e}"
     )
-print(
-    "Theorem 4, here for Tukey's loss, grows only in proportion to s_x, but is vacuous."
-)
+print("Theorem 4, here for Tukey's loss, needs only s_x of the inputs, but is vacuous.")

@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import psutil
 import torch
 from numpy.typing import NDArray
 from torch import nn
@@ -15,6 +16,9 @@ from torch import nn
 from skrobust.nn import MLP, Ramps
 
 _GLOBAL_GENERATOR_LOCK = threading.Lock()
+# In float32: the weight, its gradient, two moments, a best copy, and coefs_ in float64.
+_BYTES_PER_WEIGHT = 28
+_BYTES_PER_ACTIVATION = 12
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,7 @@ class Architecture:
     activation: str
     fit_intercept: bool
     module: Any
-    ramps: dict[str, Any] | None
+    ramps: dict[str, NDArray] | None
 
     def build(self, random_state: np.random.RandomState) -> nn.Module:
         """Return a network with its first weights."""
@@ -44,8 +48,7 @@ class Architecture:
         """Draw weights and biases from Glorot and Bengio's uniform distribution."""
         n_inputs, ramps = self.input_shape[0], None
         if self.ramps is not None:
-            arrays = (self.ramps[name] for name in ("columns", "starts", "ends"))
-            ramps = Ramps(*map(torch.tensor, arrays), height=self.ramps["height"])  # type: ignore[misc]
+            ramps = Ramps(**{name: torch.tensor(v) for name, v in self.ramps.items()})
             n_inputs += len(ramps.columns)
         sizes = (n_inputs, *self.hidden_layer_sizes, self.n_outputs)
         gain = 2 if self.activation == "logistic" else 6
@@ -57,6 +60,20 @@ class Architecture:
             biases.append(torch.tensor(drawn[-1]))
         return MLP(
             weights, biases if self.fit_intercept else None, self.activation, ramps
+        )
+
+
+def check_fits_in_memory(sizes: tuple[int, ...], batch_size: int) -> None:
+    """Refuse an MLP with these layer sizes before anything is allocated for it."""
+    n_weights = sum(fan_in * fan_out for fan_in, fan_out in pairwise(sizes))
+    needed = _BYTES_PER_WEIGHT * n_weights + _BYTES_PER_ACTIVATION * batch_size * sum(
+        sizes
+    )
+    if needed > (memory := psutil.virtual_memory().total):
+        raise MemoryError(
+            f"A network with layers {sizes} has {n_weights:,} weights and needs about "
+            f"{needed / 1e9:,.0f} GB to train, but this machine has {memory / 1e9:.0f} GB. "
+            "Lower hidden_layer_sizes or batch_size."
         )
 
 

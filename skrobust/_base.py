@@ -14,22 +14,23 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_random_state, gen_batches
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import nn
 
 from skrobust import _saving
-from skrobust._architecture import Architecture, layer_arrays
+from skrobust._architecture import Architecture, check_fits_in_memory, layer_arrays
 from skrobust._encoding import choose_ramps
 from skrobust._parameters import Rule, check_parameters
 from skrobust._sample import Matrix, Sample
 from skrobust._scaling import InputScaling
 from skrobust._sketch import RowSketch
+from skrobust._statistics import ColumnRule
 from skrobust._training import _fit
-from skrobust._training._devices import choose_device
+from skrobust._training._devices import choose_device, explained_out_of_memory
 from skrobust._training._net import Net
 from skrobust._training._objective import Objective
-from skrobust._training._rows import Batch, Rows, rows_per_block
+from skrobust._training._rows import Batch, Rows
 from skrobust._training._settings import TrainingSettings
 from skrobust._training._solver import Progress
 from skrobust._training._stochastic import batch_size_for
@@ -52,6 +53,7 @@ class BaseMLP(TrainingSettings, BaseEstimator, ABC):
     module: Any = None
 
     _rules: ClassVar[dict[str, Rule]]
+    _column_rule: ClassVar[ColumnRule]
     _objective_class: ClassVar[type[Objective]]
     #: The attributes that hold private dataclasses, which are saved as dicts.
     _records: ClassVar[dict[str, type]] = {
@@ -155,7 +157,8 @@ class BaseMLP(TrainingSettings, BaseEstimator, ABC):
         """Training replaces attributes and never alters one, so this undoes it all."""
         before = dict(self.__dict__)
         try:
-            yield
+            with explained_out_of_memory():
+                yield
         except BaseException:
             self.__dict__ = before
             raise
@@ -223,7 +226,7 @@ class BaseMLP(TrainingSettings, BaseEstimator, ABC):
         if X is None or y is None:
             raise ValueError("Validation rows need both X_val and y_val.")
         sample = self._check_sample(X, y, weight, reset=False)
-        self._sketch = self._sketch.joined(RowSketch.of(sample.X))
+        self._sketch: RowSketch = self._sketch.joined(RowSketch.of(sample.X))
         return sample
 
     def _accept(
@@ -241,9 +244,13 @@ class BaseMLP(TrainingSettings, BaseEstimator, ABC):
         """
         self._check_parameters()
         sample = self._check_sample(X, y, weight, not resume, incremental)
+        if self.module is None and not resume:
+            hidden = self._mlp_parameters()["hidden_layer_sizes"]
+            batch = batch_size_for(len(sample.y), self)
+            check_fits_in_memory((sample.X.shape[1], *hidden, sample.y.shape[1]), batch)
         given, sample = sample, self._merged(sample, may_split)
         sketch = RowSketch.of(given.X)
-        self._sketch: RowSketch = self._sketch.joined(sketch) if resume else sketch
+        self._sketch = self._sketch.joined(sketch) if resume else sketch
         self._n_training_rows = len(given.y)
         self._prepare_target(sample, not resume, incremental)
         if resume:
@@ -253,7 +260,9 @@ class BaseMLP(TrainingSettings, BaseEstimator, ABC):
             # A ready-made module has no inputs to spare for indicators.
             indicators = not isinstance(self.module, nn.Module)
             clip = None if self.clip_inputs is None else float(self.clip_inputs)
-            scaling = InputScaling.fit(sample.X, sample.weight, clip, indicators)
+            scaling = InputScaling.fit(
+                sample.X, sample.weight, clip, indicators, type(self)._column_rule
+            )
         else:
             scaling = InputScaling.identity(sample.X)
         self._input_scaling = scaling
@@ -417,9 +426,12 @@ class BaseMLP(TrainingSettings, BaseEstimator, ABC):
     def _network_inputs(self, X: Matrix) -> Iterator[torch.Tensor]:
         """Yield checked features, scaled, in pieces of bounded memory."""
         dtype, device = self._prediction_placement()
-        for chunk in gen_batches(X.shape[0], rows_per_block(X.shape[1:])):
-            features = X[chunk] if isinstance(X, np.ndarray) else X[chunk].toarray()
-            yield self._input_scaling.transform_dense(features, dtype).to(device)
+        plain_mlp = (
+            self._architecture.module is None and self._architecture.ramps is None
+        )
+        yield from self._input_scaling.pieces(
+            X, dtype, device, may_stay_sparse=plain_mlp
+        )
 
     @torch.no_grad()
     def _outputs(self, X: Matrix) -> torch.Tensor:

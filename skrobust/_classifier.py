@@ -19,11 +19,12 @@ from skrobust._columns import per_column
 from skrobust._docstrings import with_shared_docs
 from skrobust._parameters import CLASSIFIER_RULES, Rule
 from skrobust._sample import Sample
+from skrobust._statistics import ColumnRule, center_and_winsorized_deviation
 from skrobust._training._classification import ClassificationObjective
 from skrobust._training._rows import Batch
 from skrobust.nn import ClassLogits
 
-_LAMBDA_FOR_TABLES = 0.1
+_LAMBDA_FOR_TABLES = 0.12
 # Kwon et al.'s value. The penalty sums over far more inputs than a table has.
 _LAMBDA_FOR_IMAGES = 0.004
 
@@ -40,7 +41,8 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
     them to the scaled data.
 
     Penalties, radii and `augment` act on the scaled inputs: a unit is a column's
-    interquartile range or, with `standardize=False`, its own unit.
+    standard deviation, taken without its wildest values, or, with
+    `standardize=False`, its own unit.
 
     Parameters
     ----------
@@ -53,7 +55,7 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
     %(training)s
     lambda_grad : float, "auto" or None, default="auto"
         The weight of the mean squared norm of the input gradients. 0 or None turns the
-        penalty off. "auto" is 0.1 for tables, 0.004 for images, and off with a
+        penalty off. "auto" is 0.12 for tables, 0.004 for images, and off with a
         `wasserstein_radius`.
     wasserstein_radius : float or None, default=None
         If set, minimise Theorem 4's surrogate for the worst risk within this
@@ -107,6 +109,7 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
     loss: Any = field(default="log_loss", kw_only=True)
     _: KW_ONLY
     lambda_grad: float | Literal["auto"] | None = "auto"
+    learning_rate_init: float = 0.02
     encoding_bins: int | Literal["auto"] | None = None
     wasserstein_radius: float | None = None
     wasserstein_order: float = 2.0
@@ -118,6 +121,8 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
     class_weight: dict[Any, float] | Literal["balanced"] | None = None
 
     _rules: ClassVar[dict[str, Rule]] = CLASSIFIER_RULES
+    # A unit of perturbation should be what users mean by one: a standard deviation.
+    _column_rule: ClassVar[ColumnRule] = center_and_winsorized_deviation
     _objective_class: ClassVar[type[ClassificationObjective]] = ClassificationObjective
 
     @available_if(BaseMLP._can_partial_fit)

@@ -26,7 +26,7 @@ _TRAINING = """
         tenth. "invscaling" divides the rate by `t_ ** power_t`, and "adaptive" by 5
         at each stall of `fit`; both are constant unless `solver="sgd"`. Ignored if
         `callbacks` holds an `LRScheduler`.
-    learning_rate_init : float, default=0.01
+    learning_rate_init : float, default=%(learning_rate_init)s
         The highest learning rate.
     power_t : float, default=0.5
         The exponent of "invscaling". Ignored by the other schedules.
@@ -59,7 +59,7 @@ _TRAINING = """
         validation rows. Ignored without those, and when `fit` gets `X_val`.
     beta_1 : float, default=0.9
         The decay of Adam's mean gradient. Ignored by the other solvers.
-    beta_2 : float, default=0.999
+    beta_2 : float, default=0.98
         The decay of Adam's mean squared gradient. Ignored by the other solvers.
     epsilon : float, default=1e-8
         Adam's guard against division by zero. Ignored by the other solvers.
@@ -82,8 +82,8 @@ _TRAINING = """
     device : str or torch.device, default="auto"
         Where to train. "auto" takes a CUDA device, if there is one, for large networks.
     standardize : bool, default=True
-        Whether to scale each column, or an image's channel, by its median and
-        interquartile range, fill blanks, and let Adam learn each input's weight in the
+        Whether to scale each column, or an image's channel, by its median and a
+        robust spread, fill blanks, and let Adam learn each input's weight in the
         MLP. A regressor also scales y, by its median and median deviation ("poisson"
         by its mean alone). False feeds the network what you pass.
     clip_inputs : float or None, default=3.0
@@ -144,7 +144,10 @@ _ATTRIBUTES = """
 
 def with_shared_docs(estimator: Estimator) -> Estimator:
     """Fill the placeholders in an estimator's docstring."""
-    defaults = {"encoding_bins": repr(getattr(estimator, "encoding_bins", None))}
+    defaults = {
+        name: repr(getattr(estimator, name))
+        for name in ("encoding_bins", "learning_rate_init")
+    }
     parts = {
         "network": _NETWORK,
         "training": _TRAINING % defaults,

@@ -1,6 +1,6 @@
 """Where the ramps that encode each column begin and end."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import torch
@@ -17,10 +17,11 @@ _MAX_RAMPS = 128
 _ROWS_PER_BIN = 40
 # A column's ramps together then vary about as much as the column itself.
 _HEIGHT = 0.35
-# The outer knots stay clear of wild cells. The column itself covers the tails.
+# The outer knots, which set the outer slopes, stay clear of wild cells.
 _TAIL = 0.02
 # In scaled units. A narrower ramp would rise on rounding errors.
 _NARROWEST = 1e-3
+_STEEPEST_TAIL = 1.0
 
 
 def choose_ramps(
@@ -28,16 +29,20 @@ def choose_ramps(
     weight: NDArray | None,
     scaling: InputScaling,
     bins: int | Literal["auto"],
-) -> dict[str, Any] | None:
+) -> dict[str, NDArray] | None:
     """Return the arguments of `Ramps` that cut each scaled column at its quantiles."""
     if bins == "auto":
         bins = min(_MAX_BINS, _MAX_RAMPS // X.shape[1], X.shape[0] // _ROWS_PER_BIN)
     if bins < 2:
         return None
     levels = np.linspace(_TAIL, 1 - _TAIL, bins + 1)
-    columns, starts, ends = [], [], []
+    ramps = []
     for index, (values, value_weight) in enumerate(columns_of(X, weight)):
-        if not len(values) or values.min() == values.max():
+        # Ramps over two values would only repeat the column.
+        if (
+            not len(values)
+            or not ((values.min() < values) & (values < values.max())).any()
+        ):
             continue
         cuts = torch.tensor(quantiles(values, value_weight, levels))
         center, scale = (
@@ -46,12 +51,15 @@ def choose_ramps(
         knots = scale_cells(cuts, center, scale, scaling.clip).numpy()
         # On a grid, so that a column's unit leaves no trace in the last digits.
         knots = np.unique(np.round(knots / _NARROWEST)) * _NARROWEST
-        # One ramp over a two-valued column would only repeat it.
         if len(knots) > 2:
-            columns += [index] * (len(knots) - 1)
-            starts += list(knots[:-1])
-            ends += list(knots[1:])
-    if not columns:
+            # The outer ramps go on rising, or the model would go flat in the tails.
+            edges, slopes = (
+                np.r_[-np.inf, knots[1:-1], np.inf],
+                _HEIGHT / np.diff(knots),
+            )
+            slopes[[0, -1]] = slopes[[0, -1]].clip(max=_STEEPEST_TAIL)
+            ramps.append((np.full(len(slopes), index), edges[:-1], edges[1:], slopes))
+    if not ramps:
         return None
-    intervals = {"starts": np.array(starts), "ends": np.array(ends)}
-    return {"columns": np.array(columns), **intervals, "height": _HEIGHT}
+    fields = map(np.concatenate, zip(*ramps, strict=True))
+    return dict(zip(("columns", "starts", "ends", "slopes"), fields, strict=True))

@@ -66,6 +66,11 @@ def class_indices(targets: NDArray) -> NDArray:
     )
 
 
+def are_wrong(predicted: NDArray, labels: NDArray) -> NDArray:
+    """With several labels, a row is wrong if any of them is."""
+    return (predicted != labels).reshape(len(labels), -1).any(axis=1)
+
+
 def class_weights(
     class_weight: Any, classes: NDArray, index: NDArray, weight: NDArray | None
 ) -> NDArray:

@@ -6,13 +6,15 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from skrobust._statistics import quantiles, residual_scale
+from skrobust._statistics import median, quantiles, residual_scale
 
 # A median of fewer residuals is too noisy: its low draws would flag honest rows.
 ROWS_PER_BIN = 100
 _MAX_BINS = 10
-# On data without noise, the network's own small errors must not look like outliers.
-_LEAST_SHARE_OF_SPREAD = 0.01
+# The network's own error must not look like an outlier where there is little noise.
+# That error grows away from the bulk of the targets.
+_LEAST_SHARE_OF_SPREAD = 0.04
+_LEAST_SHARE_OF_DISTANCE = 0.06
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class NoiseProfile:
 
     knots: list[NDArray]
     scales: list[NDArray]
+    center: NDArray
     floor: NDArray
 
     @classmethod
@@ -46,12 +49,15 @@ class NoiseProfile:
             ]
             knots.append(np.array([np.median(predicted[rows]) for rows in bins]))
             scales.append(np.maximum(np.concatenate(sizes), least))
-        return cls(knots, scales, floor)
+        center = np.array([median(actual, weight) for actual in y.T])
+        return cls(knots, scales, center, floor)
 
     def scores(self, prediction: NDArray, y: NDArray) -> NDArray:
         """Return residuals in units of the noise at their prediction."""
         curves = zip(prediction.T, self.knots, self.scales, strict=True)
-        return (y - prediction) / np.column_stack([np.interp(*c) for c in curves])
+        noise = np.column_stack([np.interp(*curve) for curve in curves])
+        own_error = _LEAST_SHARE_OF_DISTANCE * np.abs(prediction - self.center)
+        return (y - prediction) / np.maximum(noise, own_error)
 
     def widened_to(
         self, prediction: NDArray, y: NDArray, weight: NDArray | None

@@ -20,7 +20,7 @@ from skrobust._noise import ROWS_PER_BIN, NoiseProfile
 from skrobust._parameters import REGRESSOR_RULES, Rule, positive
 from skrobust._sample import Sample
 from skrobust._scaling import TargetScaling
-from skrobust._statistics import median
+from skrobust._statistics import ColumnRule, center_and_range, median
 from skrobust._summary import TrainingSummary
 from skrobust._training._regression import RegressionObjective
 from skrobust._training._rows import Batch
@@ -50,7 +50,8 @@ class RobustMLPRegressor(RegressorMixin, BaseMLP):
     loss : str or callable, default="cauchy"
         One of "cauchy", "huber", "tukey", "absolute_error", "quantile",
         "squared_error" and "poisson". Cauchy's and Tukey's losses are not convex, so
-        a new model takes about 200 steps on Huber's first. A callable maps a
+        training starts on Huber's: for about 200 steps, or for Tukey's the first half
+        of each stage. A callable maps a
         prediction and a target, scaled tensors of shape (n_rows, n_outputs), to one
         value a row, and may have an attribute `lipschitz_constant`.
     %(network)s
@@ -96,6 +97,7 @@ class RobustMLPRegressor(RegressorMixin, BaseMLP):
     lambda_grad: float | None = 0.0
 
     _rules: ClassVar[dict[str, Rule]] = REGRESSOR_RULES
+    _column_rule: ClassVar[ColumnRule] = center_and_range
     _objective_class: ClassVar[type[RegressionObjective]] = RegressionObjective
     _records: ClassVar[dict[str, type]] = BaseMLP._records | {
         "_target_scaling": TargetScaling,
@@ -277,7 +279,7 @@ class RobustMLPRegressor(RegressorMixin, BaseMLP):
         """Return each row's squared norm as the first weight matrix sees it."""
         if self._architecture.ramps is not None:
             inputs = self.net_.module_.ramps(inputs)
-        return inputs.flatten(1).square().sum(dim=1)
+        return inputs.square().sum(dim=tuple(range(1, inputs.ndim))).to_dense()
 
     def _summarise(self, sample: Sample, outputs: torch.Tensor) -> TrainingSummary:
         losses = self.net_.criterion_.final_losses

@@ -52,7 +52,9 @@ def net_from_plain(
 ) -> Net:
     """Rebuild a net on the CPU, in its saved dtypes."""
     module = architecture.build(np.random.RandomState(0)).cpu().eval()
-    module.load_state_dict(as_tensors(saved["weights"]), assign=True)
+    weights = as_tensors(saved["weights"])
+    name, _ = next(module.named_parameters())
+    module.to(weights[name].dtype).load_state_dict(weights)
     objective.load_state_dict(as_tensors(saved["criterion"]), assign=True)
     net = Net(module, objective).initialize()
     net.history.extend(saved["history"])

@@ -13,12 +13,14 @@ from torch import Tensor
 
 from skrobust._sample import Matrix
 from skrobust._sparse import FilledSparse
-from skrobust._statistics import center_and_deviation, quantiles, spread_despite_ties
+from skrobust._statistics import ColumnRule, center_and_deviation, center_and_range
+from skrobust._training._rows import rows_per_block
 from skrobust.nn import InputScaler, OutputScaler
 from skrobust.nn._scaling import scale_cells
 
 _CELLS_PER_CHUNK = 2**18
 _IMAGES_TO_SCALE_BY = 1000
+_WIDE = 1024
 
 
 @dataclass(frozen=True)
@@ -39,16 +41,18 @@ class InputScaling:
 
     @classmethod
     def fit(
-        cls, X: Matrix, weight: NDArray | None, clip: float | None, indicators: bool
+        cls,
+        X: Matrix,
+        weight: NDArray | None,
+        clip: float | None,
+        indicators: bool,
+        center_and_scale: ColumnRule = center_and_range,
     ) -> Self:
-        """Centre each column at its median and divide by its interquartile range.
-
-        An image's columns are its channels.
-        """
+        """Find each column's centre and scale. An image's columns are its channels."""
         center, scale = np.zeros(X.shape[1]), np.ones(X.shape[1])
         for index, (values, value_weight) in enumerate(columns_of(X, weight)):
             if len(values):
-                center[index], scale[index] = _median_and_range(values, value_weight)
+                center[index], scale[index] = center_and_scale(values, value_weight)
         indicated = (
             _columns_with_blanks(X) if indicators and X.ndim == 2 else np.arange(0)
         )
@@ -81,21 +85,31 @@ class InputScaling:
     def transform(self, X: Matrix, dtype: torch.dtype) -> Tensor | FilledSparse:
         """Scale in float64 and only then cast, so that large offsets cost no digits."""
         if isinstance(X, np.ndarray):
-            return self.transform_dense(X, dtype)
+            return self._transform_dense(X, dtype)
         return _transform_sparse(X, self.to_module(), dtype)
 
-    def transform_dense(self, X: NDArray, dtype: torch.dtype) -> Tensor:
+    def pieces(
+        self, X: Matrix, dtype: torch.dtype, device: torch.device, may_stay_sparse: bool
+    ) -> Iterator[Tensor]:
+        """Yield the scaled rows in pieces of bounded memory, on a device."""
+        sparse_pays = may_stay_sparse and device.type == "cpu" and X.shape[1] > _WIDE
+        if sparse_pays and not isinstance(X, np.ndarray):
+            scaler = self.to_module()
+            cells_per_row = X.nnz // X.shape[0] + np.count_nonzero(self.center)
+            for rows in gen_batches(X.shape[0], rows_per_block([cells_per_row])):
+                yield _transform_sparse(X[rows], scaler, dtype).to_sparse_tensor()
+            return
+        for rows in gen_batches(X.shape[0], rows_per_block(X.shape[1:])):
+            features = X[rows] if isinstance(X, np.ndarray) else X[rows].toarray()
+            yield self._transform_dense(features, dtype).to(device)
+
+    def _transform_dense(self, X: NDArray, dtype: torch.dtype) -> Tensor:
         scaler = self.to_module()
         inputs = torch.empty((len(X), *self.input_shape), dtype=dtype)
         for chunk in gen_batches(len(X), max(1, _CELLS_PER_CHUNK // X[0].size)):
             features = np.array(X[chunk], dtype=np.float64, order="C")
             inputs[chunk] = scaler(torch.from_numpy(features))
         return inputs
-
-
-def _median_and_range(values: NDArray, weight: NDArray | None) -> tuple[float, float]:
-    low, center, high = quantiles(values, weight, [0.25, 0.5, 0.75])
-    return center, high - low or spread_despite_ties(values, weight, center)
 
 
 def _columns_with_blanks(X: Matrix) -> NDArray:

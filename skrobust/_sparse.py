@@ -25,7 +25,21 @@ class FilledSparse:
         return self.stored.shape
 
     def __getitem__(self, rows: Tensor) -> Tensor:
-        cells = self.stored[rows.cpu().numpy()].tocoo()
+        cells = self.stored[rows.numpy()].tocoo()
         dense = np.tile(self.fill, (len(rows), 1))
         dense[cells.row, cells.col] = cells.data
-        return torch.from_numpy(dense).to(rows.device)
+        return torch.from_numpy(dense)
+
+    def to_sparse_tensor(self) -> Tensor:
+        """Write out the fill. It is zero for any column that is mostly absent."""
+        cells, filled = self.stored.tocoo(), np.flatnonzero(self.fill)
+        n_rows = self.shape[0]
+        rows = np.r_[cells.row, np.arange(n_rows).repeat(len(filled))]
+        columns = np.r_[cells.col, np.tile(filled, n_rows)]
+        values = np.r_[
+            cells.data - self.fill[cells.col], np.tile(self.fill[filled], n_rows)
+        ]
+        indices = torch.from_numpy(np.array([rows, columns]))
+        return torch.sparse_coo_tensor(
+            indices, torch.from_numpy(values), self.shape, check_invariants=False
+        ).coalesce()

@@ -1,10 +1,17 @@
 """Weighted estimates of centre and spread that outliers cannot drag."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 # The median of |z| for a standard normal z.
 _NORMAL_MEDIAN_DEVIATION = 0.6744897501960817
+_WILD_SHARE = 0.004
+_WILD_SPREADS = 20
+
+#: Maps a column's values and their weights to its centre and its scale.
+ColumnRule = Callable[[NDArray, NDArray | None], tuple[float, float]]
 
 
 def quantiles(values: NDArray, weight: NDArray | None, levels: ArrayLike) -> NDArray:
@@ -61,3 +68,28 @@ def center_and_deviation(
     center = median(values, weight)
     deviation = float(residual_scale((values - center)[:, None], weight)[0])
     return center, deviation or spread_despite_ties(values, weight, center)
+
+
+def center_and_range(values: NDArray, weight: NDArray | None) -> tuple[float, float]:
+    """Return a vector's median, and its interquartile range or a positive stand-in."""
+    low, center, high = quantiles(values, weight, [0.25, 0.5, 0.75])
+    return center, high - low or spread_despite_ties(values, weight, center)
+
+
+def center_and_winsorized_deviation(
+    values: NDArray, weight: NDArray | None
+) -> tuple[float, float]:
+    """Return a vector's median, and its deviation once the wildest values are pulled in.
+
+    Unlike a range between quartiles, it grows with a column's honest long tail.
+    """
+    center, spread = center_and_range(values, weight)
+    spread = max(spread, spread_despite_ties(values, weight, center))
+    tamed = values.clip(*quantiles(values, weight, [_WILD_SHARE, 1 - _WILD_SHARE]))
+    tamed = (tamed - center).clip(
+        -_WILD_SPREADS * spread, _WILD_SPREADS * spread
+    ) / spread
+    variance = np.average(
+        (tamed - np.average(tamed, weights=weight)) ** 2, weights=weight
+    )
+    return center, spread * (float(np.sqrt(variance)) or 1.0)

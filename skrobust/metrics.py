@@ -4,14 +4,21 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from sklearn.metrics import make_scorer
 
 from skrobust._noise import NoiseProfile
+from skrobust._parameters import number, one_of
 from skrobust._regressor import RobustMLPRegressor
 from skrobust._scaling import TargetScaling
-from skrobust._validation import check_numeric_target, check_same_shape
+from skrobust._validation import check_numeric_target, check_same_shape, weighted_sample
 from skrobust._wrappers import unwrap
 
-__all__ = ["outlier_scores"]
+__all__ = [
+    "make_trimmed_scorer",
+    "outlier_scores",
+    "trimmed_mean_absolute_error",
+    "trimmed_root_mean_squared_error",
+]
 
 _MIN_ROWS_TO_JUDGE_NOISE = 10
 
@@ -70,3 +77,112 @@ def outlier_scores(estimator: Any, X: Any, y: ArrayLike) -> NDArray:
         noise = NoiseProfile.fit(prediction, target, None, spread)
     scores = noise.scores(prediction, target)
     return scores[:, 0] if scores.shape[1] == 1 else scores
+
+
+def trimmed_mean_absolute_error(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    trim: float = 0.2,
+    sample_weight: ArrayLike | None = None,
+) -> float:
+    """Return the mean absolute error without the largest errors.
+
+    It depends on the predictions alone, so it compares models that were trained with
+    different losses. It misleads where the largest errors are real: for a target that
+    is mostly zero, it prefers to predict zero.
+
+    Parameters
+    ----------
+    y_true, y_pred : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        The targets and the predictions. Outputs are trimmed apart and averaged.
+    trim : float, default=0.2
+        The share of the rows' weight to drop, in [0, 1). Set it above the share of
+        outliers. The row at the boundary counts in part.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Row weights.
+
+    Returns
+    -------
+    error : float
+        In the units of y.
+
+    Examples
+    --------
+    >>> from skrobust.metrics import trimmed_mean_absolute_error
+    >>> trimmed_mean_absolute_error([1, 2, 3, 999], [2, 2, 5, 4], trim=0.25)
+    1.0
+    """
+    return _trimmed_power_mean(y_true, y_pred, 1, trim, sample_weight)
+
+
+def trimmed_root_mean_squared_error(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    trim: float = 0.2,
+    sample_weight: ArrayLike | None = None,
+) -> float:
+    """Return the root mean squared error without the largest errors.
+
+    It takes the parameters of :func:`trimmed_mean_absolute_error`, and suffers more
+    from outliers that `trim` leaves in.
+
+    Returns
+    -------
+    error : float
+        In the units of y.
+    """
+    return _trimmed_power_mean(y_true, y_pred, 2, trim, sample_weight)
+
+
+def make_trimmed_scorer(trim: float = 0.2, *, error: str = "absolute") -> Any:
+    """Return a scorer for searches whose folds contain outliers. Higher is better.
+
+    Parameters
+    ----------
+    trim : float, default=0.2
+        The share of the largest errors to drop.
+    error : {"absolute", "squared"}, default="absolute"
+        Whether to negate :func:`trimmed_mean_absolute_error` or
+        :func:`trimmed_root_mean_squared_error`.
+
+    Returns
+    -------
+    scorer : callable
+        For the `scoring` parameter of scikit-learn's searches.
+    """
+    metrics = {
+        "absolute": trimmed_mean_absolute_error,
+        "squared": trimmed_root_mean_squared_error,
+    }
+    one_of(metrics)("error", error)
+    number(0, 1)("trim", trim)
+    return make_scorer(metrics[error], greater_is_better=False, trim=trim)
+
+
+def _trimmed_power_mean(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    power: int,
+    trim: float,
+    sample_weight: ArrayLike | None,
+) -> float:
+    number(0, 1)("trim", trim)
+    target, prediction = check_numeric_target(y_true), check_numeric_target(y_pred)
+    check_same_shape(prediction, target)
+    _, errors, weight = weighted_sample(
+        target, np.abs(target - prediction), sample_weight
+    )
+    weight = np.ones(len(errors)) if weight is None else weight
+    order = np.argsort(errors, axis=0)
+    cumulative = np.cumsum(weight[order], axis=0)
+    kept = np.diff(
+        np.minimum(cumulative, (1 - trim) * cumulative[-1]), axis=0, prepend=0
+    )
+    # A sliver left by rounding must not let a huge error back in.
+    kept[kept < 1e-9 * weight[order]] = 0
+    ordered = np.where(kept > 0, np.take_along_axis(errors, order, axis=0), 0)
+    return float(
+        np.mean(np.average(ordered**power, axis=0, weights=kept) ** (1 / power))
+    )

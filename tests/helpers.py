@@ -15,6 +15,7 @@ SKLEARN_SETTINGS = {
     "batch_size": 200,
     "learning_rate": "constant",
     "learning_rate_init": 0.001,
+    "beta_2": 0.999,
     "max_iter": 200,
     "b_M": None,
     "standardize": False,

@@ -9,7 +9,10 @@ from skrobust.nn import Ramps
 
 def test_ramps_are_flat_outside_their_interval_and_zero_at_zero():
     ramps = Ramps(
-        torch.tensor([0, 0]), torch.tensor([-1.0, 1]), torch.tensor([1.0, 5]), 2
+        torch.tensor([0, 0]),
+        torch.tensor([-1.0, 1]),
+        torch.tensor([1.0, 5]),
+        torch.tensor([1, 0.5]),
     )
     encoded = ramps(torch.tensor([[-9.0], [0], [2], [9]]))
     assert encoded.tolist() == [[-9, -1, 0], [0, 0, 0], [2, 1, 0.5], [9, 1, 2]]

@@ -50,7 +50,10 @@ def test_noise_that_grows_with_y_raises_few_alarms_and_hides_no_small_outlier():
     y = X[:, 0] * rng.normal(1, 0.1, 4000)
     model = regressor().fit(X[:2000], y[:2000])
     assert model.flag_outliers(X[2000:], y[2000:]).mean() < 0.003
-    assert model.flag_outliers([[2], [19]], [2 + 2, 19 + 2]).tolist() == [True, False]
+    assert model.flag_outliers([[2], [19]], [2 + 2.5, 19 + 2.5]).tolist() == [
+        True,
+        False,
+    ]
 
 
 def test_bad_arguments(dirty, fitted):

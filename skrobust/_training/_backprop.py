@@ -51,26 +51,24 @@ class _Layer:
 
 
 class _Encoder:
-    """`Ramps`, with the inputs themselves as ramps that have no ends."""
+    """`Ramps` as a product and a clip, with the inputs themselves as endless ramps."""
 
     def __init__(self, ramps: Ramps, n_inputs: int) -> None:
-        starts, ends, slopes = (
-            ramps.starts.numpy(),
-            ramps.ends.numpy(),
-            ramps.slopes.numpy(),
+        slopes = ramps.slopes.numpy()
+        identity = np.eye(n_inputs, dtype=slopes.dtype)
+        endless = np.full(n_inputs, np.inf, dtype=slopes.dtype)
+        self._matrix = np.hstack(
+            [identity, identity[:, ramps.columns.numpy()] * slopes]
         )
-        free = np.full(n_inputs, np.inf, dtype=starts.dtype)
-        self._columns = np.r_[np.arange(n_inputs), ramps.columns.numpy()]
-        self._starts, self._ends = np.r_[-free, starts], np.r_[free, ends]
-        self._slopes = np.r_[np.ones_like(free), slopes]
-        self._at_zero = np.zeros_like(self._starts).clip(self._starts, self._ends)
+        self._lows = np.r_[-endless, ramps.starts.numpy() * slopes]
+        self._highs = np.r_[endless, ramps.ends.numpy() * slopes]
+        self._at_zero = np.zeros_like(self._lows).clip(self._lows, self._highs)
 
     def __call__(self, X: NDArray) -> NDArray:
-        encoded = X.take(self._columns, axis=1)
-        np.maximum(encoded, self._starts, out=encoded)
-        np.minimum(encoded, self._ends, out=encoded)
+        encoded = np.dot(X, self._matrix)
+        np.maximum(encoded, self._lows, out=encoded)
+        np.minimum(encoded, self._highs, out=encoded)
         encoded -= self._at_zero
-        encoded *= self._slopes
         return encoded
 
 
@@ -106,7 +104,7 @@ class Backprop:
     def __call__(self, batch: Batch) -> tuple[Tensor, float]:
         *inputs, last = self._forward(batch.X.numpy())
         output = torch.from_numpy(last)
-        slopes = [self._activation.slope_at_output(hidden) for hidden in inputs[1:]]
+        slopes = list(map(self._activation.slope_at_output, inputs[1:]))
         delta = self._objective.gradient(output, batch.y).numpy()
         share = 1 / len(delta)
         if batch.weight is not None:

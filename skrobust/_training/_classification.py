@@ -20,6 +20,8 @@ class ClassificationObjective(Objective):
     """A loss on logits. A target has one probability a logit."""
 
     estimator_type = "classifier"
+    # Logits must reach far larger values than a scaled target does.
+    radii = (2.5, 5.0, 10.0, 20.0, 40.0)
 
     def __init__(
         self,
@@ -36,7 +38,7 @@ class ClassificationObjective(Objective):
         self.multilabel, self.label_smoothing = multilabel, label_smoothing
         self.n_classes, self.mixup, self.augment = n_classes, mixup, augment
         self._log_loss = CrossEntropyLoss(multilabel=multilabel)
-        self.has_convex_start = self.abandons_rows = loss == "gce"
+        self.has_convex_start = loss == "gce"
         if isinstance(loss, str):
             loss = CrossEntropyLoss(_Q_OF_LOSS[loss], multilabel=multilabel)
         self.loss = loss

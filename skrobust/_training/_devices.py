@@ -1,5 +1,7 @@
 """Where to train."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -19,4 +21,20 @@ def choose_device(device: Any, multiplications_per_step: int) -> torch.device:
         reason = str(error).splitlines()[0]
         raise ValueError(
             f"device={device!r} is not available ({reason}). Use 'cpu' or 'auto'."
+        ) from error
+
+
+def has_room(device: torch.device, n_bytes: int) -> bool:
+    """Tell whether data can stay on a device and leave half of its free memory."""
+    return device.type != "cuda" or n_bytes <= torch.cuda.mem_get_info(device)[0] // 2
+
+
+@contextmanager
+def explained_out_of_memory() -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise MemoryError(
+            "The device ran out of memory. Lower batch_size, use a smaller network, turn "
+            "off the gradient penalty, which about doubles the need, or set device='cpu'."
         ) from error

@@ -33,8 +33,8 @@ Radius = float | Literal["auto"] | None
 _MIN_ROWS_TO_SEARCH = 50
 _SEARCH_FRACTION = 0.2
 _MAX_SEARCH_ROWS = 10_000
-_FINAL_EFFORT = 2
-_EFFORT_WITHOUT_SEARCH = 4
+_FINAL_EFFORT = 3
+_EFFORT_WITHOUT_SEARCH = 5
 _PROBE_ROWS = 256
 
 
@@ -74,7 +74,7 @@ def fit(solver: Solver, rows: Rows, validation: Rows | None, radius: Radius) -> 
             effort = _EFFORT_WITHOUT_SEARCH if held_out is None else _FINAL_EFFORT
             iterations = solver.iterations_for(rows, effort)
         else:
-            iterations = settings.max_iter - solver.progress.iterations
+            iterations = int(settings.max_iter) - solver.progress.iterations
         if solver.bar is not None:
             solver.bar.total = solver.progress.iterations + iterations
         net = solver.finish(rows, validation, radius, iterations)
@@ -96,7 +96,7 @@ def partial_fit(
     if radius == "auto" and is_normalised(solver.module):
         radius = None
     elif radius == "auto":
-        radius = radius_without_search(solver.module, few_rows=False)
+        radius = radius_without_search(solver, few_rows=False)
     with _supervised(solver, rows, 1):
         net = solver.stream(rows, radius, memory)
     _settle_inside_ball(solver.module, radius)
@@ -131,10 +131,10 @@ def _choose_radius(solver: Solver, rows: Rows, validation: Rows | None) -> Choic
     allowed = (
         math.inf
         if max_iter is None
-        else max_iter // (2 * len(radii_for(solver.module)))
+        else max_iter // (2 * len(radii_for(solver, len(rows))))
     )
     if (few_rows and validation is None) or not allowed:
-        return Choice(radius_without_search(solver.module, few_rows), None)
+        return Choice(radius_without_search(solver, few_rows), None)
     if validation is None:
         n_held_out = min(round(_SEARCH_FRACTION * len(rows)), _MAX_SEARCH_ROWS)
         rows, validation = _split(solver, rows, n_held_out)

@@ -64,7 +64,7 @@ def quickest_view(tensor: Tensor) -> Any:
     The tuned gradients run on NumPy's threads. Keeping the update there too stops
     torch's threads from competing with them.
     """
-    return tensor.numpy() if tensor.device.type == "cpu" else tensor
+    return tensor.numpy() if tensor.is_cpu else tensor
 
 
 def namespace(view: Any) -> ModuleType:

@@ -102,7 +102,7 @@ class LbfgsSolver(Solver):
             losses = losses if block.weight is None else losses * block.weight
             loss += float(losses.mean() + input_penalty) * len(losses) / len(rows)
             gradient += flat.gradient * (len(losses) / len(rows))
-        torch.autograd.backward([weights, penalty], [gradient, None])  # type: ignore[list-item]
+        torch.autograd.backward([weights, penalty], [gradient, None])
         assert free.grad is not None
         return loss, free.grad.numpy(force=True)
 

@@ -1,6 +1,7 @@
 """The skorch net."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,15 @@ from skrobust._training._gradients import gradients_for, outputs_like
 from skrobust._training._objective import Objective
 from skrobust._training._rows import Batch, Batches, Rows, concatenate
 from skrobust._training._schedules import Schedule
+
+
+@dataclass
+class Tally:
+    """Counts that change at every step. Setting an attribute of a skorch net is slow."""
+
+    steps: int = 0
+    #: The input-gradient penalty, summed over this epoch's rows.
+    penalty: Tensor | float = 0.0
 
 
 class Net(NeuralNet):
@@ -67,8 +77,7 @@ class Net(NeuralNet):
         )
         self.watched_ = _callbacks.watch_batches(self.callbacks)
         self.best_losses_: dict[str, float] = {}
-        self.steps_ = 0
-        self.penalty_sum_: Tensor | float = 0.0
+        self.tally_ = Tally()
         return self
 
     def infer(self, x: Any, **fit_params: Any) -> Tensor:
@@ -127,10 +136,10 @@ class Net(NeuralNet):
         options = self.optimizer_.param_groups[0]
         options["l2"] = l2
         if self.schedule is not None:
-            options["lr"] = self.schedule.rate_at(self.steps_)
-        self.steps_ += 1
+            options["lr"] = self.schedule.rate_at(self.tally_.steps)
+        self.tally_.steps += 1
         output, input_penalty = self.gradients_(batch)
-        self.penalty_sum_ += input_penalty * len(output)
+        self.tally_.penalty += input_penalty * output.shape[0]
         if self.watched_:
             self.notify(
                 "on_grad_computed",
@@ -146,19 +155,19 @@ class Net(NeuralNet):
         if self.callbacks_:
             self.optimizer_.flat.check_still_trainable()
         self.module_.train()
-        self.penalty_sum_ = 0.0
+        self.tally_.penalty = 0.0
         l2 = self.alpha / batches.rows.mean_weight
         # Overflow is reported once, as divergence.
         with self.optimizer_.live_weights(), np.errstate(all="ignore"):
             fitted = self._run(
                 map(perturb, batches),
-                lambda batch: self.update(batch, l2 / len(batch.y)),
+                lambda batch: self.update(batch, l2 / batch.y.shape[0]),
                 "train",
             )
             penalty = l2 / 2 * self.optimizer_.flat.squared_norm()
         self.module_.eval()
         loss = fitted.mean(self.criterion_(fitted.X, fitted.y))
-        penalties = self.penalty_sum_ + penalty * len(batches)
+        penalties = self.tally_.penalty + penalty * len(batches)
         self._record("train_loss", loss + penalties / len(fitted.y))
         self.history.record("train_batch_count", len(batches))
         self.criterion_.observe(fitted)

@@ -20,13 +20,15 @@ class Objective(nn.Module, ABC):
     """
 
     estimator_type: ClassVar[str]
+    #: The radii to search, for three or more weight matrices.
+    radii: ClassVar[tuple[float, ...]]
     #: Whether `gradient` and `curvature` give the derivatives of `forward`.
     has_gradient: bool
     has_curvature = False
     #: Whether a new network should train on a convex stand-in first.
     has_convex_start: bool
-    #: Whether the loss is bounded, so that a row far off pulls no more.
-    abandons_rows: bool
+    #: Whether a row far off has no pull at all, so that nothing brings it back.
+    abandons_rows = False
     mobility: Tensor | None
 
     def __init__(

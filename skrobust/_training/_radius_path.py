@@ -1,18 +1,16 @@
 """The search for `b_M`: widen the ball until held-out rows object."""
 
+from bisect import bisect
 from typing import NamedTuple
 
-import numpy as np
 from torch import nn
 
 from skrobust._training._rows import Batch, Rows
 from skrobust._training._solver import Solver, weights_of
 from skrobust.nn import weight_matrices
 
-# For three or more weight matrices.
-_RADII = (1.5, 2.5, 4.0, 6.5, 10.0, 16.0)
-_RADIUS_WITHOUT_SEARCH = 2.5
-_RADIUS_FOR_STREAMS = 5.0
+_ROWS_TO_SKIP_A_RADIUS = (500, 2000)
+_ROWS_TO_TRUST_ONE_MISS = 400
 _NORMALISATIONS = (
     nn.BatchNorm1d,
     nn.BatchNorm2d,
@@ -20,8 +18,6 @@ _NORMALISATIONS = (
     nn.GroupNorm,
     nn.LayerNorm,
 )
-_PATIENCE = 1
-_Z = 0.0
 
 
 class Choice(NamedTuple):
@@ -36,38 +32,43 @@ def is_normalised(module: nn.Module) -> bool:
     return any(isinstance(layer, _NORMALISATIONS) for layer in module.modules())
 
 
-def radii_for(module: nn.Module) -> list[float]:
-    return [_for_depth(radius, module) for radius in _RADII]
+def radii_for(solver: Solver, n_rows: int) -> list[float]:
+    """Return the radii to try. The tightest only suit small data."""
+    return _all_radii(solver)[bisect(_ROWS_TO_SKIP_A_RADIUS, n_rows) :]
 
 
-def radius_without_search(module: nn.Module, few_rows: bool) -> float:
-    radius = _RADIUS_WITHOUT_SEARCH if few_rows else _RADIUS_FOR_STREAMS
-    return _for_depth(radius, module)
+def radius_without_search(solver: Solver, few_rows: bool) -> float:
+    """Return the radius in the middle or, for few rows, the one before."""
+    radii = _all_radii(solver)
+    return radii[len(radii) // 2 - few_rows]
 
 
-def _for_depth(radius: float, module: nn.Module) -> float:
+def _all_radii(solver: Solver) -> list[float]:
     """Give a shallow network the same product of radii, which limits its slope."""
-    n_matrices = min(max(len(weight_matrices(module)), 1), 3)
-    return round(radius ** (3 / n_matrices), 1)
+    n_matrices = min(max(len(weight_matrices(solver.module)), 1), 3)
+    return [round(radius ** (3 / n_matrices), 1) for radius in solver.objective.radii]
 
 
 def search_radius(
     solver: Solver, rows: Rows, held_out: Rows, iterations: int
 ) -> Choice:
     """Try growing radii, each from the last one's weights, and keep the best."""
-    radii = radii_for(solver.module)
-    fits: list[Batch] = []
-    best = 0
-    for index, radius in enumerate(radii):
+    best, misses = None, 0
+    # On few rows a radius can lose by chance, and another try is cheap.
+    patience = 2 if len(held_out) < _ROWS_TO_TRUST_ONE_MISS else 1
+    for radius in radii_for(solver, len(rows)):
         solver.explore(rows, radius, iterations)
-        fits.append(solver.outputs(held_out))
-        old, new = solver.objective.validation_losses([fits[best], fits[-1]])
-        gain = fits[-1].mean(old - new)
-        if not index or gain > _Z * (old - new).std() / np.sqrt(len(old)):
-            best = index
-            kept = weights_of(solver.module), weights_of(solver.objective)
-        elif index - best >= _PATIENCE:
-            break
+        fitted = solver.outputs(held_out)
+        if best is not None and best.held_out is not None:
+            old, new = solver.objective.validation_losses([best.held_out, fitted])
+            if not fitted.mean(new) < fitted.mean(old):
+                misses += 1
+                if misses == patience:
+                    break
+                continue
+        best, misses = Choice(radius, fitted), 0
+        kept = weights_of(solver.module), weights_of(solver.objective)
+    assert best is not None
     solver.module.load_state_dict(kept[0])
     solver.objective.load_state_dict(kept[1])
-    return Choice(radii[best], fits[best])
+    return best

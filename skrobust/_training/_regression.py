@@ -22,12 +22,12 @@ from skrobust.nn import (
 )
 
 # Thresholds, in deviations of the noise, that keep 95% efficiency on normal noise.
-THRESHOLD_LOSSES = {
+THRESHOLD_LOSSES: dict[str, tuple[Any, float]] = {
     "huber": (HuberLoss, 1.345),
     "cauchy": (CauchyLoss, 2.385),
     "tukey": (TukeyLoss, 4.685),
 }
-_PLAIN_LOSSES = {
+_PLAIN_LOSSES: dict[str, Any] = {
     "absolute_error": AbsoluteLoss,
     "squared_error": SquaredLoss,
     "poisson": PoissonLoss,
@@ -48,6 +48,7 @@ class RegressionObjective(Objective):
     """
 
     estimator_type = "regressor"
+    radii = (1.0, 1.5, 2.5, 4.0, 6.5, 10.0, 16.0)
     noise: Tensor
 
     def __init__(

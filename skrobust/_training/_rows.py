@@ -13,14 +13,15 @@ from skorch.dataset import Dataset
 from torch import Tensor
 
 from skrobust._sparse import FilledSparse
+from skrobust._training._devices import has_room
 
 # Rows are gathered a block at a time, and batches are slices of the block.
 _CELLS_PER_BLOCK = 2**20
 
 
 def rows_per_block(row_shape: Sequence[int]) -> int:
-    # Narrow rows still grow to the width of a hidden layer.
-    return max(_CELLS_PER_BLOCK // max(math.prod(row_shape), 128), 1)
+    # Narrow rows still grow in the hidden layers, which should stay in the cache.
+    return max(_CELLS_PER_BLOCK // max(math.prod(row_shape), 512), 1)
 
 
 class Batch(NamedTuple):
@@ -49,7 +50,10 @@ def concatenate(batches: Sequence[Batch]) -> Batch:
 
 
 class Rows(Dataset):
-    """A data set that goes to its device once. Its subsets share its memory."""
+    """A data set that goes to its device once or, if too large, block by block.
+
+    Its subsets share its memory.
+    """
 
     def __init__(
         self,
@@ -60,9 +64,12 @@ class Rows(Dataset):
         labels: Callable[[Tensor], Tensor] = torch.positive,
     ) -> None:
         self._labels = labels
-        self._inputs = inputs.to(device) if isinstance(inputs, Tensor) else inputs
-        self._targets = targets.to(device)
-        self._index = torch.arange(len(targets), device=device)
+        self._device, self._inputs, self._targets = device, inputs, targets
+        if isinstance(inputs, Tensor) and has_room(
+            device, inputs.nbytes + targets.nbytes
+        ):
+            self._inputs, self._targets = inputs.to(device), targets.to(device)
+        self._index = torch.arange(len(targets), device=self._targets.device)
         self.mean_weight = 1.0 if weight is None else float(weight.mean())
         self._weight = None
         if weight is not None and weight.min() < weight.max():
@@ -111,8 +118,16 @@ class Rows(Dataset):
         return map(self._gather, self._index.split(multiple_of * max(multiples, 1)))
 
     def _gather(self, index: Tensor) -> Batch:
-        weight = None if self._weight is None else self._weight[index]
-        return Batch(self._inputs[index], self._targets[index], weight)
+        def rows_of(table: Tensor | FilledSparse) -> Tensor:
+            rows = (
+                table.index_select(0, index)
+                if isinstance(table, Tensor)
+                else table[index]
+            )
+            return rows.to(self._device)
+
+        weight = None if self._weight is None else rows_of(self._weight)
+        return Batch(rows_of(self._inputs), rows_of(self._targets), weight)
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ class TrainingSettings:
     early_stopping: bool = False
     validation_fraction: float = 0.1
     beta_1: float = 0.9
-    beta_2: float = 0.999
+    beta_2: float = 0.98
     epsilon: float = 1e-8
     n_iter_no_change: float = 10
     max_fun: int = 15000

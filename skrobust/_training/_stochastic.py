@@ -46,10 +46,7 @@ class StochasticSolver(Solver):
         n_steps = iterations * self._steps_per_epoch(rows)
         schedule = Cosine(float(self.settings.learning_rate_init), n_steps)
         net = self._net(rows, radius, iterations, schedule, callbacks=None)
-        convex_steps = self._convex_steps(rows)
-        if self.objective.abandons_rows:
-            # A wider ball can reach rows that the loss had given up.
-            convex_steps = max(convex_steps, self.progress.steps + n_steps // 5)
+        convex_steps = self._convex_steps(rows, iterations)
         self._train(net, rows, None, convex_steps, lambda net: False)
 
     def finish(
@@ -58,7 +55,7 @@ class StochasticSolver(Solver):
         settings, steps_per_epoch = self.settings, self._steps_per_epoch(rows)
         schedule = self._schedule(Cosine, iterations * steps_per_epoch)
         net = self._net(rows, radius, iterations, schedule, settings.callbacks)
-        convex_steps = self._convex_steps(rows)
+        convex_steps = self._convex_steps(rows, iterations)
         stops_early = settings.early_stopping and validation is not None
         # The default budget is sized for the whole of a cosine's fall.
         can_stall = (
@@ -78,8 +75,8 @@ class StochasticSolver(Solver):
             loss = epoch["valid_loss" if stops_early else "train_loss"]
             if (stops_early or (can_stall and not on_stand_in)) and watch.stalled(loss):
                 patience = int(settings.n_iter_no_change) * steps_per_epoch
-                schedule.stall(net.steps_, patience)
-            return net.steps_ >= schedule.last_step
+                schedule.stall(net.tally_.steps, patience)
+            return net.tally_.steps >= schedule.last_step
 
         self.progress.converged = self._train(
             net, rows, validation, convex_steps, should_stop
@@ -102,10 +99,13 @@ class StochasticSolver(Solver):
     def _steps_per_epoch(self, rows: Rows) -> int:
         return math.ceil(len(rows) / batch_size_for(len(rows), self.settings))
 
-    def _convex_steps(self, rows: Rows) -> int:
+    def _convex_steps(self, rows: Rows, iterations: int) -> int:
         """Return the age up to which the model trains on its convex stand-in."""
         if not self.objective.has_convex_start:
             return 0
+        if self.objective.abandons_rows:
+            # The high rate that starts each stage would shake rows out of its reach.
+            return self.progress.steps + iterations // 2 * self._steps_per_epoch(rows)
         epochs = self.settings.max_iter or self.iterations_for(rows, 3)
         return min(_CONVEX_STEPS, epochs // 4 * self._steps_per_epoch(rows))
 

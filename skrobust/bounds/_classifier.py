@@ -9,6 +9,7 @@ from scipy.spatial.distance import pdist, squareform
 from scipy.special import expit
 from torch import Tensor
 
+from skrobust._labels import are_wrong
 from skrobust._sample import Matrix
 from skrobust.bounds._certificates import clopper_pearson_bound, rows_to_certify
 from skrobust.bounds._findings import Findings, rounded_up
@@ -70,11 +71,6 @@ def decisions(subject: Subject, features: Matrix, cut: float) -> NDArray:
     return (
         chosen if model._multilabel else model.classes_.take(chosen[:, 0], mode="clip")
     )
-
-
-def are_wrong(predicted: NDArray, labels: NDArray) -> NDArray:
-    """With several labels, a row is wrong if any of them is."""
-    return (predicted != labels).reshape(len(labels), -1).any(axis=1)
 
 
 def safe_radii(

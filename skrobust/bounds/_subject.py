@@ -87,7 +87,7 @@ class Subject:
         self, features: Matrix, *others: NDArray
     ) -> Iterator[tuple[Tensor, ...]]:
         """Yield dense rows, and the same rows of other arrays, in bounded pieces."""
-        size = max(rows_per_block(features.shape[1:]) // 4, 1)
+        size = rows_per_block(features.shape[1:])
         for rows in gen_batches(features.shape[0], size):
             X = (
                 features[rows]

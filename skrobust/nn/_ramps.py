@@ -17,9 +17,9 @@ class Ramps(nn.Module):
     columns : integer Tensor of shape (n_ramps,)
         The input that each ramp reads.
     starts, ends : Tensor of shape (n_ramps,)
-        Its interval.
-    height : float
-        How far each ramp rises.
+        Its interval, which may be unbounded.
+    slopes : Tensor of shape (n_ramps,)
+        Its slope there.
     """
 
     columns: Tensor
@@ -28,13 +28,13 @@ class Ramps(nn.Module):
     slopes: Tensor
 
     def __init__(
-        self, columns: Tensor, starts: Tensor, ends: Tensor, height: float
+        self, columns: Tensor, starts: Tensor, ends: Tensor, slopes: Tensor
     ) -> None:
         super().__init__()
         self.register_buffer("columns", columns)
         self.register_buffer("starts", starts)
         self.register_buffer("ends", ends)
-        self.register_buffer("slopes", height / (ends - starts))
+        self.register_buffer("slopes", slopes)
 
     def forward(self, inputs: Tensor) -> Tensor:
         """Map (n_rows, n_inputs) to (n_rows, n_inputs + n_ramps)."""
@@ -42,8 +42,10 @@ class Ramps(nn.Module):
             v.to(inputs.dtype) for v in (self.starts, self.ends, self.slopes)
         )
         at_zero = torch.zeros_like(starts).clamp(starts, ends)
-        ramps = (inputs[:, self.columns].clamp(starts, ends) - at_zero) * slopes
-        return torch.cat([inputs, ramps], dim=1)
+        cells = inputs.gather(1, self.columns.expand(inputs.shape[0], -1))
+        return torch.cat(
+            [inputs, (cells.clamp(starts, ends) - at_zero) * slopes], dim=1
+        )
 
     def extra_repr(self) -> str:
         return f"n_ramps={len(self.columns)}"

@@ -156,7 +156,8 @@ class CauchyLoss(ThresholdLoss):
 
     def gradient(self, prediction: Tensor, target: Tensor) -> Tensor:
         error = prediction - target
-        return error / (error / self.scale).square().add(1)
+        ratio = error / self.scale
+        return error / torch.ones_like(ratio).addcmul_(ratio, ratio)
 
     @property
     def lipschitz_constant(self) -> float:

@@ -32,7 +32,7 @@ class GradientDiagnosticsDisplay(Display):
         rows = self.diagnostics
         # Confident rows have norms near zero, which the first bin collects.
         top = rows.norms.max() or 1.0
-        norms = np.maximum(rows.norms, top * 1e-6)
+        norms = np.maximum(rows.norms, top * 1e-12)
         bins = np.geomspace(norms.min() / 1.1, top * 1.1, 31)
         groups = {
             "survive the corruption": rows.survived,

@@ -24,6 +24,8 @@ class Cells:
             columns = setting.keys()
         frame = nw.from_native(X, eager_only=True, pass_through=True)
         self._frame = frame if isinstance(frame, nw.DataFrame) else None
+        self._all_names: list[Any]
+        chosen: list[Any]
         if self._frame is None:
             self._array = _as_floats(X)
             self._all_names = chosen = list(range(self._array.shape[1]))

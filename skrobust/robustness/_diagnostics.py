@@ -4,11 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 
-from skrobust._labels import check_labels
+from skrobust._labels import are_wrong, check_labels
 from skrobust._parameters import one_of
 from skrobust.nn import input_gradients
 from skrobust.robustness._scorers import corruption_function
@@ -116,7 +115,6 @@ def gradient_diagnostics(
     corrupted = corrupt(X, strength, random_state=random_state, **options)
     labels = check_labels(y)
     right, still_right = (
-        np.reshape(estimator.predict(rows) == labels, (len(labels), -1)).all(axis=1)
-        for rows in (X, corrupted)
+        ~are_wrong(estimator.predict(rows), labels) for rows in (X, corrupted)
     )
     return GradientDiagnostics(norms, right & still_right, right & ~still_right)

@@ -60,7 +60,7 @@ class AttackScorer:
     ) -> Any:
         given = inspect.signature(ATTACKS[self.attack]).bind_partial(**self.options)
         given.apply_defaults()
-        chosen = {"n_steps": 1} | given.arguments
+        chosen: dict[str, Any] = {"n_steps": 1} | given.arguments
         victim = Victim(
             estimator, X, y, chosen["scale"], chosen["columns"], chosen["reference"]
         )

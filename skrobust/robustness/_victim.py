@@ -82,7 +82,7 @@ class Victim:
 
     def blocks(self) -> Iterator[tuple[Tensor, Tensor]]:
         """Yield the rows and their targets, in pieces that fit in memory."""
-        size = max(rows_per_block(self.features.shape[1:]) // 4, 1)
+        size = rows_per_block(self.features.shape[1:])
         for rows in gen_batches(len(self._target), size):
             yield self._tensor(self.features[rows]), self._tensor(self._target[rows])
 

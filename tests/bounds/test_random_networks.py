@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skrobust import bound_report
+from skrobust._architecture import layer_arrays
 from skrobust.robustness import input_gradient_norms, projected_gradient_attack
 
 pytestmark = short_fits
@@ -108,7 +109,7 @@ def test_a_linear_models_certified_radius_is_exact(seed, task):
     model, X, y = with_random_weights(classifier, network, task)
     radius = bound_report(model, X, y).transform(X[:1])[0, -1]
     weights, logits = (
-        model.coefs_[0].T,
+        layer_arrays(model.net_.module_)[0][0].T,
         np.atleast_1d(model.decision_function(X[:1])[0]),
     )
     if task == "multiclass":

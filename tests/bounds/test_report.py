@@ -21,7 +21,7 @@ from sklearn.utils import estimator_checks
 from skrobust import BoundReport, bound_report
 from skrobust.bounds._findings import rounded_down, rounded_up
 
-pytestmark = short_fits
+pytestmark = [short_fits, pytest.mark.filterwarnings("ignore:y is .* writes most")]
 REPORTS = [
     BoundReport(quick(max_iter=3)) for quick in (quick_regressor, quick_classifier)
 ]

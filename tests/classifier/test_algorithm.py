@@ -97,7 +97,9 @@ def test_mixup_moves_rows_and_labels_alike_by_a_folded_beta():
     X, y, _ = perturbed(Batch(own, own, None), mixup=(0.5, 0.5))
     assert torch.equal(X, y)
     assert_allclose(y.sum(1), 1)
-    folded = stats.kstest(y.diagonal(), lambda g: 2 * stats.beta.cdf(g, 0.5, 0.5) - 1)
+    folded = stats.kstest(
+        y.diagonal().numpy(), lambda g: 2 * stats.beta.cdf(g, 0.5, 0.5) - 1
+    )
     assert folded.pvalue > 0.01
 
 

@@ -5,7 +5,6 @@ import pytest
 import torch
 from helpers import classifier, largest_norm, short_fits
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
 from sklearn.model_selection import GridSearchCV
 
 from skrobust import WideResNet
@@ -45,7 +44,7 @@ def test_a_short_fit_learns_despite_a_long_average(images, fitted):
 
 
 def test_channels_are_scaled_as_wholes(images, fitted):
-    assert_allclose(fitted.input_scale_, stats.iqr(images[0][:128], axis=(0, 2, 3)))
+    assert_allclose(fitted.input_scale_, images[0][:128].std(axis=(0, 2, 3)), rtol=0.01)
 
 
 def test_pickle_and_to_torch(images, fitted):

@@ -90,7 +90,9 @@ def test_a_stall_ends_training_without_a_warning(linear, learning_rate):
 
 def test_early_stopping_restores_the_best_epoch(linear):
     X, y = linear
-    model = regressor(loss="absolute_error", b_M=5, early_stopping=True)
+    model = regressor(
+        loss="absolute_error", b_M=5, early_stopping=True, learning_rate="constant"
+    )
     model.fit(X[:200], y[:200], X_val=X[200:], y_val=y[200:])
     scores = model.validation_scores_
     assert len(scores) == model.n_iter_

@@ -99,7 +99,7 @@ def test_a_search_keeps_the_penalty_only_if_it_is_scored_under_attack():
 
 
 def test_the_curve_of_a_linear_regression_is_its_closed_form():
-    X = np.random.default_rng(0).normal(size=(5000, 2)) * [1, 50]
+    X = np.random.default_rng(0).normal(size=(40_000, 2)) * [1, 50]
     y, strengths = X @ [3, 0.1], np.array([0, 0.3, 0.6])
     curve = robustness_curve(LinearRegression().fit(X, y), X, y, "gaussian", strengths)
     assert curve.scores.shape == (3, 5)

@@ -67,7 +67,9 @@ def test_tuned_gradients_are_autograds(loss, activation, sizes, biases, weighted
 def test_tuned_gradients_through_ramps():
     module, batch = problem((5, 6, 1))
     ends = torch.tensor([[-1, -0.2, 0.3], [-0.2, 0.5, 2]]).double()
-    module.ramps = Ramps(torch.tensor([0, 0, 1]), *ends, height=0.4)
+    module.ramps = Ramps(
+        torch.tensor([0, 0, 1]), *ends, torch.tensor([0.4, 2, 1]).double()
+    )
     batch = batch._replace(X=batch.X[:, :2].contiguous())
     assert_tuned_is_autograd(module, regression("cauchy", 1), batch)
 

@@ -1,0 +1,20 @@
+"""Run a search on a Dask cluster. This one is local; a remote one needs only its address."""
+
+from dask.distributed import Client, LocalCluster
+from joblib import parallel_config
+from sklearn.datasets import load_diabetes
+from sklearn.model_selection import GridSearchCV
+
+from skrobust import RobustMLPRegressor
+
+if __name__ == "__main__":
+    X, y = load_diabetes(return_X_y=True)
+    search = GridSearchCV(RobustMLPRegressor(random_state=0), {"b_M": [1, 2, 4]}, cv=3)
+    print("serial ", search.fit(X, y).cv_results_["mean_test_score"])
+
+    cluster = LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    )
+    with cluster, Client(cluster), parallel_config(backend="dask"):
+        search.set_params(n_jobs=-1).fit(X, y)
+    print("on Dask", search.cv_results_["mean_test_score"])

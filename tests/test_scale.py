@@ -1,0 +1,79 @@
+"""Limits of memory, devices, wide sparse data, and clusters."""
+
+import numpy as np
+import pytest
+import torch
+from dask.distributed import Client, LocalCluster
+from helpers import classifier, quick_classifier, quick_regressor, regressor, short_fits
+from joblib import parallel_config
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.model_selection import GridSearchCV
+
+from skrobust._training import _rows
+from skrobust.robustness import make_corruption_scorer
+
+pytestmark = short_fits
+
+
+@pytest.mark.parametrize("make", [regressor, classifier])
+def test_a_network_too_large_for_memory_is_refused_with_its_size(blobs, make):
+    with pytest.raises(
+        MemoryError, match=r"1,000,00\d,000,000 weights.*GB.*hidden_layer_sizes"
+    ):
+        make(hidden_layer_sizes=(10**6, 10**6)).fit(*blobs)
+
+
+def test_a_full_device_gets_a_remedy(linear):
+    def exhausting_loss(prediction, target):
+        raise torch.OutOfMemoryError
+
+    with pytest.raises(MemoryError, match="Lower batch_size"):
+        regressor(loss=exhausting_loss).fit(*linear)
+
+
+@pytest.mark.parametrize("room", [True, False])
+def test_batches_reach_the_device_whether_or_not_the_data_stays_there(
+    monkeypatch, room
+):
+    monkeypatch.setattr(_rows, "has_room", lambda device, n_bytes: room)
+    rows = _rows.Rows(
+        torch.ones(9, 2), torch.ones(9, 1), np.arange(9.0), torch.device("meta")
+    )
+    assert rows.X.is_meta == room
+    batches = list(_rows.Batches(rows, 4, np.random.default_rng(0)))
+    assert [len(batch.X) for batch in batches] == [4, 4, 1]
+    assert all(tensor.is_meta for batch in batches for tensor in batch)
+
+
+def test_wide_sparse_rows_predict_as_dense_ones_do():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 2000)) * (rng.random((300, 2000)) < 0.01)
+    X[20:, 0], X[::9, 1] = 5 + rng.normal(size=280), np.nan
+    on_sparse, on_dense = (
+        quick_regressor(max_iter=2).fit(form(X), X[:, 0])
+        for form in (sparse.csr_array, np.asarray)
+    )
+    assert_allclose(
+        on_sparse.predict(sparse.csr_array(X)), on_dense.predict(X), atol=1e-10
+    )
+    assert on_sparse._summary.mean_squared_input == pytest.approx(
+        on_dense._summary.mean_squared_input
+    )
+
+
+def test_a_search_on_dask_gives_the_serial_scores(blobs):
+    scoring = make_corruption_scorer("gaussian", 0.3, scoring="neg_log_loss")
+    search = GridSearchCV(quick_classifier(), {"b_M": [1, 4]}, scoring=scoring, cv=2)
+    serial = search.fit(*blobs).cv_results_["mean_test_score"]
+    workers = {"n_workers": 2, "threads_per_worker": 1, "processes": True}
+    with (
+        LocalCluster(host="127.0.0.1", dashboard_address=None, **workers) as cluster,
+        Client(cluster) as client,
+        parallel_config(backend="dask"),
+    ):
+        search.set_params(n_jobs=2).fit(*blobs)
+        assert any(
+            client.run(lambda dask_worker: dask_worker.state.executed_count).values()
+        )
+    assert_array_equal(search.cv_results_["mean_test_score"], serial)
