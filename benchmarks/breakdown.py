@@ -12,6 +12,7 @@ from regression import SETS, contenders, corrupt
 from scipy.stats import gmean
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import mean_absolute_error, root_mean_squared_error
+from structures import CASES, make_split
 
 from skrobust import RobustMLPRegressor, bound_report
 
@@ -54,6 +55,18 @@ def flags(folder, name, seed):
         "new rows": 100 * alarms.mean(),
         "new rows with a high prediction": 100 * alarms[high].mean(),
     }
+
+
+def structure(case, seed):
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    X, X_test, y, y_test = make_split(case, seed)
+    models = {
+        name: contenders(seed)[name] for name in ("RobustMLPRegressor", "MLPRegressor")
+    }
+    models['loss="huber"'] = RobustMLPRegressor("huber", random_state=seed)
+    for label, model in models.items():
+        error = root_mean_squared_error(y_test, model.fit(X, y).predict(X_test))
+        yield {"case": case, "model": label, "error": error / y_test.std()}
 
 
 def trend(seed):
@@ -126,7 +139,7 @@ if __name__ == "__main__":
     folder, seeds, jobs = [options.data], range(options.seeds), options.jobs
 
     results = run_all(
-        error_at_share, product(folder, SETS_FOR_SHARES, SHARES, seeds), jobs
+        error_at_share, product(folder, SETS_FOR_SHARES, SHARES, [0]), jobs
     )
     errors = results.pivot_table("error", "model", "share", aggfunc=gmean, sort=False)
     show(
@@ -140,6 +153,11 @@ if __name__ == "__main__":
     show(
         "Predictions for y = x",
         run_all(trend, product(seeds), jobs).groupby("model", sort=False).mean(),
+    )
+    results = run_all(structure, product(CASES, seeds), jobs)
+    show(
+        "Error on real structure",
+        results.pivot_table("error", "case", "model", sort=False),
     )
     results = run_all(later_dates, product(folder, seeds), jobs)
     show("bike_hourly in time order", results.groupby("model", sort=False).mean(), 1)

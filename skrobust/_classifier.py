@@ -206,10 +206,9 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
         log_probabilities : ndarray of shape (n_samples, n_classes)
             In the order of `classes_`.
         """
-        logits = self._predict_outputs(X)
-        if self._multilabel:
-            return torch.nn.functional.logsigmoid(logits).numpy()
-        return self._class_logits(logits).log_softmax(dim=1).numpy()
+        exact = self._log_probabilities(X)
+        # Equal to log(predict_proba) to the last digit, wherever that is finite.
+        return np.log(np.exp(exact), out=exact, where=exact > -700)
 
     def predict_proba(self, X: Any) -> NDArray:
         """Return each class's probability or, with several labels, each label's.
@@ -224,7 +223,7 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
         probabilities : ndarray of shape (n_samples, n_classes)
             In the order of `classes_`.
         """
-        return np.exp(self.predict_log_proba(X))
+        return np.exp(self._log_probabilities(X))
 
     def predict(self, X: Any) -> NDArray:
         """Return the likeliest class or, with several labels, 0 or 1 for each.
@@ -264,6 +263,12 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
         """
         check_is_fitted(self)
         return self._to_torch(ClassLogits(len(self.classes_)), dtype, device)
+
+    def _log_probabilities(self, X: Any) -> NDArray:
+        logits = self._predict_outputs(X)
+        if self._multilabel:
+            return torch.nn.functional.logsigmoid(logits).numpy()
+        return self._class_logits(logits).log_softmax(dim=1).numpy()
 
     def _class_logits(self, logits: torch.Tensor) -> torch.Tensor:
         return ClassLogits(len(self.classes_))(logits)

@@ -91,7 +91,7 @@ _TRAINING = """
         extrapolation. Ignored with `standardize=False`.
     encoding_bins : int, "auto" or None, default=%(encoding_bins)s
         Besides each scaled column, the MLP reads this many ramps, which rise between
-        the column's quantiles. "auto" takes up to 16: fewer for few rows or many
+        the column's quantiles. "auto" takes up to 32: fewer for few rows or many
         columns, and none past 64 columns. Ignored with `standardize=False` or a
         `module`.
     fit_intercept : bool, default=True

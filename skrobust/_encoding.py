@@ -11,10 +11,10 @@ from skrobust._scaling import InputScaling, columns_of
 from skrobust._statistics import quantiles
 from skrobust.nn._scaling import scale_cells
 
-_MAX_BINS = 16
+_MAX_BINS = 32
 # In all, so that the first layer costs no more than a hidden one.
 _MAX_RAMPS = 128
-_ROWS_PER_BIN = 40
+_ROWS_PER_BIN = 60
 # A column's ramps together then vary about as much as the column itself.
 _HEIGHT = 0.35
 # The outer knots, which set the outer slopes, stay clear of wild cells.

@@ -23,7 +23,7 @@ def test_ramps_are_flat_outside_their_interval_and_zero_at_zero():
     ("shape", "settings", "n_ramps"),
     [
         ((1000, 2), {}, 32),
-        ((200, 2), {}, 10),
+        ((200, 2), {}, 6),
         ((50, 2), {}, 0),
         ((1000, 65), {}, 0),
         ((50, 2), {"encoding_bins": 3}, 6),

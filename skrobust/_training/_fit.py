@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
 import torch
 from torch import nn
 from tqdm.auto import tqdm
@@ -146,7 +145,7 @@ def _choose_radius(solver: Solver, rows: Rows, validation: Rows | None) -> Choic
 def _supervised(solver: Solver, rows: Rows, iterations: int | None) -> Iterator[None]:
     """Show progress, start the objective off, and refuse a model that blew up."""
     objective = solver.objective
-    probe = rows.take(np.arange(0, len(rows), math.ceil(len(rows) / _PROBE_ROWS)))
+    probe = rows.thinned(_PROBE_ROWS)
     before = solver.outputs(probe)
     objective.prepare(before)
     with ExitStack() as stack:

@@ -38,6 +38,8 @@ LOSS_NAMES = (*THRESHOLD_LOSSES, *_PLAIN_LOSSES, "quantile")
 _LEAST_SHARE_OF_SPREAD = 0.01
 # Fewer rows only move the estimate part of the way, so one outlier cannot set it.
 _ROWS_FOR_A_FULL_UPDATE = 50
+# In deviations of the noise, and as a share of the rows.
+_FAR, _FEW = 5, 0.12
 
 
 class RegressionObjective(Objective):
@@ -64,7 +66,6 @@ class RegressionObjective(Objective):
         self.has_gradient = isinstance(loss, str)
         self._name = loss if isinstance(loss, str) else None
         self.has_convex_start = self._name in ("cauchy", "tukey")
-        self.abandons_rows = self._name == "tukey"
         self._fixed_threshold = threshold
         self._least_noise = _LEAST_SHARE_OF_SPREAD * spread
         self._convex = False
@@ -115,7 +116,9 @@ class RegressionObjective(Objective):
         compares epochs although the training threshold moves between them.
         """
         noise = np.min([self._noise_of(fitted) for fitted in candidates], axis=0)
-        loss = self._loss_for(noise, convex=False)
+        # Between radii, reaching a real cluster must count for more than Cauchy gives it.
+        convex = len(candidates) > 1 and self._far_rows_may_be_real(candidates[0])
+        loss = self._loss_for(noise, convex)
         return [user_row_losses(loss, fitted.X, fitted.y) for fitted in candidates]
 
     def typical_error(self, fitted: Batch) -> float:
@@ -138,6 +141,18 @@ class RegressionObjective(Objective):
         self.noise.copy_(torch.from_numpy(old * np.exp(change)))
         self._in_force.clear()
         return float(np.abs(change).max())
+
+    def needs_convex_restart(self, fitted: Batch) -> bool:
+        # Tukey's loss never wins back a row that a stage's high first rate shakes off.
+        return self._name == "tukey" or self._far_rows_may_be_real(fitted)
+
+    def _far_rows_may_be_real(self, fitted: Batch) -> bool:
+        """Tell whether there are some, but few: then Huber's loss can try them at little cost."""
+        if self._name != "cauchy":
+            return False
+        noise = torch.tensor(self._noise_of(fitted)).to(fitted.X)
+        far = ((fitted.y - fitted.X).abs() > _FAR * noise).any(dim=1)
+        return bool(0 < fitted.mean(far.to(fitted.X)) < _FEW)
 
     def use_convex_start(self, active: bool) -> None:
         self._convex = active and self.has_convex_start

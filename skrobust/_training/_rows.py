@@ -96,6 +96,10 @@ class Rows(Dataset):
         subset._index = self._index[torch.as_tensor(rows, device=self._index.device)]
         return subset
 
+    def thinned(self, at_most: int) -> Self:
+        """Return evenly spaced rows."""
+        return self.take(np.arange(0, len(self), math.ceil(len(self) / at_most)))
+
     def split(
         self, n_held_out: int, strata: NDArray, rng: np.random.Generator
     ) -> tuple[Self, Self]:

@@ -23,6 +23,7 @@ _EPOCHS_PER_EFFORT = 70
 _STEPS_PER_EFFORT = (100, 500)
 _MIN_EPOCHS_PER_EFFORT = 3
 _CONVEX_STEPS = 200
+_CONVEX_SHARE = 0.4
 _BATCH = 128
 
 
@@ -103,11 +104,15 @@ class StochasticSolver(Solver):
         """Return the age up to which the model trains on its convex stand-in."""
         if not self.objective.has_convex_start:
             return 0
-        if self.objective.abandons_rows:
-            # The high rate that starts each stage would shake rows out of its reach.
-            return self.progress.steps + iterations // 2 * self._steps_per_epoch(rows)
+        steps_per_epoch = self._steps_per_epoch(rows)
         epochs = self.settings.max_iter or self.iterations_for(rows, 3)
-        return min(_CONVEX_STEPS, epochs // 4 * self._steps_per_epoch(rows))
+        first = min(_CONVEX_STEPS, epochs // 4 * steps_per_epoch)
+        if not self.objective.needs_convex_restart(self.outputs(rows.thinned(2048))):
+            return first
+        return max(
+            first,
+            self.progress.steps + int(_CONVEX_SHARE * iterations) * steps_per_epoch,
+        )
 
     def _schedule(
         self, cosine: Callable[[float, int], Schedule], steps: int

@@ -66,7 +66,7 @@ def test_a_linear_model_minimises_the_closed_form(linear, settings, penalty):
     assert model.loss_ == pytest.approx(best.fun)
 
 
-@pytest.mark.parametrize("settings", [{"lambda_grad": 1}, {"wasserstein_radius": 0.3}])
+@pytest.mark.parametrize("settings", [{"lambda_grad": 1}, {"wasserstein_radius": 0.6}])
 def test_the_penalty_flattens_the_loss(blobs, settings):
     plain, robust = (
         classifier(b_M=6, **s).fit(*blobs) for s in ({"lambda_grad": 0}, settings)

@@ -11,8 +11,6 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.metrics import recall_score, roc_auc_score
 
-from skrobust.robustness import wrong_labels
-
 pytestmark = short_fits
 NAMES = np.array(["high", "low", "mid"])
 
@@ -42,15 +40,16 @@ def test_gce_warns_of_a_class_that_it_never_predicts(blobs):
         classifier(loss="gce", b_M=1).fit(blobs[0], np.arange(300) % 30 == 0)
 
 
-def test_gce_resists_wrong_labels_where_the_log_loss_learns_them(blobs):
-    X, y = blobs
-    noisy = wrong_labels(y, 0.3, random_state=0)
-    settings = {"b_M": 15, "lambda_grad": 0}
-    scores = [
-        classifier(loss=n, **settings).fit(X, noisy).score(X, y)
+def test_gce_resists_wrong_labels_that_tilt_the_log_loss():
+    X = np.linspace(-1, 1, 1000)[:, None]
+    y = X[:, 0] > 0
+    noisy = y ^ (X[:, 0] > 0.8)
+    linear = {"hidden_layer_sizes": (), "lambda_grad": 0, "b_M": None}
+    gce, log_loss = (
+        classifier(loss=n, **linear).fit(X, noisy).score(X, y)
         for n in ("gce", "log_loss")
-    ]
-    assert scores[0] > scores[1] + 0.05
+    )
+    assert gce > 0.97 > 0.93 > log_loss
 
 
 @pytest.mark.parametrize(

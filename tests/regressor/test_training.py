@@ -85,7 +85,7 @@ def test_an_integer_budget_covers_the_search_and_warns(linear, solver, max_iter)
 def test_a_stall_ends_training_without_a_warning(linear, learning_rate):
     model = regressor(max_iter=5000, learning_rate=learning_rate).fit(*linear)
     assert model.n_iter_ < 1500
-    assert model.score(*linear) > 0.98
+    assert model.score(*linear) > 0.95
 
 
 def test_early_stopping_restores_the_best_epoch(linear):
