@@ -88,7 +88,7 @@ def trend(seed):
 
 
 def later_dates(folder, seed):
-    """Train on 80% of the first three quarters of bike_hourly, whose rows are in time order."""
+    """Train on 80% of the first three quarters of bike_hourly, in time order."""
     warnings.simplefilter("ignore", ConvergenceWarning)
     table = pd.read_csv(folder / "regression" / "bike_hourly.csv.gz")
     X, y = table.drop(columns="target").to_numpy(float), table["target"].to_numpy(float)

@@ -56,7 +56,7 @@ def contenders(seed):
 
 
 def differentiable(model):
-    """Return what the attack takes: our estimator, a torch module, or None for trees."""
+    """Return what the attack takes: ours, a torch module, or None for trees."""
     if isinstance(model, WDROClassifier):
         return model
     if not hasattr(model, "steps"):

@@ -20,9 +20,8 @@ methods = {
 noise = [0, 0.05, 0.1, 0.2]
 
 print(f"{'':10}{'accuracy at a noise level':^28}  median gradient norm of rows that")
-print(
-    f"{'':10}{''.join(f'{level:7.0%}' for level in noise)}  {'survive 10%':>14}{'break':>9}"
-)
+levels = "".join(f"{level:7.0%}" for level in noise)
+print(f"{'':10}{levels}  {'survive 10%':>14}{'break':>9}")
 for name, method in methods.items():
     model = WDROClassifier(standardize=False, b_M=None, random_state=0, **method)
     model.fit(X_train, y_train)

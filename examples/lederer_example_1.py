@@ -23,9 +23,8 @@ y, y_test = (
 )
 
 print("RMSE on clean rows. The noise alone gives 0.1.")
-print(
-    f"{'share':>6}{'s_x':>7}{''.join(f'{loss:>16}' for loss in LOSSES)}{'Theorem 4':>11}"
-)
+names = "".join(f"{loss:>16}" for loss in LOSSES)
+print(f"{'share':>6}{'s_x':>7}{names}{'Theorem 4':>11}")
 for share in [0, 0.02, 0.05, 0.1]:
     wild = rng.lognormal(0, GAMMA, X.shape)
     X_dirty = np.where(rng.random(X.shape) < share, wild, X)

@@ -1,4 +1,4 @@
-"""Run a search on a Dask cluster. This one is local; a remote one needs only its address."""
+"""Run a search on a Dask cluster. For a remote one, give the Client its address."""
 
 from dask.distributed import Client, LocalCluster
 from joblib import parallel_config

@@ -3,15 +3,16 @@
 from skrobust import bounds, metrics, nn, plot, robustness
 from skrobust._classifier import WDROClassifier
 from skrobust._regressor import RobustMLPRegressor
+from skrobust._version import __version__
 from skrobust.bounds import BoundReport, bound_report
 from skrobust.nn import WideResNet
 
-__version__ = "0.1.0.dev0"
 __all__ = [
     "BoundReport",
     "RobustMLPRegressor",
     "WDROClassifier",
     "WideResNet",
+    "__version__",
     "bound_report",
     "bounds",
     "metrics",

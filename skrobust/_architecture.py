@@ -72,8 +72,8 @@ def check_fits_in_memory(sizes: tuple[int, ...], batch_size: int) -> None:
     if needed > (memory := psutil.virtual_memory().total):
         raise MemoryError(
             f"A network with layers {sizes} has {n_weights:,} weights and needs about "
-            f"{needed / 1e9:,.0f} GB to train, but this machine has {memory / 1e9:.0f} GB. "
-            "Lower hidden_layer_sizes or batch_size."
+            f"{needed / 1e9:,.0f} GB to train, but this machine has "
+            f"{memory / 1e9:.0f} GB. Lower hidden_layer_sizes or batch_size."
         )
 
 

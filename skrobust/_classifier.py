@@ -372,8 +372,8 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
         if len(ignored):
             warnings.warn(
                 f"loss='gce' never predicts {self.classes_[ignored].tolist()}: it may "
-                "have taken a rare class for wrong labels. Set class_weight='balanced', "
-                "or use loss='log_loss'.",
+                "have taken a rare class for wrong labels. Set "
+                "class_weight='balanced', or use loss='log_loss'.",
                 stacklevel=5,
             )
 

@@ -90,8 +90,8 @@ def _augment(name: str, value: Any) -> None:
         callable(s) and not isinstance(s, type) for s in steps
     ):
         raise TypeError(
-            f"{name} must be a callable object, such as skrobust.nn.GaussianNoise(), or "
-            f"a list of them, got {value!r}."
+            f"{name} must be a callable object, such as skrobust.nn.GaussianNoise(), "
+            f"or a list of them, got {value!r}."
         )
 
 

@@ -16,7 +16,7 @@ _FALSE_ALARM_RATE = 1e-4
 
 
 class Overlap(NamedTuple):
-    """How many rows could be checked, how many were found, and if chance is ruled out."""
+    """The rows that could be checked, those found, and whether chance is ruled out."""
 
     checked: int
     found: int

@@ -79,7 +79,7 @@ def center_and_range(values: NDArray, weight: NDArray | None) -> tuple[float, fl
 def center_and_winsorized_deviation(
     values: NDArray, weight: NDArray | None
 ) -> tuple[float, float]:
-    """Return a vector's median, and its deviation once the wildest values are pulled in.
+    """Return a vector's median, and its deviation with wild values pulled in.
 
     Unlike a range between quartiles, it grows with a column's honest long tail.
     """

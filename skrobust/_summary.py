@@ -11,7 +11,7 @@ class TrainingSummary:
 
     n: int
     risk: float
-    #: The risk of predicting the targets' median or, for a loss of the mean, their mean.
+    #: The risk of predicting `constant`: the targets' median, quantile or mean.
     constant_risk: float
     constant: NDArray
     mean_squared_input: float

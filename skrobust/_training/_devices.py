@@ -35,6 +35,7 @@ def explained_out_of_memory() -> Iterator[None]:
         yield
     except torch.OutOfMemoryError as error:
         raise MemoryError(
-            "The device ran out of memory. Lower batch_size, use a smaller network, turn "
-            "off the gradient penalty, which about doubles the need, or set device='cpu'."
+            "The device ran out of memory. Lower batch_size, use a smaller network, "
+            "turn off the gradient penalty, which about doubles the need, or set "
+            "device='cpu'."
         ) from error

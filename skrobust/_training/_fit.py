@@ -14,7 +14,6 @@ from skrobust._training import _callbacks
 from skrobust._training._lbfgs import LbfgsSolver
 from skrobust._training._net import Net
 from skrobust._training._radius_path import (
-    Choice,
     is_normalised,
     radii_for,
     radius_without_search,
@@ -123,7 +122,9 @@ def _hold_out_for_validation(solver: Solver, rows: Rows) -> tuple[Rows, Rows]:
     return _split(solver, rows, n_held_out)
 
 
-def _choose_radius(solver: Solver, rows: Rows, validation: Rows | None) -> Choice:
+def _choose_radius(
+    solver: Solver, rows: Rows, validation: Rows | None
+) -> tuple[float, Batch | None]:
     few_rows = len(rows) < _MIN_ROWS_TO_SEARCH
     max_iter = solver.settings.max_iter
     # The search may take half of a stated budget, and no more than its own default.
@@ -133,7 +134,7 @@ def _choose_radius(solver: Solver, rows: Rows, validation: Rows | None) -> Choic
         else max_iter // (2 * len(radii_for(solver, len(rows))))
     )
     if (few_rows and validation is None) or not allowed:
-        return Choice(radius_without_search(solver, few_rows), None)
+        return radius_without_search(solver, few_rows), None
     if validation is None:
         n_held_out = min(round(_SEARCH_FRACTION * len(rows)), _MAX_SEARCH_ROWS)
         rows, validation = _split(solver, rows, n_held_out)

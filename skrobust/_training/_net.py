@@ -21,7 +21,7 @@ from skrobust._training._schedules import Schedule
 
 @dataclass
 class Tally:
-    """Counts that change at every step. Setting an attribute of a skorch net is slow."""
+    """What changes at every step. Setting an attribute of a skorch net is slow."""
 
     steps: int = 0
     #: The input-gradient penalty, summed over this epoch's rows.

@@ -27,6 +27,8 @@ class Objective(nn.Module, ABC):
     has_curvature = False
     #: Whether a new network should train on a convex stand-in first.
     has_convex_start: bool
+    #: Whether a row far off has no pull at all, so that nothing brings it back.
+    abandons_rows = False
     mobility: Tensor | None
 
     def __init__(
@@ -99,8 +101,8 @@ class Objective(nn.Module, ABC):
         """Adapt the loss to a network's errors, and return its relative change."""
         return 0.0
 
-    def needs_convex_restart(self, fitted: Batch) -> bool:
-        """Tell whether the next stage should begin on the stand-in again."""
+    def soften(self, held_out: Batch) -> bool:
+        """Give far rows more pull if they may be real, and tell whether it did."""
         return False
 
     @abstractmethod

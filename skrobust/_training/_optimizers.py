@@ -62,7 +62,8 @@ class ProjectedOptimizer(torch.optim.Optimizer, ABC):
 
     def recall(self, memory: dict[str, Any]) -> None:
         """Take over what applies of an earlier optimizer's memory."""
-        if not set(self.moment_names) <= set(memory):
+        # L-BFGS takes no steps, and leaves a memory that is out of date.
+        if not (memory.get("steps") and set(self.moment_names) <= set(memory)):
             return
         self.memory["steps"] = memory["steps"]
         for name in (self.memory.keys() & memory.keys()) - {"steps"}:

@@ -24,7 +24,7 @@ class Choice(NamedTuple):
     """A radius, and the outputs that it gave on rows that it had not trained on."""
 
     radius: float
-    held_out: Batch | None
+    held_out: Batch
 
 
 def is_normalised(module: nn.Module) -> bool:
@@ -53,22 +53,29 @@ def search_radius(
     solver: Solver, rows: Rows, held_out: Rows, iterations: int
 ) -> Choice:
     """Try growing radii, each from the last one's weights, and keep the best."""
-    best, misses = None, 0
-    # On few rows a radius can lose by chance, and another try is cheap.
-    patience = 2 if len(held_out) < _ROWS_TO_TRUST_ONE_MISS else 1
-    for radius in radii_for(solver, len(rows)):
-        solver.explore(rows, radius, iterations)
-        fitted = solver.outputs(held_out)
-        if best is not None and best.held_out is not None:
+    first, *wider = radii_for(solver, len(rows))
+    solver.explore(rows, first, iterations)
+    best = Choice(first, solver.outputs(held_out))
+    kept = weights_of(solver.module), weights_of(solver.objective)
+
+    def walk(radii: list[float], patience: int) -> None:
+        nonlocal best, kept
+        misses = 0
+        for radius in radii:
+            solver.explore(rows, radius, iterations)
+            fitted = solver.outputs(held_out)
             old, new = solver.objective.validation_losses([best.held_out, fitted])
-            if not fitted.mean(new) < fitted.mean(old):
-                misses += 1
-                if misses == patience:
-                    break
-                continue
-        best, misses = Choice(radius, fitted), 0
-        kept = weights_of(solver.module), weights_of(solver.objective)
-    assert best is not None
-    solver.module.load_state_dict(kept[0])
-    solver.objective.load_state_dict(kept[1])
+            misses = 0 if fitted.mean(new - old) < 0 else misses + 1
+            if not misses:
+                best = Choice(radius, fitted)
+                kept = weights_of(solver.module), weights_of(solver.objective)
+            elif misses == patience:
+                break
+        solver.module.load_state_dict(kept[0])
+        solver.objective.load_state_dict(kept[1])
+
+    # On few rows a radius can lose by chance, and another try is cheap.
+    walk(wider, patience=2 if len(held_out) < _ROWS_TO_TRUST_ONE_MISS else 1)
+    if solver.objective.soften(best.held_out):
+        walk([r for r in wider if r > best.radius] or [best.radius], patience=1)
     return best

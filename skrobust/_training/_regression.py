@@ -38,6 +38,8 @@ LOSS_NAMES = (*THRESHOLD_LOSSES, *_PLAIN_LOSSES, "quantile")
 _LEAST_SHARE_OF_SPREAD = 0.01
 # Fewer rows only move the estimate part of the way, so one outlier cannot set it.
 _ROWS_FOR_A_FULL_UPDATE = 50
+# How much wider a threshold the radius search tries, where far rows may be real.
+_WIDENING = 8
 # In deviations of the noise, and as a share of the rows.
 _FAR, _FEW = 5, 0.12
 
@@ -52,6 +54,7 @@ class RegressionObjective(Objective):
     estimator_type = "regressor"
     radii = (1.0, 1.5, 2.5, 4.0, 6.5, 10.0, 16.0)
     noise: Tensor
+    widening: Tensor
 
     def __init__(
         self,
@@ -66,11 +69,13 @@ class RegressionObjective(Objective):
         self.has_gradient = isinstance(loss, str)
         self._name = loss if isinstance(loss, str) else None
         self.has_convex_start = self._name in ("cauchy", "tukey")
+        self.abandons_rows = self._name == "tukey"
         self._fixed_threshold = threshold
         self._least_noise = _LEAST_SHARE_OF_SPREAD * spread
         self._convex = False
         # Zero until the first residuals are seen.
         self.register_buffer("noise", torch.zeros(len(spread), dtype=torch.float64))
+        self.register_buffer("widening", torch.ones((), dtype=torch.float64))
         self._in_force: list[Any] = []
 
     @property
@@ -78,7 +83,7 @@ class RegressionObjective(Objective):
         """The k of each output, or None for a loss that has none."""
         if self._name not in THRESHOLD_LOSSES:
             return None
-        return self._threshold_for(self.noise.numpy(force=True))
+        return self._threshold_for(self._training_noise())
 
     def lipschitz_constants(self) -> NDArray | None:
         """Return the loss's constant in each output, or None if it has none."""
@@ -116,7 +121,7 @@ class RegressionObjective(Objective):
         compares epochs although the training threshold moves between them.
         """
         noise = np.min([self._noise_of(fitted) for fitted in candidates], axis=0)
-        # Between radii, reaching a real cluster must count for more than Cauchy gives it.
+        # Reaching a real cluster must count for more than Cauchy's loss gives it.
         convex = len(candidates) > 1 and self._far_rows_may_be_real(candidates[0])
         loss = self._loss_for(noise, convex)
         return [user_row_losses(loss, fitted.X, fitted.y) for fitted in candidates]
@@ -142,12 +147,14 @@ class RegressionObjective(Objective):
         self._in_force.clear()
         return float(np.abs(change).max())
 
-    def needs_convex_restart(self, fitted: Batch) -> bool:
-        # Tukey's loss never wins back a row that a stage's high first rate shakes off.
-        return self._name == "tukey" or self._far_rows_may_be_real(fitted)
+    def soften(self, held_out: Batch) -> bool:
+        if not (self.adapts and self._far_rows_may_be_real(held_out)):
+            return False
+        self.widening.fill_(_WIDENING)
+        return True
 
     def _far_rows_may_be_real(self, fitted: Batch) -> bool:
-        """Tell whether there are some, but few: then Huber's loss can try them at little cost."""
+        """Tell whether some rows are far off, but so few that they may be a cluster."""
         if self._name != "cauchy":
             return False
         noise = torch.tensor(self._noise_of(fitted)).to(fitted.X)
@@ -168,10 +175,15 @@ class RegressionObjective(Objective):
             return self._fixed_threshold
         return THRESHOLD_LOSSES[self.loss][1] * noise.astype(np.float64)
 
+    def _training_noise(self) -> NDArray:
+        if not self.adapts:
+            return self._least_noise
+        widening = self.widening if self._name == "cauchy" else 1
+        return (widening * self.noise).numpy(force=True)
+
     def _training_loss(self) -> Any:
         if not self._in_force:
-            noise = self.noise.numpy(force=True) if self.adapts else self._least_noise
-            self._in_force.append(self._loss_for(noise, self._convex))
+            self._in_force.append(self._loss_for(self._training_noise(), self._convex))
         return self._in_force[0]
 
     def _loss_for(self, noise: NDArray, convex: bool) -> Any:

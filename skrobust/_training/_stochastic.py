@@ -107,8 +107,9 @@ class StochasticSolver(Solver):
         steps_per_epoch = self._steps_per_epoch(rows)
         epochs = self.settings.max_iter or self.iterations_for(rows, 3)
         first = min(_CONVEX_STEPS, epochs // 4 * steps_per_epoch)
-        if not self.objective.needs_convex_restart(self.outputs(rows.thinned(2048))):
+        if not self.objective.abandons_rows:
             return first
+        # The high rate that starts each stage would shake rows out of its reach.
         return max(
             first,
             self.progress.steps + int(_CONVEX_SHARE * iterations) * steps_per_epoch,

@@ -1,5 +1,6 @@
 """One thread for small networks."""
 
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -24,6 +25,20 @@ def _pools(api: str) -> ThreadpoolController:
 
 
 @contextmanager
+def _without_subnormals() -> Iterator[None]:
+    """Dead units' weights decay into subnormal floats, which many CPUs are slow on.
+
+    The setting belongs to the thread, and so reaches NumPy too.
+    """
+    was_on = sys.float_info.min / 2 == 0
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(was_on)
+
+
+@contextmanager
 def one_thread() -> Iterator[None]:
     """Limit OpenMP for this thread, and BLAS until the last concurrent fit is done."""
     global _holders
@@ -34,7 +49,7 @@ def one_thread() -> Iterator[None]:
     try:
         # torch sets a thread's own limit on first use, which would undo ours.
         torch.get_num_threads()
-        with _pools("openmp").limit(limits=1):
+        with _pools("openmp").limit(limits=1), _without_subnormals():
             yield
     finally:
         with _lock:

@@ -54,7 +54,7 @@ def clopper_pearson_bound(errors: int, *, m: int, t: float) -> float:
 
 
 def rows_to_certify(share: float, goal: float, t: float) -> float | None:
-    """Return how many rows with a mean `share` would certify `goal`, if any would do."""
+    """Return how many rows with a mean `share` would certify `goal`, if any."""
     if not share < goal:
         return None
     return max(-math.log(t) / _kl(share, goal), 1.0)

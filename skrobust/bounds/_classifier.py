@@ -157,8 +157,9 @@ def _certify(
     threshold = findings.terms.get("threshold", {}).get("value", 0.5)
     where = "The" if threshold == 0.5 else f"At a threshold of {threshold:.3g}, the"
     findings.certified.append(
-        f"{where} error rate is at most {rounded_up(bound, percent=True)}. It was {error:.1%} on "
-        f"these rows. Always giving the commonest answer errs on {constant:.1%}{verdict}."
+        f"{where} error rate is at most {rounded_up(bound, percent=True)}. It was "
+        f"{error:.1%} on these rows. Always giving the commonest answer errs on "
+        f"{constant:.1%}{verdict}."
     )
     for name, rows, missed in _groups(subject, predicted, labels):
         count, errors = int(rows.sum()), int((rows & missed).sum())

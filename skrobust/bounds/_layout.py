@@ -11,7 +11,7 @@ _WIDTH = 88
 _CLASSES_ON_A_SCREEN = 5
 _CLASS_HEADER = ("class", "rows", "errors", "error rate at most")
 _STYLE = """
-.skrobust-report { font-family: system-ui, sans-serif; line-height: 1.45; max-width: 52em }
+.skrobust-report { font-family: sans-serif; line-height: 1.45; max-width: 52em }
 .skrobust-report table { border-collapse: collapse; margin: 0.8em 0 }
 .skrobust-report th, .skrobust-report td {
   border-bottom: 1px solid #8886; padding: 0.2em 1em 0.2em 0; text-align: left
@@ -86,7 +86,8 @@ def _certificate_heading(findings: Findings) -> str:
         1 - findings.terms["t"]["value"],
         findings.terms["holdout_size"]["value"],
     )
-    return f"Certified on {rows:,.0f} held-out rows, each bound with {100 * confidence:g}% confidence"
+    level = f"{100 * confidence:g}% confidence"
+    return f"Certified on {rows:,.0f} held-out rows, each bound with {level}"
 
 
 def _absences(findings: Findings) -> list[str]:

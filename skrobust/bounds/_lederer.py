@@ -172,7 +172,8 @@ def add_lederer_terms(
     _add_bounds(findings, parts, model, moments)
     findings.notes.append(
         "Risk is the mean loss on future rows. A vacuous bound says no more than a "
-        "constant prediction achieves. A plug-in bound takes sample values for true ones."
+        "constant prediction achieves. A plug-in bound takes sample values for true "
+        "ones."
     )
     rivals = "in the ball" if has_class else "whose own B is no larger"
     findings.notes.append(
@@ -182,7 +183,8 @@ def add_lederer_terms(
     findings.fine_print += [
         "Theorems 2 and 4 assume independent training rows from one distribution, and "
         "measure s_y_given_x as the noise around a network of the class.",
-        "A B that depends on the data is rounded up to a power of 1.1 and pays with a smaller t.",
+        "A B that depends on the data is rounded up to a power of 1.1 and pays with "
+        "a smaller t.",
     ]
 
 

@@ -91,8 +91,8 @@ def examine(
                 "predicted over actual total",
             )
             findings.notes.append(
-                f"{_of_output(index, model)}The predicted total is {predicted / actual:.3g} "
-                "times the actual one on these rows."
+                f"{_of_output(index, model)}The predicted total is "
+                f"{predicted / actual:.3g} times the actual one on these rows."
             )
     add_lederer_terms(findings, model, t, noise, moments)
 
@@ -137,9 +137,10 @@ def _certify_error(
         )
         verdict = "" if bound < rival else ", so this bound is vacuous"
         findings.certified.append(
-            f"{_of_output(index, model)}The mean absolute error, with each error capped at "
-            f"{limit:.3g}, is at most {rounded_up(bound)}. It was {mean:.3g} on these rows, "
-            f"{np.mean(errors > limit):.1%} of which passed the cap. A constant gets {rival:.3g}{verdict}."
+            f"{_of_output(index, model)}The mean absolute error, with each error "
+            f"capped at {limit:.3g}, is at most {rounded_up(bound)}. It was "
+            f"{mean:.3g} on these rows, {np.mean(errors > limit):.1%} of which passed "
+            f"the cap. A constant gets {rival:.3g}{verdict}."
         )
 
 

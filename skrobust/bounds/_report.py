@@ -30,6 +30,7 @@ from sklearn.utils.validation import check_is_fitted
 from skrobust import _saving
 from skrobust._parameters import Rule, check_parameters, number, positive
 from skrobust._sample import Matrix
+from skrobust._version import __version__
 from skrobust.bounds import _classifier, _layout, _regressor
 from skrobust.bounds._findings import Findings
 from skrobust.bounds._subject import Subject
@@ -183,8 +184,8 @@ class BoundReport(TransformerMixin, BaseEstimator):
         For a regressor the columns are the prediction, the norm of the network's input,
         the envelope that the scaled prediction cannot exceed, and the scaled
         prediction's gradient norm. For a classifier they are the logit margin, its
-        gradient norm, and the radius within which the prediction cannot change. A column
-        that does not hold for the model is left out.
+        gradient norm, and the radius within which the prediction cannot change. A
+        column that does not hold for the model is left out.
 
         Parameters
         ----------
@@ -331,19 +332,19 @@ def _are_held_out(
     checked, found, is_leak = subject.model._sketch.overlap(features)
     if is_leak:
         findings.certified.append(
-            f"The model has seen these rows: {found:,} of the {checked:,} that could be "
-            "checked were in its training or validation data. A certificate needs rows "
-            "that it never saw."
+            f"The model has seen these rows: {found:,} of the {checked:,} that could "
+            "be checked were in its training or validation data. A certificate needs "
+            "rows that it never saw."
         )
         return False
     findings.add(
         "ingredient", "holdout_size", features.shape[0], "measurement", "held-out rows"
     )
     findings.fine_print.append(
-        f"{checked:,} of the rows could be checked against the training rows, and {found:,} "
-        "were among them, which chance repeats explain. The check sees the last step's "
-        "inputs, so a step that treats training rows differently, as TargetEncoder does, "
-        "hides them from it."
+        f"{checked:,} of the rows could be checked against the training rows, and "
+        f"{found:,} were among them, which chance repeats explain. The check sees the "
+        "last step's inputs, so a step that treats training rows differently, as "
+        "TargetEncoder does, hides them from it."
     )
     return True
 
@@ -362,8 +363,8 @@ def _add_circumstances(
         "space": subject.space,
         "training rows": subject.model._n_training_rows,
         "examined rows": features.shape[0],
+        "skrobust": __version__,
         **{
-            name: version(name)
-            for name in ("skrobust", "scikit-learn", "skorch", "torch", "numpy")
+            name: version(name) for name in ("scikit-learn", "skorch", "torch", "numpy")
         },
     }

@@ -24,7 +24,7 @@ _THRESHOLDED = (FixedThresholdClassifier, TunedThresholdClassifierCV)
 
 
 def look_inside(estimator: Any) -> tuple[Unwrapped, Any]:
-    """Return one of our estimators with its preprocessing, and any threshold wrapper."""
+    """Return our estimator with its preprocessing, and any threshold wrapper."""
     found, wrapper = unwrap(estimator), None
     if isinstance(found.model, _THRESHOLDED):
         wrapper = found.model
@@ -33,8 +33,9 @@ def look_inside(estimator: Any) -> tuple[Unwrapped, Any]:
     if not isinstance(found.model, BaseMLP):
         raise TypeError(
             f"The report cannot see through {type(found.model).__name__}. It takes "
-            "RobustMLPRegressor and WDROClassifier, alone or at the end of a Pipeline, a "
-            "refitted search, a FrozenEstimator or a fixed or tuned threshold."
+            "RobustMLPRegressor and WDROClassifier, alone or at the end of a "
+            "Pipeline, a refitted search, a FrozenEstimator or a fixed or tuned "
+            "threshold."
         )
     return found, wrapper
 
@@ -104,7 +105,8 @@ class Subject:
         if threshold is not None:
             if self.model.n_outputs_ > 1 and not self.model._multilabel:
                 raise ValueError(
-                    f"threshold needs two classes, and the model has {len(self.model.classes_)}."
+                    "threshold needs two classes, and the model has "
+                    f"{len(self.model.classes_)}."
                 )
             return float(logit(threshold))
         wrapper = self._wrapper
@@ -119,7 +121,7 @@ class Subject:
         )
         if fixed:
             return -cut if wrapper.pos_label == self.model.classes_[0] else cut
-        # A tuned threshold keeps private which class it is for, so its answers must tell.
+        # Which class a tuned threshold is for is private, so its answers must tell.
         logits = self.model.decision_function(self.unwrapped.inputs(X))
         second = self.estimator.predict(X) == self.model.classes_[1]
         return min(cut, -cut, key=lambda c: np.sum((logits >= c) != second))

@@ -177,8 +177,9 @@ def add_wasserstein_terms(
         for c in findings.radius_by_column[:3]
     )
     findings.notes.append(
-        f"The radius, in the {transport_norm(subject)} norm, lets one column move, in its "
-        f"own units: {shown}{', ...' if len(findings.radius_by_column) > 3 else '.'}"
+        f"The radius, in the {transport_norm(subject)} norm, lets one column move, in "
+        "its own units: "
+        f"{shown}{', ...' if len(findings.radius_by_column) > 3 else '.'}"
     )
     findings.fine_print += [
         "The worst-case terms are about these rows, with their labels fixed, and not "

@@ -25,7 +25,7 @@ class GradientDiagnosticsDisplay(Display):
     def from_estimator(
         cls, estimator: Any, *args: Any, ax: Any = None, **options: Any
     ) -> Self:
-        """Draw what :func:`~skrobust.robustness.gradient_diagnostics` gives for the arguments."""
+        """Pass the arguments to `gradient_diagnostics`, and draw its result."""
         return cls(gradient_diagnostics(estimator, *args, **options)).plot(ax)
 
     def _draw(self, ax: Any) -> None:

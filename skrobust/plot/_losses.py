@@ -41,7 +41,7 @@ class LossDisplay(Display):
         residuals: ArrayLike | None = None,
         ax: Any = None,
     ) -> Self:
-        """Draw losses by name. None takes the built-in ones, for noise of deviation 1."""
+        """Draw losses by name. None takes the built-in ones, for unit noise."""
         one_of(["loss", "influence"])("kind", kind)
         if losses is None:
             losses = {"squared_error": SquaredLoss(), "absolute_error": AbsoluteLoss()}

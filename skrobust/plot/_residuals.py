@@ -39,7 +39,7 @@ class ResidualDisplay(Display):
         output: int = 0,
         ax: Any = None,
     ) -> Self:
-        """Flag one output's rows by :func:`~skrobust.metrics.outlier_scores`, and draw."""
+        """Flag one output's rows by their `outlier_scores`, and draw them."""
         positive()("threshold", threshold)
         target = check_numeric_target(y)
         scores = outlier_scores(estimator, X, y).reshape(target.shape)[:, output]

@@ -31,7 +31,7 @@ class RobustnessCurveDisplay(Display):
         ax: Any = None,
         **options: Any,
     ) -> Self:
-        """Draw what :func:`~skrobust.robustness.robustness_curve` gives for the arguments."""
+        """Pass the arguments to `robustness_curve`, and draw its result."""
         curve = robustness_curve(estimator, *args, **options)
         return cls(curve, name or type(estimator).__name__).plot(ax)
 

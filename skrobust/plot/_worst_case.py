@@ -40,7 +40,7 @@ class WorstCaseRiskDisplay(Display):
         radii: ArrayLike | None = None,
         ax: Any = None,
     ) -> Self:
-        """Compute the bracket for a fitted classifier, by default up to 0.2, and draw it."""
+        """Draw a fitted classifier's bracket, by default for radii up to 0.2."""
         subject = Subject(estimator)
         worst_case = WorstCase(subject, subject.features(X), subject.labels(y))
         radii = (

@@ -85,7 +85,8 @@ class Cells:
         values = _as_floats(table)
         if values.shape[1] != len(self._all_names):
             raise ValueError(
-                f"reference has {values.shape[1]} columns and X has {len(self._all_names)}."
+                f"reference has {values.shape[1]} columns and X has "
+                f"{len(self._all_names)}."
             )
         return values[:, self.positions]
 

@@ -37,7 +37,7 @@ def test_a_dirty_stream_is_learnt_with_the_first_chunks_scaling(linear, dirty, c
 
 
 @pytest.mark.parametrize(
-    "settings", [{}, {"early_stopping": True}, {"solver": "lbfgs"}]
+    "settings", [{}, {"early_stopping": True}, {"solver": "lbfgs", "ema_decay": 0.9}]
 )
 def test_partial_fit_trains_on_after_a_fit(linear, settings):
     X, y = linear
