@@ -47,6 +47,9 @@ def contenders(seed):
         "Ours, input noise of 0.2 and no penalty": WDROClassifier(
             lambda_grad=0, augment=nn.GaussianNoise(0.2), random_state=seed
         ),
+        "Ours, penalty of 0.1 and no noise": WDROClassifier(
+            lambda_grad=0.1, augment=None, random_state=seed
+        ),
         SKLEARN: make_pipeline(StandardScaler(), MLPClassifier(random_state=seed)),
         "HistGradientBoostingClassifier": HistGradientBoostingClassifier(
             random_state=seed

@@ -24,7 +24,8 @@ from skrobust._training._classification import ClassificationObjective
 from skrobust._training._rows import Batch
 from skrobust.nn import ClassLogits
 
-_LAMBDA_FOR_TABLES = 0.12
+_LAMBDA_FOR_TABLES = 0.03
+_NOISE_FOR_TABLES = 0.18
 # Kwon et al.'s value. The penalty sums over far more inputs than a table has.
 _LAMBDA_FOR_IMAGES = 0.004
 
@@ -49,13 +50,13 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
     %(network)s
     loss : {"log_loss", "gce"} or callable, default="log_loss"
         "gce" is the generalised cross-entropy with q = 0.7. It is bounded, for wrong
-        labels, and a new model takes its first steps on the log loss. A callable maps
+        labels, and each stage of training starts on the log loss. A callable maps
         logits and target probabilities, of shape (n_rows, n_outputs), to one value a
         row. Two classes share one logit.
     %(training)s
     lambda_grad : float, "auto" or None, default="auto"
         The weight of the mean squared norm of the input gradients. 0 or None turns the
-        penalty off. "auto" is 0.12 for tables, 0.004 for images, and off with a
+        penalty off. "auto" is 0.03 for tables, 0.004 for images, and off with a
         `wasserstein_radius`.
     wasserstein_radius : float or None, default=None
         If set, minimise Theorem 4's surrogate for the worst risk within this
@@ -73,10 +74,12 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
     mixup : float, pair of float or None, default=None
         The parameters of the Beta distribution by which each row is mixed with
         another. None is off.
-    augment : callable, list of callables or None, default=None
+    augment : callable, list of callables, "auto" or None, default="auto"
         Any other perturbation: `augment(X, generator)` maps a scaled batch and a
         `torch.Generator` to a batch. :mod:`skrobust.nn` has `GaussianNoise`,
-        `CellReplacement` and `FlipAndCrop`.
+        `CellReplacement` and `FlipAndCrop`. "auto" adds `GaussianNoise(0.18)` to the
+        penalty `lambda_grad` on a standardised table, unless `mixup` is on or the
+        solver is "lbfgs". Otherwise it is None.
     label_smoothing : float, default=0.0
         The share of each training label that is spread evenly over all classes.
     class_weight : dict, "balanced" or None, default=None
@@ -116,7 +119,7 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
     transport_norm: Literal["l2", "linf", "l1"] = "l2"
     perturbation_scale: Any = None
     mixup: float | tuple[float, float] | None = None
-    augment: Any = None
+    augment: Any = "auto"
     label_smoothing: float = 0.0
     class_weight: dict[Any, float] | Literal["balanced"] | None = None
 
@@ -283,7 +286,9 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
                 f"wasserstein_radius={self.wasserstein_radius} replaces the penalty "
                 f"lambda_grad={self.lambda_grad}. Give only one of them."
             )
-        if self.solver == "lbfgs" and (self.mixup is not None or self.augment):
+        if self.solver == "lbfgs" and (
+            self.mixup is not None or self._own_augmentations()
+        ):
             raise ValueError(
                 "solver='lbfgs' needs a fixed objective, and mixup and augment are "
                 "random. Set them to None, or use solver='adam'."
@@ -325,27 +330,38 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
         return y
 
     def _describe_objective(self) -> dict[str, Any]:
+        is_table = len(self._architecture.input_shape) == 1
         strength = self.lambda_grad or 0.0
         if isinstance(strength, str):
-            is_table = len(self._architecture.input_shape) == 1
             strength = _LAMBDA_FOR_TABLES if is_table else _LAMBDA_FOR_IMAGES
         mixup = None if self.mixup is None else np.broadcast_to(self.mixup, 2).tolist()
-        augment = (
-            self.augment if isinstance(self.augment, (list, tuple)) else [self.augment]
-        )
+        strength = float(strength) if self.wasserstein_radius is None else 0.0
         return {
             "loss": copy.deepcopy(self.loss),
             "n_classes": len(self.classes_),
             "multilabel": self._multilabel,
             "label_smoothing": float(self.label_smoothing),
             "mixup": mixup,
-            "augment": [copy.deepcopy(step) for step in augment if step is not None],
-            "lambda_grad": float(strength) if self.wasserstein_radius is None else 0.0,
+            "augment": copy.deepcopy(self._own_augmentations()),
+            "noise": _NOISE_FOR_TABLES
+            if is_table and strength and self._adds_noise()
+            else 0.0,
+            "lambda_grad": strength,
             "wasserstein_radius": float(self.wasserstein_radius or 0),
             "wasserstein_order": float(self.wasserstein_order),
             "transport_norm": str(self.transport_norm),
             "mobility": self._mobility(),
         }
+
+    def _own_augmentations(self) -> list[Any]:
+        if isinstance(self.augment, (list, tuple)):
+            return list(self.augment)
+        return [] if self.augment in ("auto", None) else [self.augment]
+
+    def _adds_noise(self) -> bool:
+        """The penalty hardly acts on rows that are surely right, and noise does."""
+        unperturbed = self.augment == "auto" and self.mixup is None
+        return unperturbed and self.standardize and self.solver != "lbfgs"
 
     def _mobility(self) -> NDArray | None:
         """Return how far each network input may move. A blank stays a blank."""

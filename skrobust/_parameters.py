@@ -86,7 +86,7 @@ def _mixup(name: str, value: Any) -> None:
 
 def _augment(name: str, value: Any) -> None:
     steps = value if isinstance(value, (tuple, list)) else [value]
-    if value is not None and not all(
+    if value not in ("auto", None) and not all(
         callable(s) and not isinstance(s, type) for s in steps
     ):
         raise TypeError(

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from skrobust._training._objective import Objective, user_row_losses
 from skrobust._training._rows import Batch
-from skrobust.nn import ClassLogits, CrossEntropyLoss
+from skrobust.nn import ClassLogits, CrossEntropyLoss, GaussianNoise
 
 _Q_OF_LOSS = {"log_loss": 0.0, "gce": 0.7}
 LOSS_NAMES = tuple(_Q_OF_LOSS)
@@ -31,14 +31,17 @@ class ClassificationObjective(Objective):
         label_smoothing: float,
         mixup: tuple[float, float] | None,
         augment: list[Any],
+        noise: float = 0.0,
         **penalty: Any,
     ) -> None:
         super().__init__(**penalty)
         self.has_gradient = self.has_curvature = isinstance(loss, str)
         self.multilabel, self.label_smoothing = multilabel, label_smoothing
         self.n_classes, self.mixup, self.augment = n_classes, mixup, augment
+        if noise:
+            self.augment = [*augment, GaussianNoise(noise)]
         self._log_loss = CrossEntropyLoss(multilabel=multilabel)
-        self.has_convex_start = loss == "gce"
+        self.has_convex_start = self.abandons_rows = loss == "gce"
         if isinstance(loss, str):
             loss = CrossEntropyLoss(_Q_OF_LOSS[loss], multilabel=multilabel)
         self.loss = loss

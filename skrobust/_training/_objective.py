@@ -27,7 +27,7 @@ class Objective(nn.Module, ABC):
     has_curvature = False
     #: Whether a new network should train on a convex stand-in first.
     has_convex_start: bool
-    #: Whether a row far off has no pull at all, so that nothing brings it back.
+    #: Whether a row far off loses its pull, so that nothing brings it back.
     abandons_rows = False
     mobility: Tensor | None
 

@@ -120,6 +120,26 @@ def test_a_fixed_column_stays_and_another_moves_in_proportion():
     assert (mixed.X != batch.X).any(0).tolist() == [False, True, True]
 
 
+@pytest.mark.parametrize(
+    ("settings", "noise"),
+    [
+        ({}, nn.GaussianNoise(0.18)),
+        ({"lambda_grad": 0}, None),
+        ({"mixup": 0.5}, None),
+        ({"standardize": False}, None),
+        ({"wasserstein_radius": 0.1}, None),
+    ],
+)
+def test_automatic_noise_comes_only_with_the_penalty_on_a_table(blobs, settings, noise):
+    automatic, explicit = (
+        quick_classifier(augment=augment, **settings)
+        .fit(*blobs)
+        .predict_proba(blobs[0])
+        for augment in ("auto", noise)
+    )
+    assert_array_equal(automatic, explicit)
+
+
 def test_label_smoothing():
     smooth = [
         perturbed(Batch(y, y, None), smoothing=0.3).y
