@@ -198,7 +198,7 @@ class BaseMLP(Intake):
         self, module: nn.Module, sample: Sample
     ) -> tuple[torch.device, torch.dtype]:
         parameters = list(module.parameters())
-        if not parameters:
+        if not any(parameter.requires_grad for parameter in parameters):
             raise ValueError("The module has no parameters to train.")
         whole = self.solver == "lbfgs" or self._fits_one_batch(sample)
         work = _fit.multiplications_per_step(module, len(sample.y), self)

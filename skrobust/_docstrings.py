@@ -110,9 +110,9 @@ _ATTRIBUTES = """
         the indicators of blanks, then on the ramps.
     intercepts_ : list of ndarray of shape (fan_out,)
         Copies of the biases, or zeros.
-    input_center_ : ndarray of shape (n_features_in_,)
+    input_center_ : ndarray of shape (`n_features_in_`,)
         What is subtracted from each column.
-    input_scale_ : ndarray of shape (n_features_in_,)
+    input_scale_ : ndarray of shape (`n_features_in_`,)
         What each column is then divided by.
     net_ : skorch.NeuralNet
         The fitted net, from scaled inputs to scaled outputs.
@@ -137,7 +137,7 @@ _ATTRIBUTES = """
         The number of outputs.
     n_features_in_ : int
         The number of features.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (`n_features_in_`,)
         The column names, if X had names that are all strings.
 """
 

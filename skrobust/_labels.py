@@ -5,19 +5,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.utils import check_array, column_or_1d
+from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 
-from skrobust._validation import with_nan_for_blanks
+from skrobust._validation import refuse_blank_targets, with_nan_for_blanks
 
 
 def check_labels(y: Any) -> NDArray:
     """Return a vector of labels or, for several labels a row, a matrix of 0 and 1."""
     y = y.toarray() if sparse.issparse(y) else with_nan_for_blanks(y)
-    y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
+    y = check_array(
+        y, ensure_2d=False, dtype=None, ensure_all_finite=False, input_name="y"
+    )
+    refuse_blank_targets(y != y)
+    assert_all_finite(y, input_name="y")
     if y.dtype.kind == "O":
-        if any(label is None for label in y.flat):
-            raise ValueError("y contains None. Drop the rows without a label.")
+        refuse_blank_targets(np.equal(y, np.array(None)))
         if not any(isinstance(label, str) for label in y.flat):
             y = np.array(y.tolist())
         elif not all(isinstance(label, str) for label in y.flat):

@@ -50,8 +50,7 @@ class RobustMLPRegressor(RegressorMixin, BaseMLP):
     loss : str or callable, default="cauchy"
         One of "cauchy", "huber", "tukey", "absolute_error", "quantile",
         "squared_error" and "poisson". Cauchy's and Tukey's losses are not convex, so
-        training starts on Huber's, for Tukey's at each
-        stage. A callable maps a
+        training starts on Huber's, for Tukey's at each stage. A callable maps a
         prediction and a target, scaled tensors of shape (n_rows, n_outputs), to one
         value a row, and may have an attribute `lipschitz_constant`.
     %(network)s

@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
-from sklearn.utils import check_array, check_consistent_length
+from sklearn.utils import assert_all_finite, check_array, check_consistent_length
 
+from skrobust._frames import refuse_dates, refuse_text
 from skrobust._sample import Matrix, Sample
 
 
 def check_features(X: Any, allow_blanks: bool) -> Matrix:
     """Return X as an array or CSR matrix, with NaN for each blank."""
+    refuse_dates(X)
     try:
         features = check_array(
             with_nan_for_blanks(X),
@@ -23,7 +25,7 @@ def check_features(X: Any, allow_blanks: bool) -> Matrix:
             input_name="X",
         )
     except (TypeError, ValueError) as error:
-        _refuse_text_columns(X, error)
+        refuse_text(X, error)
         raise
     if sparse.issparse(features):
         # Scaling is not additive, so a cell stored in parts must be summed first.
@@ -40,9 +42,24 @@ def check_features(X: Any, allow_blanks: bool) -> Matrix:
 def check_numeric_target(y: Any) -> NDArray:
     """Return y as a finite float64 array of shape (n_rows, n_outputs)."""
     y = check_array(
-        with_nan_for_blanks(y), ensure_2d=False, dtype=np.float64, input_name="y"
+        with_nan_for_blanks(y),
+        ensure_2d=False,
+        dtype=np.float64,
+        ensure_all_finite=False,
+        input_name="y",
     )
+    refuse_blank_targets(np.isnan(y))
+    assert_all_finite(y, input_name="y")
     return y.reshape(len(y), -1)
+
+
+def refuse_blank_targets(blank: NDArray) -> None:
+    if blank.any():
+        rows = np.unique(np.nonzero(blank)[0])
+        raise ValueError(
+            f"Input y contains NaN or None in {len(rows):,} of {len(blank):,} rows, "
+            f"first at position {rows[0]}. Drop the rows without a target."
+        )
 
 
 def check_same_shape(prediction: NDArray, y: NDArray) -> None:
@@ -84,30 +101,3 @@ def with_nan_for_blanks(table: Any) -> Any:
             cells = np.asarray(table, dtype=object)
             return np.where(pandas.isna(cells), np.nan, cells)
     return table
-
-
-def _refuse_text_columns(X: Any, cause: Exception) -> None:
-    if not hasattr(X, "columns"):
-        return
-    examples = {name: _first_non_number(X[name]) for name in X.columns}
-    examples = {name: cell for name, cell in examples.items() if cell is not None}
-    if examples:
-        found = ", ".join(f"{name!r} holds {cell!r}" for name, cell in examples.items())
-        raise ValueError(
-            f"X has columns that are not numeric: {found}. If that marks a missing "
-            "number, read it as NaN. Otherwise encode the columns in a Pipeline, with\n"
-            '    ColumnTransformer([("text", OneHotEncoder(handle_unknown="ignore"), '
-            f'{list(examples)})], remainder="passthrough")'
-        ) from cause
-
-
-def _first_non_number(column: Any) -> str | None:
-    cells = with_nan_for_blanks(np.asarray(column))
-    if cells.dtype.kind not in "OUSM":
-        return None
-    for cell in cells.ravel():
-        try:
-            float("nan" if cell is None else str(cell))
-        except ValueError:
-            return str(cell)
-    return None

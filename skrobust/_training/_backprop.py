@@ -1,7 +1,7 @@
 """The built-in MLP's gradients on a CPU, derived by hand.
 
 On a small network autograd's bookkeeping costs more than the arithmetic. This runs on
-NumPy views of the parameters, whose matrix products and calls are cheaper than torch's.
+NumPy views of the parameters, since a call to NumPy costs less than one to torch.
 
 A `delta` is the derivative of each row's loss in one layer's output, before the
 activation.

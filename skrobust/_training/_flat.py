@@ -22,8 +22,6 @@ class FlatParameters:
         matrices = weight_matrices(module)
         others = [p for p in module.parameters() if p.requires_grad and p.ndim < 2]
         self.parameters = parameters = matrices + others
-        if not parameters:
-            raise ValueError("The module has no parameters to train.")
         self._frozen = [p for p in module.parameters() if not p.requires_grad]
         sizes = [p.numel() for p in parameters]
         statistics = [b for name, b in module.named_buffers() if "running_" in name]

@@ -42,12 +42,18 @@ class Findings:
         return {name: term["value"] for name, term in self.terms.items()}
 
 
+def rounded(value: float) -> str:
+    """Show three digits, and prices or counts without an exponent."""
+    value = float(f"{value:.3g}")
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:g}"
+
+
 def rounded_up(value: float, percent: bool = False) -> str:
     """Show a bound to three digits, and never as less than it is."""
     shown = Context(prec=3, rounding=ROUND_CEILING).create_decimal(repr(float(value)))
     if percent:
         return f"{float(100 * shown):g}%"
-    return f"{float(shown):g}"
+    return rounded(float(shown))
 
 
 def rounded_down(value: float) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from typing import Any
 
-from skrobust.bounds._findings import Findings, rounded_down, rounded_up
+from skrobust.bounds._findings import Findings, rounded, rounded_down, rounded_up
 
 _WIDTH = 88
 _CLASSES_ON_A_SCREEN = 5
@@ -113,7 +113,7 @@ def _value(term: dict[str, Any]) -> str:
     value = term["value"]
     if term["kind"].endswith("bound"):
         return rounded_down(value) if term.get("is_lower") else rounded_up(value)
-    return f"{value:,.0f}" if value.is_integer() and value < 1e12 else f"{value:.3g}"
+    return f"{value:,.0f}" if value.is_integer() and value < 1e12 else rounded(value)
 
 
 def _verdict(term: dict[str, Any]) -> str:

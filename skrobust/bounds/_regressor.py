@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from skrobust._sample import Matrix
 from skrobust._validation import check_numeric_target, check_same_shape
 from skrobust.bounds._certificates import kl_bound, rows_to_certify
-from skrobust.bounds._findings import Findings, rounded_up
+from skrobust.bounds._findings import Findings, rounded, rounded_up
 from skrobust.bounds._lederer import add_lederer_terms, log_class_size, why_no_envelope
 from skrobust.bounds._subject import Subject
 
@@ -138,9 +138,9 @@ def _certify_error(
         verdict = "" if bound < rival else ", so this bound is vacuous"
         findings.certified.append(
             f"{_of_output(index, model)}The mean absolute error, with each error "
-            f"capped at {limit:.3g}, is at most {rounded_up(bound)}. It was "
-            f"{mean:.3g} on these rows, {np.mean(errors > limit):.1%} of which passed "
-            f"the cap. A constant gets {rival:.3g}{verdict}."
+            f"capped at {rounded(limit)}, is at most {rounded_up(bound)}. It was "
+            f"{rounded(mean)} on these rows, {np.mean(errors > limit):.1%} of which "
+            f"passed the cap. A constant gets {rounded(rival)}{verdict}."
         )
 
 

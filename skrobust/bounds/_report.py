@@ -104,7 +104,7 @@ class BoundReport(TransformerMixin, BaseEstimator):
         Every number of the report. `to_dict` adds their kinds and meanings.
     n_features_in_ : int
         The estimator's.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (`n_features_in_`,)
         The estimator's, if it has them.
 
     Examples

@@ -198,3 +198,4 @@ def test_shown_bounds_are_rounded_outwards():
         "0.1",
         "inf",
     ]
+    assert [rounded_up(33001), rounded_down(204999)] == ["33,100", "204,000"]

@@ -93,7 +93,10 @@ BAD_DATA = {
     "y contains infinity": lambda X, y: (X, with_cell(y, np.inf)),
     "'b' holds 'red'": lambda X, y: (X.assign(b="red"), y),
     r"'c' holds '\?'": lambda X, y: (X.assign(c=with_cell(X["c"], "?")), y),
-    "'a' holds '2020": lambda X, y: (X.assign(a=pd.Timestamp("2020-01-01")), y),
+    r"dates or durations: \['a'\]": lambda X, y: (
+        X.assign(a=pd.Timestamp("2020-01-01")),
+        y,
+    ),
     "inconsistent numbers of samples": lambda X, y: (X[["a", "b", "c"]], y[:-1]),
     "0 sample": lambda X, y: (X[:0], y[:0]),
 }

@@ -1,0 +1,44 @@
+"""Released names and signatures stay. Run this file to list today's."""
+
+import inspect
+from pathlib import Path
+
+import skrobust
+
+
+def public_names():
+    """Yield the dotted name and the object of each export."""
+    for name in skrobust.__all__:
+        export = getattr(skrobust, name)
+        if inspect.ismodule(export):
+            yield from ((f"{name}.{n}", getattr(export, n)) for n in export.__all__)
+        elif callable(export):
+            yield name, export
+
+
+def signature(function):
+    found = inspect.signature(function)
+    bare = [p.replace(annotation=p.empty) for p in found.parameters.values()]
+    return found.replace(parameters=bare, return_annotation=found.empty)
+
+
+def public_api():
+    for name, export in public_names():
+        yield f"{name}{signature(export)}"
+        members = inspect.getmembers(export) if inspect.isclass(export) else []
+        for member_name, member in members:
+            function = getattr(member, "fget", member)
+            is_ours = str(getattr(function, "__module__", "")).startswith("skrobust")
+            is_public = member_name == "__call__" or not member_name.startswith("_")
+            if is_ours and is_public and callable(function):
+                call = signature(member) if callable(member) else ""
+                yield f"{name}.{member_name}{call}"
+
+
+def test_names_and_signatures_are_the_pinned_ones():
+    pinned = Path(__file__).with_name("public_api.txt").read_text().splitlines()
+    assert list(public_api()) == pinned
+
+
+if __name__ == "__main__":
+    print(*public_api(), sep="\n")
