@@ -27,7 +27,8 @@ _TRAINING = """
         at each stall of `fit`; both are constant unless `solver="sgd"`. Ignored if
         `callbacks` holds an `LRScheduler`.
     learning_rate_init : float, default=%(learning_rate_init)s
-        The highest learning rate.
+        The highest learning rate. It suits a rate that falls: at a constant one Adam
+        ends with noisy weights, so lower it to 0.001.
     power_t : float, default=0.5
         The exponent of "invscaling". Ignored by the other schedules.
     max_iter : int or None, default=None

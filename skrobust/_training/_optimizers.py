@@ -163,7 +163,9 @@ class Adam(ProjectedOptimizer):
             first = self._matrices[0].reshape(self._first_shape)
             if steps % _STEPS_BETWEEN_INPUT_RATES == 1:
                 norms = self._xp.sqrt((first * first).sum(0))
-                rates[:] = self._xp.sqrt((norms / norms.mean()).clip(0.1, 5))
+                # A model that predicts a constant can decay all of them to zero.
+                relative = norms / (norms.mean() + 1e-30)
+                rates[:] = self._xp.sqrt(relative.clip(0.1, 5))
             first_step = work[: self.flat.matrix_sizes[0]].reshape(self._first_shape)
             first_step *= rates
         return work

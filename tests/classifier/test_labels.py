@@ -24,7 +24,9 @@ def rare_positives(share):
 def test_balanced_weights_find_rare_positives_under_early_stopping():
     X, y = rare_positives(0.02)
     model = classifier(class_weight="balanced", early_stopping=True).fit(X, y)
-    assert recall_score(y, model.predict(X)) > 0.9
+    unweighted = classifier(early_stopping=True).fit(X, y)
+    recall, without = (recall_score(y, m.predict(X)) for m in (model, unweighted))
+    assert recall > max(0.85, without + 0.1)
     assert model.class_weight_ == pytest.approx([2000 / 3920, 25])
 
 

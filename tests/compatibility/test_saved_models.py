@@ -79,8 +79,10 @@ def test_a_saved_object_goes_on_working(path):
         assert "Assumptions" in saved.to_html()
         return
     X, y = rows(hasattr(saved, "classes_"), "training")
-    before = saved.loss_
-    assert saved.partial_fit(X, y).loss_ == pytest.approx(before, rel=0.5)
+    curve, weights = list(saved.loss_curve_), saved.coefs_[0]
+    assert saved.partial_fit(X, y).loss_curve_[:-1] == curve
+    moved = np.linalg.norm(saved.coefs_[0] - weights) / np.linalg.norm(weights)
+    assert 0 < moved < 0.2
 
 
 def test_todays_format_has_saved_models_and_its_wide_resnet():

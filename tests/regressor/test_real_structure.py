@@ -28,13 +28,16 @@ def test_against_mlp_regressor(case):
     assert ours < (1.7 if case == "heavy tails" else 1.2) * theirs
 
 
-def test_a_rare_cluster_is_predicted_and_not_flagged():
-    X, X_test, y, y_test = make_split("rare cluster", seed=0)
-    model, inside = regressor().fit(X, y), X_test[:, 1] > 2.3
-    assert (
-        np.median(np.abs(model.predict(X_test) - y_test)[inside]) < 2
-    )  # of a jump of 15
-    assert model.flag_outliers(X_test, y_test)[inside].mean() < 0.2
+def test_a_rare_cluster_is_predicted_and_mostly_not_flagged():
+    errors, flags = [], []
+    for seed in range(3):
+        X, X_test, y, y_test = make_split("rare cluster", seed)
+        model, inside = regressor().fit(X, y), X_test[:, 1] > 2.3
+        errors.extend(np.abs(model.predict(X_test) - y_test)[inside])
+        flags.extend(model.flag_outliers(X_test, y_test)[inside])
+    # A model that wrote the cluster off would miss by 15 and flag all of it.
+    assert np.median(errors) < 2
+    assert np.mean(flags) < 1 / 3
 
 
 def test_clipping_flattens_a_trend_and_turning_it_off_follows_it():

@@ -81,9 +81,11 @@ def test_an_integer_budget_covers_the_search_and_warns(linear, solver, max_iter)
     assert model.n_iter_ == len(model.loss_curve_) == max_iter
 
 
-@pytest.mark.parametrize("learning_rate", ["cosine", "constant"])
-def test_a_stall_ends_training_without_a_warning(linear, learning_rate):
-    model = regressor(max_iter=5000, learning_rate=learning_rate).fit(*linear)
+@pytest.mark.parametrize(
+    "schedule", [{}, {"learning_rate": "constant", "learning_rate_init": 0.001}]
+)
+def test_a_stall_ends_training_without_a_warning(linear, schedule):
+    model = regressor(max_iter=5000, **schedule).fit(*linear)
     assert model.n_iter_ < 1500
     assert model.score(*linear) > 0.95
 
