@@ -9,8 +9,10 @@ from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.model_selection import GridSearchCV
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from skrobust._training import _rows
+from skrobust._training._backprop import Backprop
 from skrobust.robustness import make_corruption_scorer
 
 pytestmark = short_fits
@@ -44,6 +46,32 @@ def test_batches_reach_the_device_whether_or_not_the_data_stays_there(
     batches = list(_rows.Batches(rows, 4, np.random.default_rng(0)))
     assert [len(batch.X) for batch in batches] == [4, 4, 1]
     assert all(tensor.is_meta for batch in batches for tensor in batch)
+
+
+@pytest.mark.parametrize("solver", ["adam", "lbfgs"])
+@pytest.mark.parametrize(("width", "blas_threads"), [(8, 1), (512, 2)])
+def test_only_numpy_uses_several_threads_and_only_on_a_large_network(
+    linear, monkeypatch, solver, width, blas_threads
+):
+    def threads():
+        return {(pool["user_api"], pool["num_threads"]) for pool in threadpool_info()}
+
+    def spy(self, batch):
+        seen.update(threads())
+        return gradients(self, batch)
+
+    seen, gradients = set(), Backprop.__call__
+    monkeypatch.setattr(Backprop, "__call__", spy)
+    model = quick_regressor(
+        hidden_layer_sizes=(width, width), solver=solver, max_iter=1
+    )
+    torch.get_num_threads()  # Its first call would undo the limit below.
+    with threadpool_limits(2):
+        before = threads()
+        model.fit(*linear)
+        assert threads() == before
+    # Apple's BLAS has no pool to list.
+    assert seen - {("blas", blas_threads)} == {("openmp", 1)}
 
 
 def test_wide_sparse_rows_predict_as_dense_ones_do():

@@ -66,7 +66,7 @@ class LbfgsSolver(Solver):
         def record(intermediate_result: OptimizeResult) -> None:
             self.record_iteration(float(intermediate_result.fun))
 
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), net.stepping_threads():
             result = minimize(
                 partial(self._loss_and_gradient, net, rows, radius),
                 np.array(flat.values.numpy(force=True), dtype=np.float64),

@@ -1,6 +1,7 @@
 """The skorch net."""
 
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,10 +14,12 @@ from skorch.utils import TeeGenerator
 from torch import Tensor, nn
 
 from skrobust._training import _callbacks
+from skrobust._training._backprop import Backprop
 from skrobust._training._gradients import gradients_for, outputs_like
 from skrobust._training._objective import Objective
 from skrobust._training._rows import Batch, Batches, Rows, concatenate
 from skrobust._training._schedules import Schedule
+from skrobust._training._threads import one_torch_thread
 
 
 @dataclass
@@ -151,6 +154,11 @@ class Net(NeuralNet):
         (self.optimizer_.step if self.callbacks_ else self.optimizer_.update)()
         return output
 
+    def stepping_threads(self) -> AbstractContextManager[None]:
+        """Give the cores to NumPy or to torch, whose idle threads spin on them."""
+        is_numpy = isinstance(self.gradients_, Backprop)
+        return one_torch_thread() if is_numpy else nullcontext()
+
     def _train_epoch(self, batches: Batches, perturb: Callable[[Batch], Batch]) -> None:
         if self.callbacks_:
             self.optimizer_.flat.check_still_trainable()
@@ -158,7 +166,11 @@ class Net(NeuralNet):
         self.tally_.penalty = 0.0
         l2 = self.alpha / batches.rows.mean_weight
         # Overflow is reported once, as divergence.
-        with self.optimizer_.live_weights(), np.errstate(all="ignore"):
+        with (
+            np.errstate(all="ignore"),
+            self.stepping_threads(),
+            self.optimizer_.live_weights(),
+        ):
             fitted = self._run(
                 map(perturb, batches),
                 lambda batch: self.update(batch, l2 / batch.y.shape[0]),

@@ -1,4 +1,4 @@
-"""One thread for small networks."""
+"""How many threads training uses."""
 
 import sys
 import threading
@@ -39,17 +39,24 @@ def _without_subnormals() -> Iterator[None]:
 
 
 @contextmanager
+def one_torch_thread() -> Iterator[None]:
+    """Leave the other cores to NumPy. Only the calling thread is affected."""
+    # torch sets a thread's own limit on first use, which would undo ours.
+    torch.get_num_threads()
+    with _pools("openmp").limit(limits=1), _without_subnormals():
+        yield
+
+
+@contextmanager
 def one_thread() -> Iterator[None]:
-    """Limit OpenMP for this thread, and BLAS until the last concurrent fit is done."""
+    """Limit torch for this thread, and BLAS until the last concurrent fit is done."""
     global _holders
     with _lock:
         if not _holders:
             _blas_limit.enter_context(_pools("blas").limit(limits=1))
         _holders += 1
     try:
-        # torch sets a thread's own limit on first use, which would undo ours.
-        torch.get_num_threads()
-        with _pools("openmp").limit(limits=1), _without_subnormals():
+        with one_torch_thread():
             yield
     finally:
         with _lock:
