@@ -9,6 +9,7 @@ copyright = "The skrobust developers"
 extensions = ["myst_parser", "numpydoc", "sphinx.ext.autodoc"]
 exclude_patterns = ["_build"]
 html_theme = "furo"
+smartquotes = False  # Quoted values in docstrings are code.
 myst_heading_anchors = 3
 
 default_role = "code"
