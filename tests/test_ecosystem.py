@@ -18,7 +18,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import BaggingClassifier, StackingClassifier
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.inspection import PartialDependenceDisplay, permutation_importance
-from sklearn.metrics import fbeta_score, make_scorer
+from sklearn.metrics import fbeta_score, get_scorer, make_scorer
 from sklearn.model_selection import (
     HalvingGridSearchCV,
     RandomizedSearchCV,
@@ -81,13 +81,13 @@ def test_weights_are_routed_to_fit(linear):
     weight, train = np.arange(300) % 3, np.arange(200)
     with sklearn.config_context(enable_metadata_routing=True):
         model = quick_regressor().set_fit_request(sample_weight=True)
-        pipeline = make_pipeline(model.set_score_request(sample_weight=True))
         split = [(train, np.arange(200, 300))]
         result = cross_validate(
-            pipeline,
+            make_pipeline(model),
             X,
             y,
             cv=split,
+            scoring=get_scorer("r2").set_score_request(sample_weight=True),
             params={"sample_weight": weight},
             return_estimator=True,
         )

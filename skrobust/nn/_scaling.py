@@ -51,7 +51,7 @@ class InputScaler(nn.Module):
         scaled = scale_cells(features, self.center, self.scale, self.clip)
         if not len(self.indicated):
             return scaled
-        blank = features[:, self.indicated].isnan().to(scaled.dtype)
+        blank = features.index_select(1, self.indicated).isnan().to(scaled.dtype)
         return torch.cat([scaled, blank], dim=1)
 
 
@@ -98,4 +98,5 @@ class ClassLogits(nn.Module):
         """Map a network's outputs to (n_rows, n_classes)."""
         if self.n_classes > 2 or output.shape[1:] == (2,):
             return output
-        return nn.functional.pad(output.reshape(-1, 1), (1, 0))[:, : self.n_classes]
+        padded = nn.functional.pad(output.reshape(-1, 1), (1, 0))
+        return padded.narrow(1, 0, self.n_classes)
