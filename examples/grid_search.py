@@ -18,15 +18,18 @@ pipeline = Pipeline(
 )
 grid = {"mlp__b_M": [1, 2.5], "mlp__loss": ["squared_error", "huber", "cauchy"]}
 folds = KFold(3, shuffle=True, random_state=0)
+scoring = {"R2": "r2", "trimmed": make_trimmed_scorer(0.2)}
+search = GridSearchCV(
+    pipeline, grid, scoring=scoring, refit="trimmed", cv=folds, n_jobs=2
+).fit(X_train, y_train)
 
 # The folds are dirty too, so R2 rewards the model that leans towards their outliers.
-for name, scoring in [("R2", "r2"), ("trimmed error", make_trimmed_scorer(0.2))]:
-    search = GridSearchCV(pipeline, grid, scoring=scoring, cv=folds, n_jobs=2)
-    search.fit(X_train, y_train)
-    print(f"Chosen by {name}: {search.best_params_}")
-    print(
-        f"  R2 on clean test rows: {search.best_estimator_.score(X_test, y_test):.3f}"
-    )
+results = search.cv_results_
+for name in scoring:
+    chosen = results["params"][results[f"rank_test_{name}"].argmin()]
+    model = pipeline.set_params(**chosen).fit(X_train, y_train)
+    print(f"Chosen by the {name} score: {chosen}")
+    print(f"  R2 on clean test rows: {model.score(X_test, y_test):.3f}")
 
 suspect = np.abs(outlier_scores(search, X_train, y_train)) > 4
 print(

@@ -10,11 +10,10 @@ from skrobust import RobustMLPRegressor
 if __name__ == "__main__":
     X, y = load_diabetes(return_X_y=True)
     search = GridSearchCV(RobustMLPRegressor(random_state=0), {"b_M": [1, 2, 4]}, cv=3)
-    print("serial ", search.fit(X, y).cv_results_["mean_test_score"])
 
     cluster = LocalCluster(
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
     )
     with cluster, Client(cluster), parallel_config(backend="dask"):
         search.set_params(n_jobs=-1).fit(X, y)
-    print("on Dask", search.cv_results_["mean_test_score"])
+    print("Mean R2 by radius:", search.cv_results_["mean_test_score"])

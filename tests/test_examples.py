@@ -2,8 +2,6 @@
 
 import re
 import runpy
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -19,13 +17,13 @@ PAGES = {
 @pytest.mark.parametrize(
     "script", sorted(ROOT.glob("examples/*.py")), ids=lambda p: p.name
 )
-def test_example(script, tmp_path):
-    result = subprocess.run(
-        [sys.executable, script], cwd=tmp_path, capture_output=True, encoding="utf-8"
-    )
-    assert result.returncode == 0, result.stderr
-    assert "Warning" not in result.stderr
-    assert result.stdout
+def test_example(script, tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(script), run_name="__main__")
+    printed = capfd.readouterr()
+    assert printed.out
+    # A warning in a worker process is printed, not raised.
+    assert "Warning" not in printed.err
 
 
 @pytest.mark.parametrize("page", [name for name, code in PAGES.items() if code])
