@@ -16,7 +16,7 @@ y_train[:90] += np.random.default_rng(0).uniform(15, 50, size=90)
 pipeline = Pipeline(
     [("select", VarianceThreshold()), ("mlp", RobustMLPRegressor(random_state=0))]
 )
-grid = {"mlp__b_M": [1, 2.5], "mlp__loss": ["squared_error", "huber", "cauchy"]}
+grid = {"mlp__b_M": [1, 2.5], "mlp__loss": ["squared_error", "cauchy"]}
 folds = KFold(3, shuffle=True, random_state=0)
 scoring = {"R2": "r2", "trimmed": make_trimmed_scorer(0.2)}
 search = GridSearchCV(

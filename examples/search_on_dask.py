@@ -9,7 +9,8 @@ from skrobust import RobustMLPRegressor
 
 if __name__ == "__main__":
     X, y = load_diabetes(return_X_y=True)
-    search = GridSearchCV(RobustMLPRegressor(random_state=0), {"b_M": [1, 2, 4]}, cv=3)
+    model = RobustMLPRegressor(hidden_layer_sizes=(32, 32), random_state=0)
+    search = GridSearchCV(model, {"b_M": [1, 2, 4]}, cv=2)
 
     cluster = LocalCluster(
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
