@@ -1,6 +1,7 @@
 """Search the radius and the loss on dirty data, by R2 and by a trimmed error."""
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.datasets import make_friedman1
 from sklearn.feature_selection import VarianceThreshold
 from sklearn.model_selection import GridSearchCV, KFold, train_test_split
@@ -19,19 +20,18 @@ pipeline = Pipeline(
 grid = {"mlp__b_M": [1, 2.5], "mlp__loss": ["squared_error", "cauchy"]}
 folds = KFold(3, shuffle=True, random_state=0)
 scoring = {"R2": "r2", "trimmed": make_trimmed_scorer(0.2)}
-search = GridSearchCV(
-    pipeline, grid, scoring=scoring, refit="trimmed", cv=folds, n_jobs=2
-).fit(X_train, y_train)
+search = GridSearchCV(pipeline, grid, scoring=scoring, refit=False, cv=folds, n_jobs=2)
+results = search.fit(X_train, y_train).cv_results_
 
 # The folds are dirty too, so R2 rewards the model that leans towards their outliers.
-results = search.cv_results_
+models = {}
 for name in scoring:
     chosen = results["params"][results[f"rank_test_{name}"].argmin()]
-    model = pipeline.set_params(**chosen).fit(X_train, y_train)
+    models[name] = clone(pipeline).set_params(**chosen).fit(X_train, y_train)
     print(f"Chosen by the {name} score: {chosen}")
-    print(f"  R2 on clean test rows: {model.score(X_test, y_test):.3f}")
+    print(f"  R2 on clean test rows: {models[name].score(X_test, y_test):.3f}")
 
-suspect = np.abs(outlier_scores(search, X_train, y_train)) > 4
+suspect = np.abs(outlier_scores(models["trimmed"], X_train, y_train)) > 4
 print(
     f"Flagged: {suspect[:90].sum()} of 90 corrupted rows, {suspect[90:].sum()} others"
 )

@@ -14,21 +14,30 @@ PAGES = {
 }
 
 
+@pytest.fixture
+def run(tmp_path, monkeypatch, capfd):
+    """Run a script in an empty folder, allow no warning, and return what it prints."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(script):
+        runpy.run_path(str(script), run_name="__main__")
+        printed = capfd.readouterr()
+        # A warning in a worker process is printed, not raised.
+        assert "Warning" not in printed.err
+        return printed.out
+
+    return run
+
+
 @pytest.mark.parametrize(
     "script", sorted(ROOT.glob("examples/*.py")), ids=lambda p: p.name
 )
-def test_example(script, tmp_path, monkeypatch, capfd):
-    monkeypatch.chdir(tmp_path)
-    runpy.run_path(str(script), run_name="__main__")
-    printed = capfd.readouterr()
-    assert printed.out
-    # A warning in a worker process is printed, not raised.
-    assert "Warning" not in printed.err
+def test_example(script, run):
+    assert run(script)
 
 
 @pytest.mark.parametrize("page", [name for name, code in PAGES.items() if code])
-def test_page_runs_without_an_error_or_a_warning(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_page(page, run, tmp_path):
     script = tmp_path / "page.py"
     script.write_text(PAGES[page], encoding="utf-8")
-    runpy.run_path(str(script))
+    run(script)
