@@ -51,6 +51,7 @@ class InputScaler(nn.Module):
         scaled = scale_cells(features, self.center, self.scale, self.clip)
         if not len(self.indicated):
             return scaled
+        # Not a slice: torch 2.6 cannot export one over a dynamic number of rows.
         blank = features.index_select(1, self.indicated).isnan().to(scaled.dtype)
         return torch.cat([scaled, blank], dim=1)
 
@@ -99,4 +100,4 @@ class ClassLogits(nn.Module):
         if self.n_classes > 2 or output.shape[1:] == (2,):
             return output
         padded = nn.functional.pad(output.reshape(-1, 1), (1, 0))
-        return padded.narrow(1, 0, self.n_classes)
+        return padded.narrow(1, 0, self.n_classes)  # Not a slice, for torch.export.
