@@ -2,51 +2,117 @@
 
 import json
 import pickle
+import sys
+import warnings
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
+import skops.io
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 from skrobust import RobustMLPRegressor, WDROClassifier, WideResNet, bound_report, nn
-from skrobust._saving import FORMAT_VERSION
 
 HERE = Path(__file__).parent
-SAVED = sorted(HERE.glob("format_*/*.pickle"))
+TRUSTED = ["skrobust.RobustMLPRegressor", "skrobust.WDROClassifier"]
+LOADERS = {
+    ".pickle": lambda path: pickle.loads(path.read_bytes()),
+    ".joblib": joblib.load,
+    ".skops": lambda path: skops.io.load(path, trusted=TRUSTED),
+}
+SAVED = sorted(path for path in HERE.glob("format_*/*") if path.suffix in LOADERS)
+MODELS = [path for path in SAVED if not path.stem.endswith("_report")]
+REPORTS = [path for path in SAVED if path not in MODELS]
 
 pytestmark = pytest.mark.filterwarnings(
-    "ignore::sklearn.exceptions.InconsistentVersionWarning"
+    "ignore::sklearn.exceptions.InconsistentVersionWarning",
+    "ignore::sklearn.exceptions.ConvergenceWarning",
 )
 
 
-def rows(for_classifier, part):
+def small_models():
+    small = {"hidden_layer_sizes": (6, 6), "max_iter": 40, "random_state": 0}
+    torch.manual_seed(0)
+    regressors = {
+        "regressor": {},
+        "poisson": {"loss": "poisson"},
+        "poisson_object": {"loss": nn.PoissonLoss(), "standardize": False},
+        "quantile": {"loss": "quantile", "quantile": 0.8, "solver": "sgd"},
+        "multi_output": {"loss": "tukey", "early_stopping": True},
+        "sparse": {"loss": "huber", "loss_scale": 2.0, "lambda_grad": 0.1},
+        "own_module": {
+            "module": torch.nn.Linear(3, 1),
+            "loss": torch.nn.L1Loss(reduction="none"),
+        },
+    }
+    classifiers = {
+        "classifier": {"augment": nn.GaussianNoise(0.1), "ema_decay": 0.9},
+        "multilabel": {"perturbation_scale": {"a": 0, "b": 2}},
+        "binary": {
+            "loss": "gce",
+            "class_weight": "balanced",
+            "wasserstein_radius": 0.1,
+            "transport_norm": "linf",
+            "mixup": 0.5,
+        },
+    }
+    return {n: RobustMLPRegressor(**small | s) for n, s in regressors.items()} | {
+        n: WDROClassifier(**small | s) for n, s in classifiers.items()
+    }
+
+
+def rows(name, part):
     """Return 150 rows for "training", or 50 "new" ones. RandomState never changes."""
     rng = np.random.RandomState(0)
     X = pd.DataFrame(rng.randn(200, 3), columns=["a", "b", "größe"])
     y = X.to_numpy() @ [1, 2, 3] + rng.randn(200) + 50 * (np.arange(200) % 20 == 0)
     X.iloc[::9, 0] = np.nan
-    if for_classifier:
-        y = np.array(["low", "mid", "high"])[np.digitize(y, [-2, 2])]
+    counts = np.round(np.exp(np.minimum(y, 8) / 4))
+    y = {
+        "classifier": np.array(["low", "mid", "high"])[np.digitize(y, [-2, 2])],
+        "binary": y > 2,
+        "multilabel": np.column_stack([y > 0, X["b"] > 0]).astype(int),
+        "multi_output": np.column_stack([y, 100 * X["b"]]),
+        "poisson": counts,
+        "poisson_object": counts,
+    }.get(name, y)
+    if name == "poisson_object":
+        X = X.fillna(0)
+    if name == "sparse":
+        X = sparse.csr_array(X.mask(X.abs() < 0.7, 0).to_numpy())
     chosen = slice(150) if part == "training" else slice(150, None)
     return X[chosen], y[chosen]
 
 
-def observe(saved):
+def predictions(model, X):
+    return getattr(model, "predict_proba", model.predict)(X)
+
+
+def observe(saved, name):
     """Return numbers that depend on every part of a saved object."""
     model = getattr(saved, "estimator_", saved)
-    is_classifier = hasattr(model, "classes_")
-    X, y = rows(is_classifier, "new")
+    X, y = rows(name, "new")
     if model is not saved:
         return {"transform": saved.transform(X)} | saved.terms_
-    seen = bound_report(model, *rows(is_classifier, "training")).terms_
+    seen = bound_report(model, *rows(name, "training")).terms_
+    is_classifier = hasattr(model, "classes_")
     return {
-        "predictions": model.predict_proba(X) if is_classifier else model.predict(X),
+        "predictions": predictions(model, X),
         "judgement": model.score(X, y) if is_classifier else model.flag_outliers(X, y),
-        "loss_curve": model.loss_curve_,
+        "loss_curve": list(model.loss_curve_),
         "first_weights": model.coefs_[0],
         "certifies_its_training_rows": "holdout_size" in seen,
     }
+
+
+def observe_training_on(model, name):
+    """Return what one more epoch gives, which depends on the optimizer's memory."""
+    model.partial_fit(*rows(name, "training"))
+    return {"after_partial_fit": predictions(model, rows(name, "new")[0])}
 
 
 def wide_resnet_weights():
@@ -56,59 +122,90 @@ def wide_resnet_weights():
 
 
 def load(path):
-    return pickle.loads(path.read_bytes())
+    return LOADERS[path.suffix](path)
+
+
+def expected_of(path):
+    return json.loads(path.with_suffix(".json").read_text())
 
 
 def label(path):
-    return f"{path.parent.name}/{path.stem}"
+    return f"{path.parent.name}/{path.name}"
 
 
 @pytest.mark.parametrize("path", SAVED, ids=label)
 def test_a_saved_object_gives_what_it_gave(path):
-    expected = json.loads(path.with_suffix(".json").read_text())
-    observed = observe(load(path))
+    expected = expected_of(path)
+    expected.pop("after_partial_fit", None)
+    saved_again = pickle.loads(pickle.dumps(load(path)))
+    observed = observe(saved_again, path.stem.removesuffix("_report"))
+    # A user's module computes in float32.
+    tolerance = 1e-5 if "own_module" in path.stem else 1e-7
     for name, value in expected.items():
-        assert_allclose(observed[name], value, rtol=1e-7, atol=1e-12, err_msg=name)
+        assert_allclose(
+            observed[name], value, rtol=tolerance, atol=tolerance**2, err_msg=name
+        )
 
 
-@pytest.mark.parametrize("path", SAVED, ids=label)
-def test_a_saved_object_goes_on_working(path):
-    saved = load(path)
-    if hasattr(saved, "terms_"):
-        assert "Certified on 50 held-out rows" in str(saved)
-        assert "Assumptions" in saved.to_html()
-        return
-    X, y = rows(hasattr(saved, "classes_"), "training")
-    curve, weights = list(saved.loss_curve_), saved.coefs_[0]
-    assert saved.partial_fit(X, y).loss_curve_[:-1] == curve
-    moved = np.linalg.norm(saved.coefs_[0] - weights) / np.linalg.norm(weights)
+@pytest.mark.parametrize("path", REPORTS, ids=label)
+def test_a_saved_report_prints_and_its_model_gives_its_terms_again(path):
+    report, name = load(path), path.stem.removesuffix("_report")
+    assert "Certified on 50 held-out rows" in str(report)
+    assert "Assumptions" in report.to_html()
+    terms = bound_report(report.estimator_, *rows(name, "new")).terms_
+    assert {key: terms[key] for key in report.terms_} == pytest.approx(
+        report.terms_, rel=1e-4
+    )
+
+
+@pytest.mark.parametrize("path", MODELS, ids=label)
+def test_a_saved_model_goes_on_with_partial_fit(path):
+    model = load(path)
+    curve, weights = list(model.loss_curve_), model.coefs_[0]
+    observed = observe_training_on(model, path.stem)
+    assert model.loss_curve_[:-1] == curve
+    moved = np.linalg.norm(model.coefs_[0] - weights) / np.linalg.norm(weights)
     assert 0 < moved < 0.2
+    # The classifiers' noise comes from torch's generator, which may change.
+    if not hasattr(model, "classes_"):
+        for name in observed.keys() & expected_of(path).keys():
+            assert_allclose(observed[name], expected_of(path)[name], 1e-4, 1e-4)
 
 
-def test_todays_format_has_saved_models_and_its_wide_resnet():
-    pinned = HERE / f"format_{FORMAT_VERSION}" / "wide_resnet.json"
+@pytest.mark.parametrize("path", MODELS, ids=label)
+def test_a_saved_model_goes_on_with_a_warm_start(path):
+    model = load(path).set_params(warm_start=True, max_iter=2)
+    curve, scale, radius = list(model.loss_curve_), model.input_scale_, model.b_M_
+    model.fit(*rows(path.stem, "new"))
+    assert (model.loss_curve_[:-2], model.b_M_) == (curve, radius)
+    assert_array_equal(model.input_scale_, scale)
+
+
+def test_the_wide_resnet_keeps_the_names_of_its_weights():
+    pinned = HERE / "format_1" / "wide_resnet.json"
     assert wide_resnet_weights() == json.loads(pinned.read_text())
 
 
-def save_todays_format():
-    folder = HERE / f"format_{FORMAT_VERSION}"
-    folder.mkdir()  # A released format's files are never written again.
-    small = {"hidden_layer_sizes": (6, 6), "max_iter": 40, "random_state": 0}
-    models = {
-        "regressor": RobustMLPRegressor(**small),
-        "classifier": WDROClassifier(
-            augment=nn.GaussianNoise(0.1), ema_decay=0.9, **small
-        ),
-    }
-    for name, model in models.items():
-        model.fit(*rows(name == "classifier", "training"))
-        report = bound_report(model, *rows(name == "classifier", "new"))
-        for stem, saved in [(name, model), (f"{name}_report", report)]:
+def save_what_is_missing(folder):
+    """A file that exists is never written again."""
+    folder.mkdir(exist_ok=True)
+    for name, model in small_models().items():
+        if (folder / f"{name}.pickle").exists():
+            continue
+        model.fit(*rows(name, "training"))
+        report = bound_report(model, *rows(name, "new"))
+        if name in ("poisson", "multilabel"):
+            joblib.dump(model, folder / f"{name}.joblib")
+            skops.io.dump(model, folder / f"{name}.skops", compression=8)
+        for stem, saved in [(f"{name}_report", report), (name, model)]:
             (folder / f"{stem}.pickle").write_bytes(pickle.dumps(saved, protocol=5))
-            values = {k: np.asarray(v).tolist() for k, v in observe(saved).items()}
-            (folder / f"{stem}.json").write_text(json.dumps(values) + "\n")
-    (folder / "wide_resnet.json").write_text(json.dumps(wide_resnet_weights()) + "\n")
+            values = observe(saved, name)
+            if saved is model:
+                values |= observe_training_on(model, name)
+            listed = {key: np.asarray(value).tolist() for key, value in values.items()}
+            (folder / f"{stem}.json").write_text(json.dumps(listed) + "\n")
 
 
 if __name__ == "__main__":
-    save_todays_format()
+    with warnings.catch_warnings(action="ignore"):
+        save_what_is_missing(HERE / sys.argv[1])
