@@ -1,8 +1,8 @@
 """Neural networks for dirty data, as scikit-learn estimators."""
 
 from skrobust import bounds, metrics, nn, plot, robustness
-from skrobust._classifier import WDROClassifier
-from skrobust._regressor import RobustMLPRegressor
+from skrobust._estimators.classifier import WDROClassifier
+from skrobust._estimators.regressor import RobustMLPRegressor
 from skrobust._version import __version__
 from skrobust.bounds import BoundReport, bound_report
 from skrobust.nn import WideResNet

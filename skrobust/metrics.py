@@ -6,12 +6,17 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.metrics import make_scorer
 
-from skrobust._noise import NoiseProfile
-from skrobust._parameters import number, one_of
-from skrobust._regressor import RobustMLPRegressor
-from skrobust._scaling import TargetScaling
-from skrobust._validation import check_numeric_target, check_same_shape, weighted_sample
-from skrobust._wrappers import unwrap
+from skrobust._checks import number, one_of
+from skrobust._data.statistics import center_and_deviation
+from skrobust._data.validation import (
+    check_numeric_target,
+    check_same_shape,
+    weighted_sample,
+)
+from skrobust._estimators.base import fitted_model
+from skrobust._estimators.regressor import RobustMLPRegressor
+from skrobust._estimators.wrappers import unwrap
+from skrobust._model.noise import NoiseProfile
 
 __all__ = [
     "make_trimmed_scorer",
@@ -64,16 +69,18 @@ def outlier_scores(estimator: Any, X: Any, y: ArrayLike) -> NDArray:
     prediction = np.asarray(estimator.predict(X), dtype=np.float64)
     prediction = prediction.reshape(len(prediction), -1)
     check_same_shape(prediction, target)
-    final = unwrap(estimator).model
+    final = unwrap(estimator).estimator
     if isinstance(final, RobustMLPRegressor):
-        noise = final._noise
+        noise = fitted_model(final).summary.noise
     elif len(target) < _MIN_ROWS_TO_JUDGE_NOISE:
         raise ValueError(
             f"The noise of a {type(final).__name__} is estimated from the given rows, "
             f"which takes at least {_MIN_ROWS_TO_JUDGE_NOISE}; got {len(target)}."
         )
     else:
-        spread = TargetScaling.fit(target, None, True, log_link=False).spread
+        spread = np.array(
+            [center_and_deviation(column, None)[1] for column in target.T]
+        )
         noise = NoiseProfile.fit(prediction, target, None, spread)
     scores = noise.scores(prediction, target)
     return scores[:, 0] if scores.shape[1] == 1 else scores

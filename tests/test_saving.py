@@ -1,3 +1,4 @@
+import dataclasses
 import pickle
 
 import joblib
@@ -9,6 +10,7 @@ from helpers import names_in_pickle, quick_regressor, short_fits
 from numpy.testing import assert_array_equal
 
 from skrobust import RobustMLPRegressor, nn
+from skrobust._model.saving import SCHEMA
 
 pytestmark = short_fits
 
@@ -78,7 +80,7 @@ def test_parameters_set_after_the_fit_do_not_reach_the_saved_network(linear):
 def test_a_newer_format_is_refused(linear):
     state = quick_regressor().fit(*linear).__getstate__()
     state["_format_version"] += 1
-    with pytest.raises(ValueError, match=r"saved in format 2.*Upgrade skrobust"):
+    with pytest.raises(ValueError, match=r"saved in format 3.*Upgrade skrobust"):
         RobustMLPRegressor.__new__(RobustMLPRegressor).__setstate__(state)
 
 
@@ -94,3 +96,15 @@ def test_metadata_requests_survive():
     with sklearn.config_context(enable_metadata_routing=True):
         model = RobustMLPRegressor().set_fit_request(sample_weight=True)
         assert reloaded(model).get_metadata_routing().fit.requests["sample_weight"]
+
+
+@pytest.mark.parametrize("record", SCHEMA)
+def test_the_schema_lists_every_field(record):
+    kind, listed = SCHEMA[record]
+    assert listed.split() == [field.name for field in dataclasses.fields(kind)]
+
+
+def test_a_users_own_attributes_survive_a_refit_and_saving(linear):
+    model = quick_regressor().fit(*linear)
+    model.trained_by_ = "the night job"
+    assert reloaded(model.fit(*linear)).trained_by_ == "the night job"

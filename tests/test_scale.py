@@ -9,10 +9,10 @@ from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.model_selection import GridSearchCV
+from skrobust._training._backprop import Backprop
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from skrobust._training import _rows
-from skrobust._training._backprop import Backprop
 from skrobust.robustness import make_corruption_scorer
 
 pytestmark = short_fits

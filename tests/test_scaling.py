@@ -5,7 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
-
 from skrobust._scaling import InputScaling
 from skrobust._statistics import center_and_deviation, quantiles
 

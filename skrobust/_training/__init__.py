@@ -1,1 +1,1 @@
-"""Training, shared by the estimators. The only package that imports skorch."""
+"""A plan and rows in, a fitted model out. The only package that imports skorch."""

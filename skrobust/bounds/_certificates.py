@@ -1,12 +1,15 @@
 """Bounds on a risk from rows that were used for nothing else."""
 
 import math
+from typing import Any
 
+from scipy.optimize import brentq
 from scipy.special import betaincinv, rel_entr
 
-from skrobust._parameters import count, number, positive
+from skrobust._checks import count, number, positive
 
 _CHANCE = number(0, 1, "neither")
+_TOLERANCE = 1e-14
 
 
 def kl_bound(mean: float, *, m: int, t: float, maximum: float = 1.0) -> float:
@@ -26,15 +29,11 @@ def kl_bound(mean: float, *, m: int, t: float, maximum: float = 1.0) -> float:
     count()("m", m)
     _CHANCE("t", t)
     share, allowed = mean / maximum, -math.log(t) / m
-    # Bisection keeps an upper end, which a root finder's tolerance would not.
-    low, high = share, 1.0
-    for _ in range(60):
-        middle = (low + high) / 2
-        if _kl(share, middle) <= allowed:
-            low = middle
-        else:
-            high = middle
-    return maximum * high
+    if share > (almost_all := 1 - _TOLERANCE) or _kl(share, almost_all) <= allowed:
+        return maximum
+    root = brentq(lambda q: _kl(share, q) - allowed, share, almost_all, xtol=1e-16)
+    # Past the root finder's error, so that the result stays a bound.
+    return maximum * (root + _TOLERANCE)
 
 
 def clopper_pearson_bound(errors: int, *, m: int, t: float) -> float:
@@ -53,11 +52,14 @@ def clopper_pearson_bound(errors: int, *, m: int, t: float) -> float:
     return 1.0 if errors == m else float(betaincinv(errors + 1, m - errors, 1 - t))
 
 
-def rows_to_certify(share: float, goal: float, t: float) -> float | None:
-    """Return how many rows with a mean `share` would certify `goal`, if any."""
-    if not share < goal:
-        return None
-    return max(-math.log(t) / _kl(share, goal), 1.0)
+def vacuity(
+    mean: float, bound: float, rival: float, t: float, maximum: float = 1.0
+) -> dict[str, Any]:
+    """Tell whether a bound fails to beat a rival, and how many rows would, if any."""
+    needed = None
+    if mean < rival <= bound:
+        needed = max(-math.log(t) / _kl(mean / maximum, rival / maximum), 1.0)
+    return {"vacuous": not bound < rival, "n_needed": needed}
 
 
 def _kl(p: float, q: float) -> float:

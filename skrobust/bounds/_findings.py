@@ -2,10 +2,29 @@
 
 from dataclasses import dataclass, field
 from decimal import ROUND_CEILING, Context
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 Kind = Literal["bound", "plug-in bound", "approximation", "measurement", "setting"]
-Section = Literal["certificate", "theorem", "ingredient"]
+
+
+class Section(NamedTuple):
+    """Adds terms to one part of a report."""
+
+    terms: dict[str, dict[str, Any]]
+    name: str
+
+    def add(self, kind: Kind, name: str, value: Any, meaning: str, **more: Any) -> None:
+        described = {"value": float(value), "kind": kind, "meaning": meaning}
+        self.terms[name] = described | {"section": self.name} | more
+
+    def bound(self, name: str, value: Any, meaning: str, **more: Any) -> None:
+        self.add("bound", name, value, meaning, **more)
+
+    def measured(self, name: str, value: Any, meaning: str) -> None:
+        self.add("measurement", name, value, meaning)
+
+    def setting(self, name: str, value: Any, meaning: str) -> None:
+        self.add("setting", name, value, meaning)
 
 
 @dataclass
@@ -26,17 +45,8 @@ class Findings:
     radius_by_column: list[dict[str, Any]] = field(default_factory=list)
     context: dict[str, Any] = field(default_factory=dict)
 
-    def add(
-        self,
-        section: Section,
-        name: str,
-        value: Any,
-        kind: Kind,
-        meaning: str,
-        **extra: Any,
-    ) -> None:
-        described = {"value": float(value), "kind": kind, "meaning": meaning}
-        self.terms[name] = described | {"section": section} | extra
+    def section(self, name: Literal["certificate", "theorem", "ingredient"]) -> Section:
+        return Section(self.terms, name)
 
     def values(self) -> dict[str, float]:
         return {name: term["value"] for name, term in self.terms.items()}

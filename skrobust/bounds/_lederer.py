@@ -11,13 +11,13 @@ from typing import Any, Self
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy.optimize import brentq
 
-from skrobust._architecture import layer_arrays
-from skrobust._regressor import RobustMLPRegressor
+from skrobust._model.fitted import FittedModel
 from skrobust.bounds import _lederer_formulas as formulas
 from skrobust.bounds._findings import Findings, Kind
 from skrobust.bounds._norms import log_frobenius_product, log_path_norm, on_grid
-from skrobust.nn._mlp import PIECEWISE_LINEAR
+from skrobust.nn import Link
 
 MEANINGS = {
     "uniform_bound": "risk (ours)",
@@ -29,41 +29,32 @@ MEANINGS = {
 _LEAST_T_OF_THEOREM4_RISK = 2e-6
 
 
-def why_no_envelope(model: RobustMLPRegressor) -> str | None:
-    architecture = model._architecture
-    if architecture.module is not None:
-        return "it is about the built-in MLP, and this is your own module"
-    if architecture.activation not in PIECEWISE_LINEAR:
-        return (
-            "its proof needs a positively homogeneous activation, such as ReLU, and "
-            f"{architecture.activation} is not one"
-        )
-    return None
-
-
-def _why_not_covered(model: RobustMLPRegressor) -> str | None:
-    objective = model.net_.criterion_
-    if model._summary.weighted:
+def _why_not_covered(model: FittedModel) -> str | None:
+    loss, zeros = model.loss, torch.zeros(1, model.targets.n_outputs).double()
+    if model.summary.moments.weighted:
         return "it needs equally weighted rows, and the fit had sample weights"
-    if objective.lipschitz_constants() is None:
-        if isinstance(objective.loss, str):
-            return f"it needs a Lipschitz loss, and {objective.loss} is not one"
-        return "your loss declares no lipschitz_constant"
-    if not isinstance(objective.loss, str):
-        if model.n_outputs_ > 1:
-            return "your loss may tie several outputs together"
-        zero = torch.zeros(1, 1, dtype=torch.float64)
-        if objective.final_losses(zero, zero).item() != 0 or model._summary.risk < 0:
-            return "it needs a loss that is zero at a zero residual and never negative"
-    return why_no_envelope(model)
+    if loss.lipschitz_constant is None:
+        return "it needs a Lipschitz loss, and this one declares no lipschitz_constant"
+    if loss.link != Link():
+        return "it needs a loss of the residual, and this one has a link"
+    if model.targets.n_outputs > 1 and not loss.is_separable:
+        return "your loss may tie several outputs together"
+    if model.row_losses(zeros, zeros).item() != 0 or model.summary.moments.risk < 0:
+        return "it needs a loss that is zero at a zero residual and never negative"
+    return model.network.why_no_envelope
 
 
-def log_class_size(model: RobustMLPRegressor) -> float:
+def _has_class(model: FittedModel) -> bool:
+    """Tell whether training kept to networks of a bounded size."""
+    return model.summary.radius is not None and not model.network.has_constant_unit
+
+
+def log_class_size(model: FittedModel) -> float:
     """Return ln B of the class that was trained over or, if it has none, of the fit."""
-    layers, biases = layer_arrays(model.net_.module_), model._architecture.fit_intercept
-    if model.b_M_ is None or biases:
-        return log_frobenius_product(layers, biases)
-    return len(layers[0]) * math.log(model.b_M_)
+    layers = model.network.layers()
+    if _has_class(model):
+        return len(layers[0]) * math.log(model.summary.radius)
+    return log_frobenius_product(layers, model.network.has_constant_unit)
 
 
 @dataclass(frozen=True)
@@ -112,16 +103,14 @@ class Ingredients:
         self, name: str, b_M: float, n: float, t: float, goal: float
     ) -> float | None:
         """Return about the n at which a bound would fall to `goal`, if any would do."""
+
+        def excess(digits: float) -> float:
+            return min(self.bound(name, b_M, 10**digits, t), 2 * goal + 1) - goal
+
         low, high = math.log10(max(n, 3)), 300.0
-        if not self.bound(name, b_M, 10**high, t) < goal:
+        if not excess(high) < 0:
             return None
-        while high - low > 1e-4:
-            middle = (low + high) / 2
-            if self.bound(name, b_M, 10**middle, t) < goal:
-                high = middle
-            else:
-                low = middle
-        return 10**high
+        return 10 ** (low if excess(low) <= 0 else brentq(excess, low, high, xtol=1e-4))
 
 
 def point_of(name: str, terms: Mapping[str, float]) -> dict[str, float]:
@@ -133,28 +122,29 @@ def point_of(name: str, terms: Mapping[str, float]) -> dict[str, float]:
 
 def add_lederer_terms(
     findings: Findings,
-    model: RobustMLPRegressor,
+    model: FittedModel,
     t: float,
     holdout_noise: NDArray | None,
     moments: Mapping[str, Any],
 ) -> None:
-    summary, architecture = model._summary, model._architecture
+    summary, network = model.summary.moments, model.network
+    outputs, layers = range(model.targets.n_outputs), network.layers()
     findings.theorem = "Lederer's Theorem 4, on the scaled data"
-    findings.add("ingredient", "n", summary.n, "measurement", "training rows")
+    findings.section("ingredient").measured("n", model.summary.n_rows, "training rows")
     if reason := _why_not_covered(model):
         findings.absent["Theorem 4"] = f"It does not cover this model: {reason}."
         return
 
     def per_output(name: str, sample_value: NDArray) -> NDArray:
-        return np.broadcast_to(moments.get(name, sample_value), model.n_outputs_)
+        return np.broadcast_to(moments.get(name, sample_value), len(outputs))
 
     s_x = moments.get("s_x", math.sqrt(summary.mean_squared_input))
     s_y = per_output("s_y", np.sqrt(summary.mean_squared_target))
     parts = Ingredients(
         empirical_risk=summary.risk,
-        depth=len(architecture.hidden_layer_sizes),
-        s_x=math.hypot(s_x, architecture.fit_intercept),
-        c_h=model.net_.criterion_.lipschitz_constants(),
+        depth=len(layers[0]) - 1,
+        s_x=math.hypot(s_x, network.has_constant_unit),
+        c_h=np.array([model.loss.of_output(i).lipschitz_constant for i in outputs]),
         s_y=s_y,
         s_y_given_x=per_output(
             "s_y_given_x", s_y if holdout_noise is None else holdout_noise
@@ -162,11 +152,11 @@ def add_lederer_terms(
     )
     _add_ingredients(findings, parts, model, moments)
 
-    has_class = model.b_M_ is not None and not architecture.fit_intercept
+    has_class = _has_class(model)
     whole = path = log_class_size(model), t
     if not has_class or summary.radius_was_searched:
         whole = on_grid(*whole)
-        path = on_grid(log_path_norm(layer_arrays(model.net_.module_)), t)
+        path = on_grid(log_path_norm(layers), t)
     _add_class_size(findings, "", "the other bounds", *whole, parts.depth)
     _add_class_size(findings, "_uniform", "uniform_bound", *path, parts.depth)
     _add_bounds(findings, parts, model, moments)
@@ -193,45 +183,38 @@ def _add_class_size(
 ) -> None:
     with np.errstate(over="ignore"):
         B, radius = np.exp([log_B, log_B / (depth + 1)])
-    add = partial(findings.add, "ingredient", kind="setting")
-    add(f"B{suffix}", B, meaning=f"the B of {use}")
-    add(f"radius_of_B{suffix}", radius, meaning="the b_M that has this B")
-    add(f"t_adjusted{suffix}", t, meaning=f"the t of {use}")
+    add = findings.section("ingredient").setting
+    add(f"B{suffix}", B, f"the B of {use}")
+    add(f"radius_of_B{suffix}", radius, "the b_M that has this B")
+    add(f"t_adjusted{suffix}", t, f"the t of {use}")
 
 
 def _add_bounds(
     findings: Findings,
     parts: Ingredients,
-    model: RobustMLPRegressor,
+    model: FittedModel,
     moments: Mapping[str, Any],
 ) -> None:
-    summary, objective = model._summary, model.net_.criterion_
-    fixed_in_advance = not (model._input_scaling.fills_blanks or objective.adapts)
+    summary, n, n_outputs = model.summary.moments, model.summary.n_rows, len(parts.c_h)
+    is_scaled = model.features.reader.allows_blanks
+    fixed_in_advance = not (is_scaled or summary.threshold_was_fitted)
 
     def kind(*needed: str) -> Kind:
         known = fixed_in_advance and {"s_x", *needed} <= set(moments)
         return "bound" if known else "plug-in bound"
 
-    terms, add = findings.values(), findings.add
+    terms, theorem = findings.values(), findings.section("theorem")
     size: Any = {"b_M": terms["radius_of_B"], "depth": parts.depth, "s_x": parts.s_x}
-    complexity = formulas.rademacher_bound(n=summary.n, **size)
-    add("ingredient", "rademacher", complexity, kind(), "the class's complexity")
-    add(
-        "ingredient", "envelope", formulas.envelope(**size), kind(), "the class's width"
-    )
-    add("theorem", "empirical_risk", summary.risk, "measurement", "mean training loss")
-    add(
-        "theorem",
-        "constant_risk",
-        summary.constant_risk,
-        "measurement",
-        "the same for a constant",
-    )
-    trivial = min(summary.constant_risk, objective.largest_loss())
+    add = partial(findings.section("ingredient").add, kind())
+    add("rademacher", formulas.rademacher_bound(n=n, **size), "the class's complexity")
+    add("envelope", formulas.envelope(**size), "the class's width")
+    theorem.measured("empirical_risk", summary.risk, "mean training loss")
+    theorem.measured("constant_risk", summary.constant_risk, "the same for a constant")
+    trivial = min(summary.constant_risk, model.largest_loss())
     for name, meaning in MEANINGS.items():
         point = point_of(name, terms)
-        too_sure = point["t"] / model.n_outputs_ < _LEAST_T_OF_THEOREM4_RISK
-        if name == "theorem4_risk" and (summary.n < 2 or too_sure):
+        too_sure = point["t"] / n_outputs < _LEAST_T_OF_THEOREM4_RISK
+        if name == "theorem4_risk" and (n < 2 or too_sure):
             findings.absent[name] = (
                 "It needs n >= 2 and an adjusted t of at least 2e-6."
             )
@@ -242,26 +225,21 @@ def _add_bounds(
         )
         vacuous = not value < trivial
         needed = parts.rows_needed(name, goal=trivial, **point) if vacuous else None
-        add(
-            "theorem",
-            name,
-            value,
-            kind(*needs),
-            meaning,
-            vacuous=vacuous,
-            n_needed=needed,
+        theorem.add(
+            kind(*needs), name, value, meaning, vacuous=vacuous, n_needed=needed
         )
 
 
 def _add_ingredients(
     findings: Findings,
     parts: Ingredients,
-    model: RobustMLPRegressor,
+    model: FittedModel,
     moments: Mapping[str, Any],
 ) -> None:
-    findings.add("ingredient", "depth", parts.depth, "setting", "hidden layers")
-    if model.b_M_ is not None:
-        findings.add("ingredient", "b_M", model.b_M_, "setting", "the radius")
+    terms = findings.section("ingredient")
+    terms.setting("depth", parts.depth, "hidden layers")
+    if model.summary.radius is not None:
+        terms.setting("b_M", model.summary.radius, "the radius")
     meanings = {
         "c_h": "the loss's Lipschitz constant",
         "s_x": "root mean square norm of the first layer's input, with 1 for biases",
@@ -272,12 +250,6 @@ def _add_ingredients(
         values = np.atleast_1d(getattr(parts, name))
         kind: Kind = "setting" if name in moments or name == "c_h" else "measurement"
         meaning = "as you gave it" if name in moments else meaning
-        findings.add("ingredient", name, values.max(), kind, meaning)
+        terms.add(kind, name, values.max(), meaning)
         for output, value in enumerate(values if len(values) > 1 else []):
-            findings.add(
-                "ingredient",
-                f"{name}_{output}",
-                value,
-                kind,
-                f"the same for output {output}",
-            )
+            terms.add(kind, f"{name}_{output}", value, f"the same for output {output}")

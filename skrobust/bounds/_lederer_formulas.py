@@ -11,7 +11,7 @@ import math
 
 import numpy as np
 
-from skrobust._parameters import count, number, positive
+from skrobust._checks import count, number, positive
 
 #: The constant that Theorem 4 leaves unnamed, as its proof gives it.
 A = 1920

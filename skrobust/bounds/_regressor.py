@@ -7,54 +7,47 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from skrobust._sample import Matrix
-from skrobust._validation import check_numeric_target, check_same_shape
-from skrobust.bounds._certificates import kl_bound, rows_to_certify
+from skrobust._data.sample import Matrix, tensor_blocks
+from skrobust._data.validation import check_numeric_target, check_same_shape
+from skrobust._model.fitted import FittedModel
+from skrobust.bounds._certificates import kl_bound, vacuity
 from skrobust.bounds._findings import Findings, rounded, rounded_up
-from skrobust.bounds._lederer import add_lederer_terms, log_class_size, why_no_envelope
+from skrobust.bounds._lederer import add_lederer_terms, log_class_size
 from skrobust.bounds._subject import Subject
 
 # Errors are capped at this many robust deviations of the training targets by default.
 _CAP_IN_SPREADS = 2
 
 
-def row_columns(subject: Subject) -> list[str]:
-    outputs = _suffixes(subject.model.n_outputs_)
-    envelope = [] if why_no_envelope(subject.model) else ["envelope"]
-    return [*(f"prediction{s}" for s in outputs), "norm", *envelope, "gradient_norm"]
+def row_columns(model: FittedModel) -> list[str]:
+    predictions = [f"prediction{s}" for s in _suffixes(model.targets.n_outputs)]
+    envelope = [] if model.network.why_no_envelope else ["envelope"]
+    return [*predictions, "norm", *envelope, "gradient_norm"]
 
 
 @torch.enable_grad()
-def row_values(subject: Subject, features: Matrix) -> NDArray:
-    model = subject.model
-    scaler, network, to_target_units = subject.module
-    constant_unit = (
-        model._architecture.module is None and model._architecture.fit_intercept
-    )
-    size = (
-        None
-        if why_no_envelope(model)
-        else torch.tensor(log_class_size(model), dtype=torch.float64).exp()
-    )
+def row_values(subject: Subject, cells: Matrix) -> NDArray:
+    model, network, sizes = subject.model, subject.model.network, []
+    if not network.why_no_envelope:
+        sizes = [torch.tensor(log_class_size(model), dtype=torch.float64).exp()]
     blocks = []
-    for (X,) in subject.blocks(features):
-        inputs = scaler(X.requires_grad_())
-        outputs = network(inputs).reshape(len(X), -1)
-        squares = torch.zeros_like(outputs[:, 0])
+    for (X,) in tensor_blocks(cells):
+        squared_norm = network.squared_norms(model.scaled(X)).cpu().double()
+        norm = (squared_norm + network.has_constant_unit).sqrt()
+        outputs, squares = model.forward(X.requires_grad_()), torch.zeros_like(norm)
         for output in outputs.T:
             (gradient,) = torch.autograd.grad(output.sum(), X, retain_graph=True)
             squares += (gradient * subject.unit).flatten(1).square().sum(dim=1)
-        norm = (model._squared_input_norms(inputs.detach()) + constant_unit).sqrt()
-        envelope = [] if size is None else [size * norm]
-        columns = [to_target_units(outputs), norm, *envelope, squares.sqrt()]
-        blocks.append(torch.column_stack(columns).numpy(force=True))
-    return np.concatenate(blocks, dtype=np.float64)
+        columns = [norm, *(size * norm for size in sizes), squares.sqrt()]
+        predictions = model.targets.predictions(outputs.detach())
+        blocks.append(np.column_stack([predictions, *columns]))
+    return np.concatenate(blocks)
 
 
 def examine(
     findings: Findings,
     subject: Subject,
-    features: Matrix,
+    cells: Matrix,
     y: Any,
     *,
     t: float,
@@ -62,82 +55,61 @@ def examine(
     error_cap: Any,
     moments: Mapping[str, Any],
 ) -> None:
-    model, y = subject.model, check_numeric_target(y)
-    scaling, outputs = model._target_scaling, model._outputs(features)
-    prediction = model._in_target_units(outputs)
+    model, targets, y = subject.model, subject.model.targets, check_numeric_target(y)
+    prediction = targets.predictions(outputs := model.outputs(cells))
     check_same_shape(prediction, y)
-    target, noise = torch.from_numpy(scaling.transform(y)), None
+    target, noise = targets.scaled(y), None
     if held_out:
-        cap = _CAP_IN_SPREADS * scaling.spread if error_cap is None else error_cap
-        cap = np.broadcast_to(cap, model.n_outputs_)
-        _certify_error(findings, model, prediction, y, cap, t)
-        _certify_loss(findings, model, outputs, target, cap / scaling.scale, t)
+        cap = _CAP_IN_SPREADS * targets.spread if error_cap is None else error_cap
+        cap = np.broadcast_to(cap, targets.n_outputs)
+        _certify_error(findings, model, prediction, y, cap, t / targets.n_outputs)
+        _certify_loss(findings, model, outputs, target, cap / targets.scale, t)
         noise = (target - outputs).square().mean(dim=0).sqrt().numpy()
-    for index, suffix in enumerate(_suffixes(model.n_outputs_)):
-        findings.add(
-            "ingredient",
-            f"y_scale{suffix}",
-            scaling.scale[index],
-            "setting",
-            "y's units for one scaled unit",
-        )
-        predicted, actual = prediction[:, index].sum(), y[:, index].sum()
-        if actual:
-            findings.add(
-                "certificate",
-                f"total_ratio{suffix}",
-                predicted / actual,
-                "measurement",
-                "predicted over actual total",
-            )
+    certificate = findings.section("certificate")
+    ingredients = findings.section("ingredient")
+    for index, suffix in enumerate(_suffixes(targets.n_outputs)):
+        unit = targets.scale[index]
+        ingredients.setting(f"y_scale{suffix}", unit, "y's units for one scaled unit")
+        if actual := y[:, index].sum():
+            ratio = prediction[:, index].sum() / actual
+            meaning = "predicted over actual total"
+            certificate.measured(f"total_ratio{suffix}", ratio, meaning)
             findings.notes.append(
-                f"{_of_output(index, model)}The predicted total is "
-                f"{predicted / actual:.3g} times the actual one on these rows."
+                f"{_of_output(suffix)}The predicted total is {ratio:.3g} times the "
+                "actual one on these rows."
             )
     add_lederer_terms(findings, model, t, noise, moments)
 
 
 def _certify_error(
     findings: Findings,
-    model: Any,
+    model: FittedModel,
     prediction: NDArray,
     y: NDArray,
     cap: NDArray,
     t: float,
 ) -> None:
-    """Certify the absolute error in y's units. All outputs' bounds hold together."""
-    constant = model._in_target_units(torch.tensor(model._summary.constant)[None])
-    for index, suffix in enumerate(_suffixes(model.n_outputs_)):
-        limit = float(cap[index])
-        errors = np.abs(prediction - y)[:, index]
+    """Certify the absolute error in y's units. Each output's bound has its own `t`."""
+    constant = model.targets.predictions(torch.tensor(model.summary.moments.constant))
+    terms = findings.section("certificate")
+    for index, suffix in enumerate(_suffixes(y.shape[1])):
+        limit, errors = float(cap[index]), np.abs(prediction - y)[:, index]
         mean = min(float(np.minimum(errors, limit).mean()), limit)
         rival = float(np.minimum(np.abs(constant - y)[:, index], limit).mean())
-        bound = kl_bound(mean, m=len(y), t=t / model.n_outputs_, maximum=limit)
-        findings.add(
-            "certificate",
-            f"error_cap{suffix}",
-            limit,
-            "setting",
-            "where errors are capped, in y's units",
+        bound = kl_bound(mean, m=len(y), t=t, maximum=limit)
+        judged = vacuity(mean, bound, rival, t, limit)
+        terms.setting(
+            f"error_cap{suffix}", limit, "where errors are capped, in y's units"
         )
-        findings.add(
-            "certificate",
-            f"holdout_absolute_error{suffix}",
-            mean,
-            "measurement",
-            "mean capped absolute error",
+        terms.measured(
+            f"holdout_absolute_error{suffix}", mean, "mean capped absolute error"
         )
-        findings.add(
-            "certificate",
-            f"absolute_error_bound{suffix}",
-            bound,
-            "bound",
-            "the same on future rows",
-            **_vacuity(mean, bound, rival, limit, t / model.n_outputs_),
+        terms.bound(
+            f"absolute_error_bound{suffix}", bound, "the same on future rows", **judged
         )
-        verdict = "" if bound < rival else ", so this bound is vacuous"
+        verdict = ", so this bound is vacuous" if judged["vacuous"] else ""
         findings.certified.append(
-            f"{_of_output(index, model)}The mean absolute error, with each error "
+            f"{_of_output(suffix)}The mean absolute error, with each error "
             f"capped at {rounded(limit)}, is at most {rounded_up(bound)}. It was "
             f"{rounded(mean)} on these rows, {np.mean(errors > limit):.1%} of which "
             f"passed the cap. A constant gets {rounded(rival)}{verdict}."
@@ -146,25 +118,22 @@ def _certify_error(
 
 def _certify_loss(
     findings: Findings,
-    model: Any,
+    model: FittedModel,
     outputs: torch.Tensor,
     target: torch.Tensor,
     cap: NDArray,
     t: float,
 ) -> None:
-    objective = model.net_.criterion_
-    constant = torch.tensor(model._summary.constant).expand_as(outputs)
-    losses, rival = (objective.final_losses(f, target) for f in (outputs, constant))
-    maximum, clipped = objective.largest_loss(), ""
+    constant = torch.tensor(model.summary.moments.constant).expand_as(target)
+    losses, rival = (model.row_losses(f, target) for f in (outputs, constant))
+    maximum, clipped = model.largest_loss(), ""
     if maximum == np.inf:
-        # An output of 0 predicts 1 under the log link.
-        errors = (
-            torch.tensor(cap)[None] + 1
-            if model._target_scaling.log_link
-            else torch.tensor(np.array([cap, -cap]))
-        )
-        maximum = objective.final_losses(torch.zeros_like(errors), errors).max().item()
-        clipped = ", clipped at M"
+        # The loss of a target that lies `cap` from what an output of zero predicts.
+        low, high = model.loss.target_range
+        errors = torch.tensor(np.array([cap] if low > -np.inf else [cap, -cap]))
+        zeros, clipped = torch.zeros_like(errors), ", clipped at M"
+        farthest = (model.loss.link.inverse(zeros) + errors).clamp(max=high)
+        maximum = model.row_losses(zeros, farthest).max().item()
     if not (0 < maximum < np.inf and losses.min() >= -1e-12):
         findings.absent["holdout_bound"] = (
             "It needs a loss that is finite and never negative."
@@ -174,34 +143,18 @@ def _certify_loss(
         min(v.clamp(0, maximum).mean().item(), maximum) for v in (losses, rival)
     )
     bound = kl_bound(mean, m=len(losses), t=t, maximum=maximum)
-    findings.add("ingredient", "M", maximum, "setting", "the largest loss of a row")
-    findings.add(
-        "theorem", "holdout_risk", mean, "measurement", f"hold-out loss{clipped}"
+    findings.section("ingredient").setting("M", maximum, "the largest loss of a row")
+    terms, judged = (
+        findings.section("theorem"),
+        vacuity(mean, bound, rival_mean, t, maximum),
     )
-    findings.add(
-        "theorem",
-        "holdout_bound",
-        bound,
-        "bound",
-        f"risk{clipped}",
-        **_vacuity(mean, bound, rival_mean, maximum, t),
-    )
-
-
-def _vacuity(
-    mean: float, bound: float, rival: float, maximum: float, t: float
-) -> dict[str, Any]:
-    if bound < rival:
-        return {"vacuous": False, "n_needed": None}
-    return {
-        "vacuous": True,
-        "n_needed": rows_to_certify(mean / maximum, rival / maximum, t),
-    }
+    terms.measured("holdout_risk", mean, f"hold-out loss{clipped}")
+    terms.bound("holdout_bound", bound, f"risk{clipped}", **judged)
 
 
 def _suffixes(n_outputs: int) -> list[str]:
     return [f"_{index}" for index in range(n_outputs)] if n_outputs > 1 else [""]
 
 
-def _of_output(index: int, model: Any) -> str:
-    return f"Output {index}: " if model.n_outputs_ > 1 else ""
+def _of_output(suffix: str) -> str:
+    return f"Output {suffix[1:]}: " if suffix else ""

@@ -14,7 +14,6 @@ from sklearn.base import (
     OneToOneFeatureMixin,
     TransformerMixin,
     clone,
-    is_classifier,
 )
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import train_test_split
@@ -27,9 +26,9 @@ from sklearn.utils import (
 )
 from sklearn.utils.validation import check_is_fitted
 
-from skrobust import _saving
-from skrobust._parameters import Rule, check_parameters, number, positive
-from skrobust._sample import Matrix
+from skrobust._checks import Rule, check_parameters, number, positive
+from skrobust._data.sample import Matrix
+from skrobust._model import saving
 from skrobust._version import __version__
 from skrobust.bounds import _classifier, _layout, _regressor
 from skrobust.bounds._findings import Findings
@@ -149,30 +148,23 @@ class BoundReport(TransformerMixin, BaseEstimator):
             )
         estimator, X, y, trained_on_all = self._fitted_estimator(*indexable(X, y))
         subject, t = Subject(estimator), round(1 - self.confidence, 15)
-        features = subject.features(X)
-        check_consistent_length(features, y)
-        findings = Findings(title=f"Bound report for {type(subject.model).__name__}")
-        findings.add("ingredient", "t", t, "setting", "the chance that a bound fails")
-        held_out = _are_held_out(findings, subject, features, trained_on_all)
+        cells = subject.cells(X)
+        check_consistent_length(cells, y)
+        findings = Findings(
+            title=f"Bound report for {type(subject.unwrapped.estimator).__name__}"
+        )
+        findings.section("ingredient").setting("t", t, "the chance that a bound fails")
+        held_out = _are_held_out(findings, subject, cells, trained_on_all)
         cut = 0.0
-        if is_classifier(subject.model):
+        shared: Any = {"t": t, "held_out": held_out}
+        if subject.model.targets.is_classifier:
             cut = subject.logit_cut(self.threshold, X)
-            _classifier.examine(
-                findings,
-                subject,
-                features,
-                y,
-                t=t,
-                held_out=held_out,
-                cut=cut,
-                radius=self.radius,
-            )
+            options: Any = {"cut": cut, "radius": self.radius}
+            _classifier.examine(findings, subject, cells, y, **shared, **options)
         else:
             options = {"error_cap": self.error_cap, "moments": self.moments or {}}
-            _regressor.examine(
-                findings, subject, features, y, t=t, held_out=held_out, **options
-            )
-        _add_circumstances(findings, subject, features, held_out)
+            _regressor.examine(findings, subject, cells, y, **shared, **options)
+        _add_circumstances(findings, subject, cells, held_out)
 
         self.estimator_, self._findings, self._logit_cut = estimator, findings, cut
         self.terms_ = findings.values()
@@ -199,9 +191,9 @@ class BoundReport(TransformerMixin, BaseEstimator):
         """
         check_is_fitted(self)
         subject = Subject(self.estimator_)
-        if is_classifier(subject.model):
-            return _classifier.row_values(subject, subject.features(X), self._logit_cut)
-        return _regressor.row_values(subject, subject.features(X))
+        if subject.model.targets.is_classifier:
+            return _classifier.row_values(subject, subject.cells(X), self._logit_cut)
+        return _regressor.row_values(subject, subject.cells(X))
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray:
         """Return the names of the columns of `transform`.
@@ -219,8 +211,8 @@ class BoundReport(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         subject = Subject(self.estimator_)
-        kind = _classifier if is_classifier(subject.model) else _regressor
-        return np.array(kind.row_columns(subject), dtype=object)
+        kind = _classifier if subject.model.targets.is_classifier else _regressor
+        return np.array(kind.row_columns(subject.model), dtype=object)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the whole report as data that strict JSON can hold.
@@ -288,10 +280,15 @@ class BoundReport(TransformerMixin, BaseEstimator):
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        return _saving.to_plain(self.__dict__, {"_findings": Findings})
+        plain = (
+            {"_findings": asdict(self._findings)} if "_findings" in vars(self) else {}
+        )
+        return saving.stamped(vars(self) | plain)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(_saving.from_plain(state, {"_findings": Findings}))
+        self.__dict__.update(saving.unstamped(state)[1])
+        if "_findings" in state:
+            self._findings = Findings(**state["_findings"])
 
 
 def bound_report(
@@ -320,8 +317,14 @@ def bound_report(
     return BoundReport(FrozenEstimator(estimator), **parameters).fit(X, y)
 
 
+def safe_radii(report: BoundReport, X: Any, y: ArrayLike) -> NDArray:
+    """Return each row's certified radius at the report's threshold, or 0 if wrong."""
+    subject, cut = Subject(report.estimator_), report._logit_cut  # noqa: SLF001
+    return _classifier.safe_radii(subject, subject.cells(X), subject.labels(y), cut)
+
+
 def _are_held_out(
-    findings: Findings, subject: Subject, features: Matrix, trained_on_all: bool
+    findings: Findings, subject: Subject, cells: Matrix, trained_on_all: bool
 ) -> bool:
     if trained_on_all:
         findings.certified.append(
@@ -329,7 +332,7 @@ def _are_held_out(
             "that it never saw. Set holdout_fraction."
         )
         return False
-    checked, found, is_leak = subject.model._sketch.overlap(features)
+    checked, found, is_leak = subject.model.summary.sketch.overlap(cells)
     if is_leak:
         findings.certified.append(
             f"The model has seen these rows: {found:,} of the {checked:,} that could "
@@ -337,8 +340,8 @@ def _are_held_out(
             "rows that it never saw."
         )
         return False
-    findings.add(
-        "ingredient", "holdout_size", features.shape[0], "measurement", "held-out rows"
+    findings.section("ingredient").measured(
+        "holdout_size", cells.shape[0], "held-out rows"
     )
     findings.fine_print.append(
         f"{checked:,} of the rows could be checked against the training rows, and "
@@ -350,7 +353,7 @@ def _are_held_out(
 
 
 def _add_circumstances(
-    findings: Findings, subject: Subject, features: Matrix, held_out: bool
+    findings: Findings, subject: Subject, cells: Matrix, held_out: bool
 ) -> None:
     if held_out:
         findings.certified.append(
@@ -359,10 +362,10 @@ def _add_circumstances(
         )
     findings.notes.append(f"Norms are measured in {subject.space}.")
     findings.context = {
-        "model": repr(subject.model),
+        "model": repr(subject.unwrapped.estimator),
         "space": subject.space,
-        "training rows": subject.model._n_training_rows,
-        "examined rows": features.shape[0],
+        "training rows": subject.model.summary.n_rows,
+        "examined rows": cells.shape[0],
         "skrobust": __version__,
         **{
             name: version(name) for name in ("scikit-learn", "skorch", "torch", "numpy")

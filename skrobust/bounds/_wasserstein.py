@@ -8,33 +8,22 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.distance import pdist
 
-from skrobust import _labels
-from skrobust._architecture import layer_arrays
-from skrobust._sample import Matrix
+from skrobust._data.sample import Matrix, tensor_blocks
+from skrobust._model.fitted import FittedModel
 from skrobust.bounds._findings import Findings, rounded_down
-from skrobust.bounds._norms import logit_slopes
 from skrobust.bounds._subject import Subject
 from skrobust.bounds._wasserstein_formulas import surrogate_risk, worst_case_upper
-from skrobust.nn import CrossEntropyLoss
-from skrobust.nn._penalties import conjugate_power_mean
-from skrobust.robustness._worst_case import LossSurface
+from skrobust.bounds._worst_case import LossSurface
+from skrobust.nn import CrossEntropyLoss, conjugate_power_mean
 
 _RADIUS_IF_NONE_IS_IMPLIED = 0.1
 
 
-def transport_norm(subject: Subject) -> str:
-    return subject.model._objective_arguments["transport_norm"]
-
-
-def slopes_of_logits(subject: Subject) -> NDArray | None:
-    """Return `logit_slopes` in the transport norm, or None for a user's module."""
-    if subject.model._architecture.module is not None:
-        return None
-    network = subject.model.net_.module_
-    slopes = logit_slopes(network, layer_arrays(network)[0], subject.mobility)
-    return slopes * math.sqrt(
-        subject.n_movable_cells() if transport_norm(subject) == "linf" else 1
-    )
+def slopes_of_logits(model: FittedModel) -> NDArray | None:
+    """Return the network's `slopes` in the transport norm, if it has them."""
+    moves = model.column_moves()
+    slopes, is_box = model.network.slopes(moves), model.transport.norm == "linf"
+    return None if slopes is None else slopes * np.count_nonzero(moves) ** (is_box / 2)
 
 
 class Bracket(NamedTuple):
@@ -46,44 +35,37 @@ class Bracket(NamedTuple):
 class WorstCase:
     """The mean log loss of a sample, and how far moving its rows can raise it."""
 
-    def __init__(self, subject: Subject, features: Matrix, labels: NDArray) -> None:
-        model = subject.model
-        self._trained = trained = model._objective_arguments
-        self.order = (
-            trained["wasserstein_order"] if trained["wasserstein_radius"] else 2.0
-        )
-        target = _labels.encode(labels, model.classes_, model._multilabel)
-        log_loss, network = (
-            CrossEntropyLoss(multilabel=model._multilabel),
-            subject.module[:2],
-        )
+    def __init__(self, subject: Subject, cells: Matrix, labels: NDArray) -> None:
+        model, targets = subject.model, subject.model.targets
+        self._trained = trained = model.transport
+        self.order = trained.order if trained.radius else 2.0
+        log_loss = CrossEntropyLoss(multilabel=targets.multilabel)
         self._surface = LossSurface(
-            partial(subject.blocks, features, target),  # type: ignore[arg-type]
-            lambda X, y: log_loss(network(X).reshape(y.shape), y),
+            partial(tensor_blocks, cells, targets.positions(labels)),
+            lambda X, y: log_loss(model.forward(X), targets.indicators(y).double()),
             subject.unit,
-            transport_norm(subject),
+            trained.norm,
             self.order,
         )
         losses, self._slopes = self._surface.probe()
         self.empirical_risk = losses.mean().item()
         self.gradient_norm = conjugate_power_mean(self._slopes, self.order, None).item()
         self.misfit = None
-        if self.order >= 2 and not model._multilabel:
+        if self.order >= 2 and not targets.multilabel:
             self.misfit = (-losses).expm1().square().mean().sqrt().item()
         self.lipschitz = None
-        if (slopes := slopes_of_logits(subject)) is not None:
-            if model._multilabel or model.n_outputs_ == 1:
-                self.lipschitz = math.sqrt(model.n_outputs_) * float(
-                    np.linalg.norm(slopes, 2)
-                )
-            else:
-                self.lipschitz = float(pdist(slopes.T).max())
+        if (slopes := slopes_of_logits(model)) is None:
+            return
+        if targets.has_independent_logits:
+            self.lipschitz = targets.n_outputs**0.5 * float(np.linalg.norm(slopes, 2))
+        else:
+            self.lipschitz = float(pdist(slopes.T).max())
 
     def default_radius(self) -> tuple[float, str]:
         """Return the radius that training implies, and where it comes from."""
-        if self._trained["wasserstein_radius"]:
-            return self._trained["wasserstein_radius"], "as in training"
-        if implied := 2 * self._trained["lambda_grad"] * self.gradient_norm:
+        if self._trained.radius:
+            return self._trained.radius, "as in training"
+        if implied := 2 * self._trained.lambda_grad * self.gradient_norm:
             return implied, "implied by lambda_grad"
         return _RADIUS_IF_NONE_IS_IMPLIED, "the default"
 
@@ -108,66 +90,29 @@ def add_wasserstein_terms(
         worst_case.default_radius() if radius is None else (radius, "as you gave it")
     )
     lower, surrogate, upper = worst_case.bracket(radius)
-    add = findings.add
+    theorem, ingredients = findings.section("theorem"), findings.section("ingredient")
     findings.theorem = "Kwon et al.'s Theorem 4: the log loss if these rows were moved"
-    add("ingredient", "order", worst_case.order, "setting", "the Wasserstein order")
-    add("theorem", "radius", radius, "setting", f"typical move, {origin}")
-    add(
-        "theorem",
-        "empirical_risk",
-        worst_case.empirical_risk,
-        "measurement",
-        "mean loss, unmoved",
-    )
-    add(
-        "theorem",
-        "gradient_norm",
-        worst_case.gradient_norm,
-        "measurement",
-        "its typical slope",
-    )
-    add("theorem", "surrogate", surrogate, "approximation", "worst loss, by Theorem 4")
-    add(
-        "theorem",
-        "worst_case_lower",
-        lower,
-        "bound",
-        "worst loss, at least",
-        is_lower=True,
-    )
+    ingredients.setting("order", worst_case.order, "the Wasserstein order")
+    theorem.setting("radius", radius, f"typical move, {origin}")
+    theorem.measured("empirical_risk", worst_case.empirical_risk, "mean loss, unmoved")
+    theorem.measured("gradient_norm", worst_case.gradient_norm, "its typical slope")
+    theorem.add("approximation", "surrogate", surrogate, "worst loss, by Theorem 4")
+    theorem.bound("worst_case_lower", lower, "worst loss, at least", is_lower=True)
     if upper is None:
         findings.absent["worst_case_upper and certified radii"] = (
             "They need a Lipschitz constant, which is only known for the built-in MLP."
         )
     else:
-        guess = (
-            math.log(2) * subject.model.n_outputs_
-            if subject.model._multilabel
-            else math.log(max(subject.model.n_outputs_, 2))
-        )
-        add(
-            "theorem",
-            "worst_case_upper",
-            upper,
-            "bound",
-            "worst loss, at most",
-            vacuous=not upper < guess,
-        )
-        add(
-            "theorem",
-            "lipschitz",
-            worst_case.lipschitz,
-            "bound",
-            "the steepest slope anywhere",
-        )
+        targets = subject.model.targets
+        guess = math.log(targets.n_outputs)
+        if targets.has_independent_logits:
+            guess = math.log(2) * targets.n_outputs
+        vacuous = not upper < guess
+        theorem.bound("worst_case_upper", upper, "worst loss, at most", vacuous=vacuous)
+        theorem.bound("lipschitz", worst_case.lipschitz, "the steepest slope anywhere")
         if worst_case.misfit is not None:
-            add(
-                "ingredient",
-                "misfit",
-                worst_case.misfit,
-                "measurement",
-                "root mean square of 1 - p(true class)",
-            )
+            meaning = "root mean square of 1 - p(true class)"
+            ingredients.measured("misfit", worst_case.misfit, meaning)
     findings.radius_by_column = [
         {"column": name, "radius": float(radius * unit)}
         for name, unit in zip(subject.column_names(), subject.column_units, strict=True)
@@ -177,8 +122,8 @@ def add_wasserstein_terms(
         for c in findings.radius_by_column[:3]
     )
     findings.notes.append(
-        f"The radius, in the {transport_norm(subject)} norm, lets one column move, in "
-        "its own units: "
+        f"The radius, in the {subject.model.transport.norm} norm, lets one column "
+        "move, in its own units: "
         f"{shown}{', ...' if len(findings.radius_by_column) > 3 else '.'}"
     )
     findings.fine_print += [

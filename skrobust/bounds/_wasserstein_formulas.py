@@ -1,6 +1,6 @@
 """The terms around Kwon et al.'s Theorem 4. Numbers in, numbers out."""
 
-from skrobust._parameters import number
+from skrobust._checks import number
 
 
 def surrogate_risk(

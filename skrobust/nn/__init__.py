@@ -1,9 +1,21 @@
-"""The torch pieces of skrobust, usable without its estimators."""
+"""The torch pieces of skrobust, usable without its estimators.
 
-from skrobust.nn._ball import project_onto_ball, weight_matrices
+The names that `__all__` leaves out serve skrobust's other packages, and may change.
+"""
+
+from skrobust.nn._ball import project_in_place, project_onto_ball, weight_matrices
 from skrobust.nn._classification_losses import CrossEntropyLoss
-from skrobust.nn._mlp import MLP
-from skrobust.nn._penalties import GradientPenalty, WassersteinPenalty, input_gradients
+from skrobust.nn._loss import Link, LogLink, Loss
+from skrobust.nn._mlp import ACTIVATIONS, LEAKY_SLOPE, MLP, PIECEWISE_LINEAR
+from skrobust.nn._penalties import (
+    DUAL_ORDERS,
+    GradientPenalty,
+    WassersteinPenalty,
+    conjugate_power_mean,
+    dual_norms,
+    input_gradients,
+    steepest_ascent,
+)
 from skrobust.nn._perturbations import CellReplacement, FlipAndCrop, GaussianNoise
 from skrobust.nn._ramps import Ramps
 from skrobust.nn._regression_losses import (
@@ -16,7 +28,7 @@ from skrobust.nn._regression_losses import (
     SquaredLoss,
     TukeyLoss,
 )
-from skrobust.nn._scaling import ClassLogits, InputScaler, OutputScaler
+from skrobust.nn._scaling import ClassLogits, InputScaler, OutputScaler, scale_cells
 from skrobust.nn._wide_resnet import WideResNet
 
 __all__ = [
@@ -31,6 +43,9 @@ __all__ = [
     "GradientPenalty",
     "HuberLoss",
     "InputScaler",
+    "Link",
+    "LogLink",
+    "Loss",
     "OutputScaler",
     "PoissonLoss",
     "QuantileLoss",

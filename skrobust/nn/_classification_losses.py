@@ -1,14 +1,17 @@
 """Classification losses, on logits and on targets that may be soft."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from skrobust.nn._loss import Loss
+
 
 @dataclass(frozen=True)
-class CrossEntropyLoss:
+class CrossEntropyLoss(Loss):
     """The log loss or, for q > 0, the generalised cross-entropy (1 - p^q) / q.
 
     It maps logits and target probabilities, both of shape (n_rows, n_outputs), to one
@@ -35,6 +38,14 @@ class CrossEntropyLoss:
             yes, no = self._of(F.logsigmoid(logits)), self._of(F.logsigmoid(-logits))
             return (target * yes + (1 - target) * no).sum(dim=1)
         return (target * self._of(logits.log_softmax(dim=1))).sum(dim=1)
+
+    @property
+    def supremum(self) -> float:
+        return 1 / self.q if self.q else math.inf
+
+    @property
+    def convex_stand_in(self) -> Loss | None:
+        return replace(self, q=0.0) if self.q else None
 
     def gradient(self, logits: Tensor, target: Tensor) -> Tensor:
         """Return the derivative of each row's loss in its logits."""

@@ -58,6 +58,11 @@ class MLP(nn.Module):
             for index, weight in enumerate(weights)
         )
 
+    @property
+    def n_hidden_layers(self) -> int:
+        """The number of layers that an activation follows."""
+        return len(self.layers) - 1
+
     def forward(self, inputs: Tensor) -> Tensor:
         """Map (n_rows, n_inputs) to (n_rows, n_outputs)."""
         activate = ACTIVATIONS[self.activation]

@@ -1,19 +1,25 @@
 """Regression losses, each with its Lipschitz constant."""
 
 import math
-from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 import torch
 from torch import Tensor
 
+from skrobust.nn._loss import LogLink, Loss, column_quantiles
 
-class RegressionLoss(ABC):
+
+class RegressionLoss(Loss):
     """A loss that maps (prediction, target) to one value a row.
 
     Both arguments have shape (n_rows, n_outputs), and a row's value is the sum over
-    its outputs.
+    its outputs. Under a `link`, the prediction is the network's output, before the
+    link's inverse. :class:`Loss` lists what else a subclass may declare.
     """
+
+    is_separable = True
 
     def __call__(self, prediction: Tensor, target: Tensor) -> Tensor:
         if prediction.shape != target.shape or prediction.ndim != 2:
@@ -31,11 +37,6 @@ class RegressionLoss(ABC):
     def gradient(self, prediction: Tensor, target: Tensor) -> Tensor:
         """Return the derivative of each entry's loss in its prediction."""
 
-    @property
-    def lipschitz_constant(self) -> float | None:
-        """The largest slope in any one output, or None if there is no largest."""
-        return None
-
 
 @dataclass(frozen=True)
 class SquaredLoss(RegressionLoss):
@@ -47,10 +48,16 @@ class SquaredLoss(RegressionLoss):
     def gradient(self, prediction: Tensor, target: Tensor) -> Tensor:
         return prediction - target
 
+    def best_constant(self, target: Tensor) -> Tensor:
+        return self.link(target.mean(dim=0))
+
 
 @dataclass(frozen=True)
 class PoissonLoss(RegressionLoss):
     """Half the Poisson deviance, where the prediction is the log of the mean."""
+
+    link = LogLink()
+    target_range = (0, math.inf)
 
     def elementwise(self, prediction: Tensor, target: Tensor) -> Tensor:
         at_optimum = target - torch.xlogy(target, target)
@@ -59,10 +66,15 @@ class PoissonLoss(RegressionLoss):
     def gradient(self, prediction: Tensor, target: Tensor) -> Tensor:
         return prediction.exp() - target
 
+    def best_constant(self, target: Tensor) -> Tensor:
+        return self.link(target.mean(dim=0))
+
 
 @dataclass(frozen=True)
 class AbsoluteLoss(RegressionLoss):
     """The absolute residual. It estimates the median."""
+
+    is_robust = True
 
     def elementwise(self, prediction: Tensor, target: Tensor) -> Tensor:
         return (target - prediction).abs()
@@ -102,6 +114,9 @@ class QuantileLoss(RegressionLoss):
     def lipschitz_constant(self) -> float:
         return max(self.quantile, 1 - self.quantile)
 
+    def best_constant(self, target: Tensor) -> Tensor:
+        return column_quantiles(target, self.quantile)
+
 
 @dataclass(frozen=True)
 class ThresholdLoss(RegressionLoss):
@@ -109,10 +124,27 @@ class ThresholdLoss(RegressionLoss):
 
     scale: float | Tensor = 1.0
 
+    is_robust = True
+    efficient_scale: ClassVar[float]
+
     def __post_init__(self) -> None:
         # Checking a tensor would read it back from its device.
         if not isinstance(self.scale, Tensor) and not 0 < self.scale < math.inf:
             raise ValueError(f"scale must be positive and finite, got {self.scale}.")
+
+    @property
+    def convex_stand_in(self) -> Loss | None:
+        return HuberLoss(HuberLoss.efficient_scale / self.efficient_scale * self.scale)
+
+    def of_output(self, index: int) -> Self:
+        if not isinstance(self.scale, Tensor) or self.scale.numel() == 1:
+            return self
+        return replace(self, scale=self.scale.flatten()[index])
+
+    def like(self, tensor: Tensor) -> Self:
+        if not isinstance(self.scale, Tensor):
+            return self
+        return replace(self, scale=self.scale.to(tensor))
 
     @property
     def _largest_scale(self) -> float:
@@ -127,6 +159,9 @@ class HuberLoss(ThresholdLoss):
     scale : float or Tensor of shape (n_outputs,), default=1.0
         The threshold k.
     """
+
+    efficient_scale = 1.345
+    convex_stand_in = None
 
     def elementwise(self, prediction: Tensor, target: Tensor) -> Tensor:
         slope = self.gradient(prediction, target)
@@ -148,6 +183,8 @@ class CauchyLoss(ThresholdLoss):
     scale : float or Tensor of shape (n_outputs,), default=1.0
         The threshold k.
     """
+
+    efficient_scale = 2.385
 
     def elementwise(self, prediction: Tensor, target: Tensor) -> Tensor:
         ratio = (target - prediction) / self.scale
@@ -173,6 +210,8 @@ class TukeyLoss(ThresholdLoss):
         The threshold k.
     """
 
+    efficient_scale = 4.685
+
     def elementwise(self, prediction: Tensor, target: Tensor) -> Tensor:
         v = ((target - prediction) / self.scale).clamp(-1, 1).square()
         # 1 - (1 - v)³, expanded because it cancels for small v.
@@ -185,3 +224,7 @@ class TukeyLoss(ThresholdLoss):
     @property
     def lipschitz_constant(self) -> float:
         return 16 * self._largest_scale / (25 * math.sqrt(5))
+
+    @property
+    def supremum(self) -> float:
+        return self._largest_scale**2 / 6

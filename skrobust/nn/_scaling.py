@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from skrobust.nn._loss import Link, LogLink
+
 
 def scale_cells(
     cells: Tensor, center: Tensor, scale: Tensor, clip: float | None
@@ -65,21 +67,27 @@ class OutputScaler(nn.Module):
         The result is center + scale * output.
     log_link : bool
         Whether to exponentiate the output first.
+    link : Link, default=Link()
+        Without `log_link`, the link whose inverse is applied first.
     """
 
     center: Tensor
     scale: Tensor
+    link = Link()
 
-    def __init__(self, center: Tensor, scale: Tensor, log_link: bool) -> None:
+    def __init__(
+        self, center: Tensor, scale: Tensor, log_link: bool, link: Link = link
+    ) -> None:
         super().__init__()
-        self.log_link = log_link
+        self.log_link, self.link = log_link, link
         self.register_buffer("center", center)
         self.register_buffer("scale", scale)
 
     def forward(self, output: Tensor) -> Tensor:
         """Map (n_rows, n_outputs), or (n_rows,) for one, to (n_rows, n_outputs)."""
         output = output.reshape(-1, self.center.shape[0])
-        return self.center + self.scale * (output.exp() if self.log_link else output)
+        link = LogLink() if self.log_link else self.link
+        return self.center + self.scale * link.inverse(output)
 
 
 class ClassLogits(nn.Module):

@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from skrobust._parameters import one_of
-from skrobust.bounds import BoundReport
-from skrobust.bounds._lederer import MEANINGS, Ingredients, point_of
+from skrobust._checks import one_of
+from skrobust.bounds import MEANINGS, BoundReport, Ingredients, point_of
 from skrobust.plot._display import Display
 
 

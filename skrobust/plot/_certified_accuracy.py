@@ -7,9 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from skrobust.bounds import BoundReport
-from skrobust.bounds._classifier import safe_radii
-from skrobust.bounds._subject import Subject
+from skrobust.bounds import BoundReport, safe_radii
 from skrobust.plot._display import Display
 
 
@@ -47,10 +45,7 @@ class CertifiedAccuracyDisplay(Display):
             raise ValueError(
                 "Certified radii need a WDROClassifier with the built-in MLP."
             )
-        subject = Subject(report.estimator_)
-        safe = safe_radii(
-            subject, subject.features(X), subject.labels(y), report._logit_cut
-        )
+        safe = safe_radii(report, X, y)
         radii = np.unique(np.r_[0, safe[np.isfinite(safe)]])
         accuracy = 1 - np.searchsorted(np.sort(safe), radii, side="right") / len(safe)
         return cls(radii, accuracy, name).plot(ax)

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 
-from skrobust._parameters import one_of
-from skrobust._training._regression import THRESHOLD_LOSSES
+from skrobust._checks import one_of
+from skrobust._model.losses import REGRESSION_LOSSES
 from skrobust.nn import AbsoluteLoss, SquaredLoss
 from skrobust.plot._display import Display
 
@@ -45,7 +45,11 @@ class LossDisplay(Display):
         one_of(["loss", "influence"])("kind", kind)
         if losses is None:
             losses = {"squared_error": SquaredLoss(), "absolute_error": AbsoluteLoss()}
-            losses |= {name: loss(k) for name, (loss, k) in THRESHOLD_LOSSES.items()}
+            losses |= {
+                name: loss(k)
+                for name, loss in REGRESSION_LOSSES.items()
+                if (k := loss.efficient_scale)
+            }
         points = (
             np.linspace(-8, 8, 400)
             if residuals is None

@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from skrobust._parameters import positive
-from skrobust._validation import check_numeric_target
+from skrobust._checks import positive
+from skrobust._data.validation import check_numeric_target
 from skrobust.metrics import outlier_scores
 from skrobust.plot._display import Display
 

@@ -6,8 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from skrobust.bounds._subject import Subject
-from skrobust.bounds._wasserstein import WorstCase
+from skrobust.bounds import Subject, WorstCase
 from skrobust.plot._display import Display
 
 
@@ -42,7 +41,7 @@ class WorstCaseRiskDisplay(Display):
     ) -> Self:
         """Draw a fitted classifier's bracket, by default for radii up to 0.2."""
         subject = Subject(estimator)
-        worst_case = WorstCase(subject, subject.features(X), subject.labels(y))
+        worst_case = WorstCase(subject, subject.cells(X), subject.labels(y))
         radii = (
             np.linspace(0, 0.2, 11) if radii is None else np.asarray(radii, dtype=float)
         )

@@ -8,9 +8,8 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from skrobust._parameters import count, number, one_of
-from skrobust.nn import input_gradients
-from skrobust.nn._penalties import steepest_ascent
+from skrobust._checks import count, number, one_of
+from skrobust.nn import input_gradients, steepest_ascent
 from skrobust.robustness._victim import Victim
 
 Norm = Literal["l2", "linf"]

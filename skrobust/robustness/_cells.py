@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import check_array
 
-from skrobust._columns import column_positions, per_column
-from skrobust._validation import with_nan_for_blanks
+from skrobust._data.per_column import column_positions, per_column
+from skrobust._data.validation import with_nan_for_blanks
 
 
 class Cells:

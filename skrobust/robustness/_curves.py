@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_random_state
 
-from skrobust._parameters import count, one_of
-from skrobust._wrappers import unwrap
+from skrobust._checks import count, one_of
+from skrobust._estimators.wrappers import unwrap
 from skrobust.robustness._corruptions import CORRUPTIONS
 from skrobust.robustness._scorers import (
     ATTACKS,

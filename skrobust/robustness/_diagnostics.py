@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from numpy.typing import ArrayLike, NDArray
 
-from skrobust._labels import are_wrong, check_labels
-from skrobust._parameters import one_of
+from skrobust._checks import one_of
+from skrobust._data.labels import are_wrong, check_labels
 from skrobust.nn import input_gradients
 from skrobust.robustness._scorers import corruption_function
 from skrobust.robustness._victim import Victim
@@ -67,7 +67,7 @@ def input_gradient_norms(
     """
     one_of(_ORDERS)("norm", norm)
     victim = Victim(estimator, X, y, scale, None, reference)
-    if not victim.is_classifier:
+    if not victim.targets.is_classifier:
         raise TypeError("Gradient diagnostics need a classifier.")
     norms = []
     for rows, target in victim.blocks():

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.metrics import check_scoring
 from sklearn.utils import check_random_state
 
-from skrobust._parameters import number, one_of
+from skrobust._checks import number, one_of
 from skrobust.robustness._attacks import attack, fgsm, projected_gradient_attack
 from skrobust.robustness._corruptions import CORRUPTIONS
 from skrobust.robustness._victim import Victim
@@ -67,7 +67,7 @@ class AttackScorer:
         X = attack(
             victim, self.radius, chosen["norm"], chosen["n_steps"], chosen["clip"]
         )
-        return _score(victim.model, X, y, self.scoring, sample_weight)
+        return _score(victim.estimator, X, y, self.scoring, sample_weight)
 
 
 def make_corruption_scorer(

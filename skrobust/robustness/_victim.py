@@ -6,17 +6,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.utils import check_consistent_length, gen_batches
+from sklearn.utils import check_consistent_length
 from torch import Tensor, nn
 
-from skrobust import _labels
-from skrobust._base import BaseMLP
-from skrobust._classifier import WDROClassifier
-from skrobust._training._rows import rows_per_block
-from skrobust._validation import check_numeric_target, check_same_shape
-from skrobust._wrappers import unwrap
+from skrobust._data.sample import tensor_blocks
+from skrobust._data.targets import ClassTargets
+from skrobust._estimators.base import BaseMLP, fitted_model
+from skrobust._estimators.wrappers import unwrap
 from skrobust.nn import CrossEntropyLoss
 from skrobust.robustness._cells import Cells
 
@@ -31,25 +28,25 @@ class Victim:
         self, estimator: Any, X: Any, y: Any, scale: Any, columns: Any, reference: Any
     ) -> None:
         unwrapped = unwrap(estimator)
-        self.model, self.behind_preprocessing = (
-            unwrapped.model,
-            bool(unwrapped.preprocessing),
-        )
-        if not isinstance(self.model, (BaseMLP, nn.Module)):
+        self.estimator = last = unwrapped.estimator
+        self.behind_preprocessing = bool(unwrapped.preprocessing)
+        if not isinstance(last, (BaseMLP, nn.Module)):
             raise TypeError(
-                f"{type(self.model).__name__} has no gradients to follow. This takes "
+                f"{type(last).__name__} has no gradients to follow. This takes "
                 "skrobust's estimators and torch modules; corruptions take any model."
             )
         X = _dense(unwrapped.inputs(X))
         check_consistent_length(X, y)
-        if isinstance(self.model, BaseMLP):
-            self.module = self.model.to_torch(*self.model._prediction_placement())
-            self.features = self.model._check_features(X, reset=False)
+        if isinstance(last, BaseMLP):
+            model = fitted_model(last)
+            self._rows, self.targets = model.features.read(X), model.targets
+            last_layer = model.targets.to_module()
+            self._forward = lambda cells: last_layer(model.forward(cells))
         else:
-            self.module = copy.deepcopy(self.model).eval()
-            self.features = Cells(X, range(np.shape(X)[1])).values
-        self.module.requires_grad_(False)
-        self._like = next(self.module.parameters())
+            module = copy.deepcopy(last).eval()
+            like = next(module.parameters())
+            self._rows = Cells(X, range(np.shape(X)[1])).values
+            self._forward = lambda cells: module(cells.to(like)).cpu().double()
         self.cells = Cells(X, columns, scale)
         if isinstance(scale, str) and scale == "std":
             reference = (
@@ -58,52 +55,43 @@ class Victim:
             unit = self.cells.statistic(np.nanstd, reference)
         else:
             unit = self.cells.per_column(scale, "scale")
-        self.unit = self._like.new_zeros(self.features.shape[1], *unit.shape[1:])
-        self.unit[self.cells.positions] = torch.tensor(unit).to(self._like)
-        self.multilabel = getattr(self.model, "_multilabel", False)
-        self.is_classifier = isinstance(self.model, (WDROClassifier, nn.Module))
-        self._target = self._encode(y)
-
-    def _encode(self, y: Any) -> NDArray:
-        """Return targets in the shape of the module's outputs."""
-        output = self.module(self._tensor(self.features[:1]))
-        if not self.is_classifier:
-            target = check_numeric_target(y)
-            check_same_shape(np.empty((len(target), output.shape[1])), target)
-            return target
-        if output.ndim != 2 or output.shape[1] < 2:
+        self.unit = torch.from_numpy(np.zeros((self._rows.shape[1], *unit.shape[1:])))
+        self.unit[self.cells.positions] = torch.from_numpy(unit).double()
+        output = self._forward(*next(tensor_blocks(self._rows[:1])))
+        if isinstance(last, nn.Module):
+            classes = np.arange(output.shape[-1])
+            self.targets = ClassTargets(classes, False, np.ones(len(classes)))
+        if self.targets.is_classifier and (output.ndim != 2 or output.shape[1] < 2):
             raise ValueError(
                 "The model must give one logit for each of two or more classes, but a "
                 f"row gets shape {tuple(output.shape[1:])}."
             )
-        classes = getattr(self.model, "classes_", np.arange(output.shape[1]))
-        target = _labels.encode(_labels.check_labels(y), classes, self.multilabel)
-        return np.column_stack([~target, target]) if target.shape[1] == 1 else target
+        self._labels = self.targets.read(y)
 
     def blocks(self) -> Iterator[tuple[Tensor, Tensor]]:
-        """Yield the rows and their targets, in pieces that fit in memory."""
-        size = rows_per_block(self.features.shape[1:])
-        for rows in gen_batches(len(self._target), size):
-            yield self._tensor(self.features[rows]), self._tensor(self._target[rows])
+        """Yield the rows, and targets in the outputs' shape, in bounded pieces."""
+        for X, labels in tensor_blocks(self._rows, self._labels):
+            if labels.ndim == 1:
+                labels = nn.functional.one_hot(labels, len(self.targets.classes))
+            yield X, labels.double()
 
     def log_loss(self, X: Tensor, target: Tensor) -> Tensor:
-        return CrossEntropyLoss(multilabel=self.multilabel)(self.module(X), target)
+        return CrossEntropyLoss(multilabel=self.targets.multilabel)(
+            self._forward(X), target
+        )
 
     def damage(self, X: Tensor, target: Tensor) -> Tensor:
         """Return what an attack raises: minus the margin, or a regressor's error.
 
         Unlike the log loss, the margin keeps its gradient on confident rows.
         """
-        output = self.module(X)
-        if not self.is_classifier:
+        output = self._forward(X)
+        if not self.targets.is_classifier:
             return (output - target).abs().sum(dim=1)
-        if self.multilabel:
+        if self.targets.multilabel:
             return (output * (1 - 2 * target)).amax(dim=1)
         rival = output.masked_fill(target.bool(), -torch.inf).amax(dim=1)
         return rival - (output * target).sum(dim=1)
-
-    def _tensor(self, values: Any) -> Tensor:
-        return torch.from_numpy(np.array(values, order="C")).to(self._like)
 
 
 def _dense(X: Any) -> Any:

@@ -7,9 +7,9 @@ import torch
 from helpers import classifier, regressor, short_fits
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from skrobust._architecture import layer_arrays
 
 from skrobust import bound_report
-from skrobust._architecture import layer_arrays
 from skrobust.robustness import input_gradient_norms, projected_gradient_attack
 
 pytestmark = short_fits

@@ -12,10 +12,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, sparse, special, stats
 from sklearn.metrics import roc_auc_score
 from skorch.callbacks import EpochScoring
-
-from skrobust import nn
 from skrobust._training._classification import ClassificationObjective
 from skrobust._training._rows import Batch
+
+from skrobust import nn
 from skrobust.robustness import input_gradient_norms
 
 pytestmark = short_fits

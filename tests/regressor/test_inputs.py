@@ -7,7 +7,6 @@ import pytest
 from helpers import quick_regressor, regressor, short_fits
 from numpy.testing import assert_array_equal
 from scipy import sparse
-
 from skrobust._sparse import FilledSparse
 
 pytestmark = short_fits

@@ -1,3 +1,4 @@
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -5,17 +6,30 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from skrobust._training._backprop import Backprop
-from skrobust._training._classification import ClassificationObjective
-from skrobust._training._flat import FlatParameters
-from skrobust._training._gradients import Autograd, gradients_for
-from skrobust._training._regression import LOSS_NAMES, RegressionObjective
-from skrobust._training._rows import Batch
-from skrobust._training._schedules import Cosine
-from skrobust._training._settings import TrainingSettings
-from skrobust._training._solver import build_net
-from skrobust.nn import MLP, CellReplacement, GaussianNoise, Ramps
-from skrobust.nn._mlp import ACTIVATIONS, PIECEWISE_LINEAR
+from skrobust import RobustMLPRegressor
+from skrobust._model.fitted import Transport
+from skrobust._model.losses import (
+    REGRESSION_LOSSES,
+    classification_loss,
+    regression_loss,
+)
+from skrobust._training.net import Net
+from skrobust._training.objective import Objective
+from skrobust._training.perturbation import Perturbation
+from skrobust._training.rows import Batch
+from skrobust._training.schedules import Cosine
+from skrobust._training.step.backprop import Backprop
+from skrobust._training.step.flat import FlatParameters
+from skrobust._training.step.gradients import Autograd, gradients_for
+from skrobust._training.step.optimizers import Adam, Momentum
+from skrobust.nn import (
+    ACTIVATIONS,
+    MLP,
+    PIECEWISE_LINEAR,
+    CellReplacement,
+    GaussianNoise,
+    Ramps,
+)
 
 
 def problem(sizes, activation="relu", biases=True, weighted=True):
@@ -45,15 +59,28 @@ def assert_tuned_is_autograd(module, objective, batch):
     torch.testing.assert_close(flat.gradient, expected)
 
 
-def classification(loss="log_loss", multilabel=False, **penalty):
-    return ClassificationObjective(loss, 3, multilabel, 0.0, None, [], **penalty)
+def classification(loss="log_loss", multilabel=False, device="cpu", **transport):
+    like = torch.empty(0, dtype=torch.float64, device=device)
+    return Objective(
+        classification_loss(loss, multilabel), Transport(**transport), like
+    )
 
 
-def regression(loss, n_outputs):
-    return RegressionObjective(loss, 0.8, np.full(n_outputs, 0.9), np.ones(n_outputs))
+def regression(loss, n_outputs, device="cpu"):
+    like = torch.empty(0, dtype=torch.float64, device=device)
+    loss = regression_loss(loss, {"quantile": 0.8})
+    if loss.efficient_scale:
+        loss = type(loss)(torch.full([n_outputs], 0.9))
+    return Objective(loss, Transport(), like)
 
 
-@pytest.mark.parametrize("loss", LOSS_NAMES)
+def net_on_meta(module, objective, rule, **parameters):
+    optimizer = partial(rule, radius=1.0, plan=RobustMLPRegressor(**parameters))
+    net = Net(module.to("meta"), objective, optimizer, schedule=Cosine(0.1, 9))
+    return net.initialize()
+
+
+@pytest.mark.parametrize("loss", REGRESSION_LOSSES)
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 @pytest.mark.parametrize(
     ("sizes", "biases", "weighted"),
@@ -86,10 +113,8 @@ def test_the_tuned_penalty_is_autograds(
 ):
     module, batch = problem(sizes, activation, biases=not plain, weighted=not plain)
     soft = batch.y.softmax(1) if sizes[-1] > 1 and not multilabel else batch.y.sigmoid()
-    mobility = None if plain else np.array([1, 0, 2.0, 0.5])
-    objective = classification(
-        loss, multilabel, lambda_grad=lambda_grad, mobility=mobility
-    )
+    scale = None if plain else np.array([1, 0, 2.0, 0.5])
+    objective = classification(loss, multilabel, lambda_grad=lambda_grad, scale=scale)
     assert_tuned_is_autograd(module, objective, batch._replace(y=soft))
 
 
@@ -117,27 +142,25 @@ def test_the_penalty_is_the_mean_over_rows_taken_one_by_one(compute, n_rows):
     )
 
 
-@pytest.mark.parametrize("penalty", [{"lambda_grad": 0.1}, {"wasserstein_radius": 0.1}])
+@pytest.mark.parametrize("penalty", [{"lambda_grad": 0.1}, {"radius": 0.1}])
 def test_the_classifiers_update_reads_nothing_from_the_device(penalty):
     module, batch = problem((4, 6, 3))
-    objective = classification("gce", mobility=np.ones(4), **penalty).to("meta")
-    objective.mixup, objective.augment = (1, 1), [GaussianNoise(), CellReplacement()]
-    net = build_net(module.to("meta"), objective, TrainingSettings(), 1.0)
+    objective = classification("gce", device="meta", scale=np.ones(4), **penalty)
+    perturb = Perturbation([GaussianNoise(), CellReplacement()], mixup=(1, 1))
     batch = Batch(*(tensor.to("meta") for tensor in batch))
-    batch = objective.perturb(batch, np.random.default_rng(0), torch.Generator())
+    generators = np.random.default_rng(0), torch.Generator()
+    batch = perturb(batch, objective.perturbation_scale, *generators)
+    net = net_on_meta(module, objective, Adam)
     assert net.update(batch, l2=0.1).is_meta
 
 
-@pytest.mark.parametrize("solver", ["adam", "sgd"])
-@pytest.mark.parametrize("loss", LOSS_NAMES)
-def test_the_update_reads_nothing_from_the_device(solver, loss):
+@pytest.mark.parametrize("rule", [Adam, Momentum])
+@pytest.mark.parametrize("loss", REGRESSION_LOSSES)
+def test_the_update_reads_nothing_from_the_device(rule, loss):
     """Tensors on the meta device have no values, and do not mix with the CPU's."""
     module, batch = problem((4, 6, 2))
-    settings = TrainingSettings(solver=solver, weight_decay=0.1, ema_decay=0.9)
-    objective = regression(loss, 2).to("meta")
-    net = build_net(
-        module.to("meta"), objective, settings, 1.0, schedule=Cosine(0.1, 9)
-    )
+    objective = regression(loss, 2, device="meta")
+    net = net_on_meta(module, objective, rule, weight_decay=0.1, ema_decay=0.9)
     output = net.update(Batch(*(tensor.to("meta") for tensor in batch)), l2=0.1)
     assert output.is_meta
     assert net.optimizer_.memory["steps"] == 1

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from skrobust._training._rows import Batches, Rows
+from skrobust._training.rows import Batches, Rows
 
 
 def numbered_rows(n_rows, n_columns=1):
@@ -28,7 +28,8 @@ def test_each_epoch_holds_every_row_once_in_a_new_order(n_columns):
 
 def test_a_split_keeps_proportions_and_trains_on_a_lone_row():
     strata = np.repeat([0, 1, 2], [80, 20, 1])
-    kept, held_out = numbered_rows(101).split(20, strata, np.random.default_rng(0))
-    assert sorted(torch.cat([kept.y, held_out.y])[:, 0]) == list(range(101))
-    held_strata = strata[held_out.y[:, 0].int()]
-    assert np.bincount(held_strata, minlength=3).tolist() == [16, 4, 0]
+    numbers = torch.arange(101.0)[:, None]
+    rows = Rows(numbers, torch.tensor(strata), None, torch.device("cpu"))
+    kept, held_out = rows.split(20, np.random.default_rng(0))
+    assert sorted(torch.cat([kept.X, held_out.X])[:, 0]) == list(range(101))
+    assert np.bincount(held_out.y, minlength=3).tolist() == [16, 4, 0]

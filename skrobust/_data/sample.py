@@ -1,0 +1,63 @@
+"""Validated rows in the user's units."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Self, TypeAlias
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.utils import gen_batches
+
+Matrix: TypeAlias = NDArray | sparse.csr_array
+
+_CELLS_PER_BLOCK = 2**20
+
+
+class Sample(NamedTuple):
+    """Features, targets as their `TargetMap` reads them, and positive row weights."""
+
+    X: Matrix
+    y: NDArray
+    weight: NDArray | None
+
+    def take(self, rows: NDArray) -> Self:
+        weight = None if self.weight is None else self.weight[rows]
+        return type(self)(self.X[rows], self.y[rows], weight)
+
+    def without_zero_weights(self) -> Self:
+        if self.weight is None or self.weight.all():
+            return self
+        return self.take(np.flatnonzero(self.weight))
+
+    def without_repeats(self) -> Self:
+        """Sort the rows, and replace repeated ones by one with their total weight.
+
+        Training amplifies rounding, so a weight only gives the same model as repeated
+        rows if both become the same arrays. For data that fits one batch.
+        """
+        X = dense(self.X)
+        table = np.column_stack([X.reshape(len(X), -1), self.y])
+        order = np.lexsort(table.T)
+        table = table[order]
+        starts = np.flatnonzero(np.r_[True, (table[1:] != table[:-1]).any(axis=1)])
+        weight = np.ones(len(X)) if self.weight is None else self.weight[order]
+        kept = order[starts]
+        return type(self)(X[kept], self.y[kept], np.add.reduceat(weight, starts))
+
+
+def dense(X: Matrix) -> NDArray:
+    return X if isinstance(X, np.ndarray) else X.toarray()
+
+
+def rows_per_block(row_shape: Sequence[int]) -> int:
+    # Narrow rows still grow in the hidden layers, which should stay in the cache.
+    return max(_CELLS_PER_BLOCK // max(math.prod(row_shape), 512), 1)
+
+
+def tensor_blocks(X: Matrix, *others: NDArray) -> Iterator[tuple[torch.Tensor, ...]]:
+    """Yield dense float64 rows, with those of other arrays, in bounded pieces."""
+    for rows in gen_batches(X.shape[0], rows_per_block(X.shape[1:])):
+        arrays = dense(X[rows]).astype(np.float64), *(other[rows] for other in others)
+        yield tuple(torch.from_numpy(np.array(array, order="C")) for array in arrays)

@@ -1,0 +1,103 @@
+"""Checks of the data that users pass."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+from sklearn.utils import assert_all_finite, check_array, check_consistent_length
+
+from skrobust._data.frames import refuse_dates, refuse_text
+from skrobust._data.sample import Matrix, Sample
+
+
+def check_features(X: Any, allow_blanks: bool) -> Matrix:
+    """Return X as an array or CSR matrix, with NaN for each blank."""
+    refuse_dates(X)
+    try:
+        features = check_array(
+            with_nan_for_blanks(X),
+            accept_sparse="csr",
+            dtype=(np.float64, np.float32, np.uint8),
+            allow_nd=True,
+            ensure_all_finite="allow-nan",
+            input_name="X",
+        )
+    except (TypeError, ValueError) as error:
+        refuse_text(X, error)
+        raise
+    if sparse.issparse(features):
+        # Scaling is not additive, so a cell stored in parts must be summed first.
+        features = sparse.csr_array(features, copy=not features.has_canonical_format)
+        features.sum_duplicates()
+    if not allow_blanks and np.isnan(features.min()):
+        raise ValueError(
+            "X contains NaN, which standardize=False would feed to the network. "
+            "Impute the blanks first, or fit with standardize=True."
+        )
+    return features
+
+
+def check_numeric_target(y: Any) -> NDArray:
+    """Return y as a finite float64 array of shape (n_rows, n_outputs)."""
+    y = check_array(
+        with_nan_for_blanks(y),
+        ensure_2d=False,
+        dtype=np.float64,
+        ensure_all_finite=False,
+        input_name="y",
+    )
+    refuse_blank_targets(np.isnan(y))
+    assert_all_finite(y, input_name="y")
+    return y.reshape(len(y), -1)
+
+
+def refuse_blank_targets(blank: NDArray) -> None:
+    if blank.any():
+        rows = np.unique(np.nonzero(blank)[0])
+        raise ValueError(
+            f"Input y contains NaN or None in {len(rows):,} of {len(blank):,} rows, "
+            f"first at position {rows[0]}. Drop the rows without a target."
+        )
+
+
+def check_same_shape(prediction: NDArray, y: NDArray) -> None:
+    """Refuse targets that would broadcast against their predictions."""
+    if prediction.shape != y.shape:
+        raise ValueError(
+            f"y has {y.shape[0]} rows and {y.shape[1]} outputs, but the predictions "
+            f"for X have {prediction.shape[0]} and {prediction.shape[1]}."
+        )
+
+
+def weighted_sample(X: Matrix, y: NDArray, sample_weight: ArrayLike | None) -> Sample:
+    """Check the weights and drop the rows of weight zero, which then touch nothing."""
+    check_consistent_length(X, y)
+    if sample_weight is None:
+        return Sample(X, y, None)
+    weight = check_array(
+        np.full(len(y), sample_weight) if np.isscalar(sample_weight) else sample_weight,
+        ensure_2d=False,
+        dtype=np.float64,
+        ensure_non_negative=True,
+        input_name="sample_weight",
+    )
+    if weight.shape != (len(y),):
+        raise ValueError(
+            f"sample_weight must have shape {(len(y),)}, got {weight.shape}."
+        )
+    if not weight.any():
+        raise ValueError("sample_weight is zero for every row.")
+    return Sample(X, y, weight).without_zero_weights()
+
+
+def with_nan_for_blanks(table: Any) -> Any:
+    """Replace `pandas.NA` among Python objects, where `check_array` stops at it."""
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(table, (np.ndarray, pandas.Series, pandas.DataFrame)):
+        dtypes = table.dtypes if isinstance(table, pandas.DataFrame) else [table.dtype]
+        if any(dtype.kind == "O" for dtype in dtypes):
+            cells = np.asarray(table, dtype=object)
+            return np.where(pandas.isna(cells), np.nan, cells)
+    return table

@@ -1,0 +1,1 @@
+"""scikit-learn's face: parameters, checks, and methods that delegate."""

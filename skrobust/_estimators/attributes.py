@@ -1,0 +1,57 @@
+"""The public attributes that describe a fitted model."""
+
+from typing import Any
+
+import numpy as np
+
+from skrobust._data.targets import ClassTargets, NumericTargets
+from skrobust._model.fitted import FittedModel
+
+
+def fitted_attributes(model: FittedModel) -> dict[str, Any]:
+    """The weights and scales are copies, so that changing one changes nothing."""
+    coefs, intercepts = model.network.layers()
+    scaling, progress = model.features.scaling, model.progress
+    of_targets: Any = _of_classes if model.targets.is_classifier else _of_numbers
+    return {
+        **model.features.reader.attributes(),
+        **of_targets(model),
+        "b_M_": model.summary.radius,
+        "coefs_": coefs,
+        "intercepts_": intercepts,
+        "n_layers_": len(coefs) + 1,
+        "n_outputs_": model.network.n_outputs,
+        "input_center_": scaling.center.copy(),
+        "input_scale_": scaling.scale.copy(),
+        "n_iter_": progress.n_iter,
+        "t_": progress.rows_seen,
+        "loss_": progress.losses[-1],
+        "loss_curve_": progress.losses,
+        "best_loss_": progress.best_loss,
+        "validation_scores_": progress.validation_scores,
+        "best_validation_score_": progress.best_validation_score,
+    }
+
+
+def _of_numbers(model: FittedModel[NumericTargets]) -> dict[str, Any]:
+    targets, threshold = model.targets, None
+    loss: Any = model.loss
+    if loss.efficient_scale is not None:
+        threshold = np.asarray(loss.scale) * targets.scale
+        threshold = threshold.item() if threshold.size == 1 else threshold
+    return {
+        "loss_scale_": threshold,
+        "target_center_": targets.center.copy(),
+        "target_scale_": targets.scale.copy(),
+        "out_activation_": targets.link.inverse_name,
+    }
+
+
+def _of_classes(model: FittedModel[ClassTargets]) -> dict[str, Any]:
+    targets = model.targets
+    return {
+        "classes_": targets.classes,
+        "class_weight_": targets.class_weight,
+        "lambda_grad_": model.transport.lambda_grad,
+        "out_activation_": "logistic" if targets.has_independent_logits else "softmax",
+    }

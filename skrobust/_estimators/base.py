@@ -1,0 +1,332 @@
+"""What the two estimators share."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+from torch import nn
+
+from skrobust._checks import Rule, check_parameters
+from skrobust._data.features import FeatureMap, FeatureReader
+from skrobust._data.ramps import choose_ramps
+from skrobust._data.sample import Sample
+from skrobust._data.scaling import InputScaling
+from skrobust._data.statistics import ColumnRule
+from skrobust._data.targets import TargetMap
+from skrobust._data.validation import weighted_sample
+from skrobust._estimators.attributes import fitted_attributes
+from skrobust._model import format_1, saving
+from skrobust._model.fitted import FittedModel, Transport
+from skrobust._model.network import Network, Perceptron, check_fits_in_memory
+from skrobust._training.devices import explained_out_of_memory
+from skrobust._training.plan import Plan
+from skrobust._training.train import Data, idle_net, train
+from skrobust.nn import Loss
+
+_MIN_ROWS_TO_FREEZE_SCALING = 30
+
+
+@dataclass(repr=False, eq=False)
+class BaseMLP(BaseEstimator, ABC):
+    """Turns parameters into a plan and a new model, and keeps what training returns.
+
+    A subclass says how to read its targets, and what to minimise.
+    """
+
+    loss: Any
+    hidden_layer_sizes: int | Sequence[int] = (128, 128)
+    activation: str = "relu"
+    _: KW_ONLY
+    solver: Literal["adam", "sgd", "lbfgs"] = "adam"
+    alpha: float = 1e-4
+    batch_size: int | Literal["auto"] = "auto"
+    learning_rate: Literal["cosine", "constant", "invscaling", "adaptive"] = "cosine"
+    learning_rate_init: float = 0.01
+    power_t: float = 0.5
+    max_iter: int | None = None
+    shuffle: bool = True
+    random_state: Any = None
+    tol: float = 1e-4
+    verbose: bool | int = False
+    warm_start: bool = False
+    momentum: float = 0.9
+    nesterovs_momentum: bool = True
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    beta_1: float = 0.9
+    beta_2: float = 0.98
+    epsilon: float = 1e-8
+    n_iter_no_change: float = 10
+    max_fun: int = 15000
+    b_M: float | Literal["auto"] | None = "auto"
+    weight_decay: float = 0.0
+    ema_decay: float | None = None
+    callbacks: list[Any] | None = None
+    device: Any = "auto"
+    standardize: bool = True
+    clip_inputs: float | None = 3.0
+    encoding_bins: int | Literal["auto"] | None = "auto"
+    fit_intercept: bool = True
+    module: Any = None
+
+    _rules: ClassVar[dict[str, Rule]]
+    _column_rule: ClassVar[ColumnRule]
+
+    @abstractmethod
+    def _read_target(self, y: Any, known: Any) -> tuple[NDArray, Any]:
+        """Return y as rows keep it, and what `_target_map` needs to know of it.
+
+        `known` is the `TargetMap` that training goes on with, or None.
+        """
+
+    @abstractmethod
+    def _target_map(self, sample: Sample, known: Any, incremental: bool) -> TargetMap:
+        """Fit the map, or bring the one from `_read_target` up to date."""
+
+    @abstractmethod
+    def _objective(self, features: FeatureMap, targets: Any) -> tuple[Loss, Transport]:
+        """Return the loss, and the penalty on moving rows."""
+
+    @abstractmethod
+    def _completed(self, plan: Plan, model: FittedModel) -> Plan:
+        """Add what the subclass's own parameters say."""
+
+    @abstractmethod
+    def _doubts(self, model: FittedModel, sample: Sample) -> Iterator[str]:
+        """Yield a warning wherever the loss may have written real rows off."""
+
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        X_val: Any = None,
+        y_val: ArrayLike | None = None,
+        sample_weight_val: ArrayLike | None = None,
+    ) -> Self:
+        """Train the network.
+
+        If this raises, or is interrupted, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The features. Blanks are allowed unless `standardize=False`.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights, which also weigh the scaling. A row of weight 0 is dropped.
+        X_val, y_val, sample_weight_val : array-like, default=None
+            Your own validation rows, for grouped or ordered data. The radius search,
+            early stopping and callbacks use them in place of a random split, and they
+            are never trained on.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        validation = X_val, y_val, sample_weight_val
+        return self._train(X, y, sample_weight, validation, incremental=False)
+
+    def _train(
+        self,
+        X: Any,
+        y: Any,
+        weight: Any,
+        validation: tuple[Any, Any, Any] = (None, None, None),
+        incremental: bool = True,
+        known: Any = None,
+    ) -> Self:
+        """Nothing of the estimator changes before the last line."""
+        self._check_parameters()
+        shared = {f.name for f in fields(Plan)} & {f.name for f in fields(self)}
+        plan = Plan(incremental=incremental, **{n: getattr(self, n) for n in shared})
+        earlier = vars(self).get("_model") if incremental or self.warm_start else None
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is "
+                "None."
+            )
+        if earlier is None:
+            reader, cells = FeatureReader.fit(X, type(self).__name__, self.standardize)
+        else:
+            cells, known = earlier.features.read(X), earlier.targets
+        y, known = self._read_target(y, known)
+        given = sample = weighted_sample(cells, y, weight)
+        # A split of merged rows could hold out every copy of a row.
+        will_split = plan.wants_validation and not incremental and validation[0] is None
+        if plan.fits_one_batch(len(given.y)) and not will_split:
+            sample = given.without_repeats()
+        targets = self._target_map(sample, known, incremental)
+        random_state = check_random_state(self.random_state)
+        if earlier is None:
+            features = self._feature_map(reader, sample, incremental)
+            network = self._network(plan, features, sample, targets.n_outputs)
+            objective = self._objective(features, targets)
+            start = FittedModel(
+                features, network.started(random_state), targets, *objective
+            )
+        else:
+            start = self._continued(earlier, targets)
+        data = Data(given, sample, _validation_sample(start, *validation))
+        seed = random_state.randint(2**31 - 1)
+        with explained_out_of_memory():
+            model, net, converged = train(
+                self._completed(plan, start), start, data, seed
+            )
+        for doubt in () if incremental and earlier else self._doubts(model, given):
+            warnings.warn(doubt, stacklevel=3)
+        if not (incremental or converged or self.max_iter is None):
+            warnings.warn(
+                f"Training used all of max_iter={self.max_iter} (or of max_fun) while "
+                f"the loss was still improving by more than tol={self.tol}. Raise it, "
+                "or leave the budget to max_iter=None.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+        self._adopt(replace(model, progress=model.progress.after(start.progress)), net)
+        return self
+
+    def _check_parameters(self) -> None:
+        check_parameters(self, self._rules)
+        for hint in self._hints():
+            warnings.warn(hint, stacklevel=4)
+
+    def _hints(self) -> Iterator[str]:
+        """Yield a message for each parameter that looks like another library's."""
+        if self.epsilon >= 1:
+            yield (
+                f"epsilon={self.epsilon} is Adam's guard against division by zero, and "
+                "this large it stalls training. For the threshold of a robust loss, "
+                "set loss_scale, in the units of y."
+            )
+
+    def _feature_map(
+        self, reader: FeatureReader, sample: Sample, incremental: bool
+    ) -> FeatureMap:
+        X, _, weight = sample
+        if not self.standardize:
+            return FeatureMap(reader, InputScaling.identity(X))
+        if incremental and X.shape[0] < _MIN_ROWS_TO_FREEZE_SCALING:
+            warnings.warn(
+                f"partial_fit fixes the scaling on its first call, and {X.shape[0]} "
+                "distinct rows are too few to estimate it. Start with at least "
+                f"{_MIN_ROWS_TO_FREEZE_SCALING}, or scale the data yourself and set "
+                "standardize=False.",
+                stacklevel=4,
+            )
+        # A ready-made module has no inputs to spare for indicators.
+        indicators = not isinstance(self.module, nn.Module)
+        clip = None if self.clip_inputs is None else float(self.clip_inputs)
+        rule = type(self)._column_rule
+        return FeatureMap(reader, InputScaling.fit(X, weight, clip, indicators, rule))
+
+    def _network(
+        self, plan: Plan, features: FeatureMap, sample: Sample, n_outputs: int
+    ) -> Network:
+        X, scaling = sample.X, features.scaling
+        sizes: Any = {"input_shape": scaling.input_shape, "n_outputs": n_outputs}
+        if self.module is not None:
+            return Network(recipe=clone(self.module, safe=False), **sizes)
+        if X.ndim > 2:
+            raise ValueError(
+                f"X has shape {X.shape}, and the MLP takes a table. Flatten the rows, "
+                "or pass a module such as WideResNet()."
+            )
+        shape, ramps = self._mlp_parameters(), None
+        widths = X.shape[1], *shape["hidden_layer_sizes"], n_outputs
+        check_fits_in_memory(widths, plan.batch_size_for(X.shape[0]))
+        if self.standardize and self.encoding_bins:
+            ramps = choose_ramps(X, sample.weight, scaling, self.encoding_bins)
+        return Perceptron(ramps=ramps, **sizes, **shape)
+
+    def _mlp_parameters(self) -> dict[str, Any]:
+        return {
+            "hidden_layer_sizes": tuple(map(int, np.ravel(self.hidden_layer_sizes))),
+            "activation": str(self.activation),
+            "fit_intercept": bool(self.fit_intercept),
+        }
+
+    def _continued(self, model: FittedModel, targets: TargetMap) -> FittedModel:
+        """Return the model with today's objective, if it is still the same model."""
+        loss, transport = self._objective(model.features, targets)
+        shape = self._mlp_parameters()
+        has_changed = {n: v != getattr(model.network, n, v) for n, v in shape.items()}
+        has_changed["module"] = type(self.module) is not type(model.network.recipe)
+        has_changed["standardize"] = (
+            self.standardize != model.features.reader.allows_blanks
+        )
+        has_changed["the link of loss"] = loss.link != model.loss.link
+        if changed := [name for name in has_changed if has_changed[name]]:
+            raise ValueError(
+                f"Training cannot continue, because {' and '.join(changed)} changed "
+                "since the first fit. Call fit with warm_start=False."
+            )
+        return replace(model, targets=targets, loss=loss, transport=transport)
+
+    def _adopt(self, model: FittedModel, net: Any) -> None:
+        """In one assignment, so that another thread never sees half of a refit."""
+        attributes = fitted_attributes(model) | {"_model": model, "net_": net}
+        attributes["_fitted_names"] = (*attributes, "_fitted_names")
+        self.__dict__ = self._unfitted_state() | attributes
+
+    def _unfitted_state(self) -> dict[str, Any]:
+        state = dict(vars(self))
+        fitted = state.get("_fitted_names", ())
+        return {name: value for name, value in state.items() if name not in fitted}
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_model" in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = bool(self.standardize)
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        model = saving.to_plain(vars(self).get("_model"))
+        return saving.stamped(self._unfitted_state() | {"_model": model})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        version, state = saving.unstamped(state)
+        if version == 1:
+            state, model = format_1.migrate(state, type(self).__name__)
+        else:
+            model = saving.from_plain(state.pop("_model"))
+        # A parameter that the state lacks gets its default from the class.
+        self.__dict__.update(state)
+        if model is not None:
+            self._adopt(model, idle_net(model))
+
+
+def can_partial_fit(estimator: BaseMLP) -> bool:
+    if estimator.solver == "lbfgs":
+        raise AttributeError("partial_fit needs solver='adam' or 'sgd', not 'lbfgs'.")
+    return True
+
+
+def fitted_model(estimator: BaseMLP) -> FittedModel:
+    """Return an estimator's model. Read it once: a refit replaces it as a whole."""
+    check_is_fitted(estimator)
+    return vars(estimator)["_model"]
+
+
+def _validation_sample(
+    model: FittedModel, X: Any, y: Any, weight: Any
+) -> Sample | None:
+    if X is None and y is None and weight is None:
+        return None
+    if X is None or y is None:
+        raise ValueError("Validation rows need both X_val and y_val.")
+    return weighted_sample(model.features.read(X), model.targets.read(y), weight)

@@ -1,0 +1,356 @@
+"""The Wasserstein-robust classifier."""
+
+import copy
+import math
+from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
+
+from skrobust._checks import Rule
+from skrobust._data.features import FeatureMap
+from skrobust._data.labels import check_labels, class_weights, classes_of
+from skrobust._data.per_column import per_column
+from skrobust._data.sample import Sample
+from skrobust._data.statistics import ColumnRule, center_and_winsorized_deviation
+from skrobust._data.targets import ClassTargets
+from skrobust._estimators.base import BaseMLP, can_partial_fit, fitted_model
+from skrobust._estimators.docstrings import with_shared_docs
+from skrobust._estimators.parameters import CLASSIFIER_RULES
+from skrobust._model.fitted import FittedModel, Transport
+from skrobust._model.losses import classification_loss
+from skrobust._training.perturbation import Perturbation
+from skrobust._training.plan import Plan
+from skrobust.nn import GaussianNoise, Loss
+
+_LAMBDA_FOR_TABLES = 0.03
+_NOISE_FOR_TABLES = 0.18
+# Kwon et al.'s value. The penalty sums over far more inputs than a table has.
+_LAMBDA_FOR_IMAGES = 0.004
+
+
+@with_shared_docs
+@dataclass(repr=False, eq=False)
+class WDROClassifier(ClassifierMixin, BaseMLP):
+    """A neural network classifier that is trained to withstand noise in its inputs.
+
+    It runs Algorithm 1 of Kwon, Kim, Won and Paik, "Principled Learning Method for
+    Wasserstein Distributionally Robust Optimization with Local Perturbations": it
+    perturbs each batch, and penalises the gradient of each row's loss in that row. It
+    takes every parameter of :class:`~sklearn.neural_network.MLPClassifier`, and applies
+    them to the scaled data.
+
+    Penalties, radii and `augment` act on the scaled inputs: a unit is a column's
+    standard deviation, taken without its wildest values, or, with
+    `standardize=False`, its own unit.
+
+    Parameters
+    ----------
+    %(network)s
+    loss : {"log_loss", "gce"} or callable, default="log_loss"
+        "gce" is the generalised cross-entropy with q = 0.7. It is bounded, for wrong
+        labels, and each stage of training starts on the log loss. A callable maps
+        logits and target probabilities, of shape (n_rows, n_outputs), to one value a
+        row. Two classes share one logit.
+    %(training)s
+    lambda_grad : float, "auto" or None, default="auto"
+        The weight of the mean squared norm of the input gradients. 0 or None turns the
+        penalty off. "auto" is 0.03 for tables, 0.004 for images, and off with a
+        `wasserstein_radius`.
+    wasserstein_radius : float or None, default=None
+        If set, minimise Theorem 4's surrogate for the worst risk within this
+        Wasserstein distance, in place of the penalty `lambda_grad`.
+    wasserstein_order : float, default=2.0
+        The order p of that distance, above 1 and possibly `math.inf`. Ignored without
+        `wasserstein_radius`.
+    transport_norm : {"l2", "linf", "l1"}, default="l2"
+        The norm in which rows move. Gradients are measured in its dual. Ignored
+        without a penalty or a radius.
+    perturbation_scale : float, sequence, mapping or None, default=None
+        How far each column may move, relative to 1, in the penalty, the surrogate and
+        `augment`. 0 fixes a column, under mixup too. A mapping takes column names or
+        positions. Ignored if none of those is on.
+    mixup : float, pair of float or None, default=None
+        The parameters of the Beta distribution by which each row is mixed with
+        another. None is off.
+    augment : callable, list of callables, "auto" or None, default="auto"
+        Any other perturbation: `augment(X, generator)` maps a scaled batch and a
+        `torch.Generator` to a batch. :mod:`skrobust.nn` has `GaussianNoise`,
+        `CellReplacement` and `FlipAndCrop`. "auto" adds `GaussianNoise(0.18)` to the
+        penalty `lambda_grad` on a standardised table, unless `mixup` is on or the
+        solver is "lbfgs". Otherwise it is None.
+    label_smoothing : float, default=0.0
+        The share of each training label that is spread evenly over all classes.
+    class_weight : dict, "balanced" or None, default=None
+        Multiplies each row's weight in the loss. "balanced" gives every class the same
+        total. Not for several labels a row.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The classes or, with several labels a row, the labels' positions.
+    class_weight_ : ndarray of shape (n_classes,)
+        The weight of each class.
+    lambda_grad_ : float
+        The weight of the penalty that was used.
+    out_activation_ : str
+        "softmax" for three or more classes, and "logistic" otherwise.
+    %(attributes)s
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from skrobust import WDROClassifier
+    >>> from skrobust.robustness import gaussian_noise
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = WDROClassifier(random_state=0).fit(X[::2], y[::2])
+    >>> model.score(gaussian_noise(X[1::2], 0.3, random_state=0), y[1::2]) > 0.9
+    True
+    """
+
+    loss: Any = field(default="log_loss", kw_only=True)
+    _: KW_ONLY
+    lambda_grad: float | Literal["auto"] | None = "auto"
+    learning_rate_init: float = 0.02
+    encoding_bins: int | Literal["auto"] | None = None
+    wasserstein_radius: float | None = None
+    wasserstein_order: float = 2.0
+    transport_norm: Literal["l2", "linf", "l1"] = "l2"
+    perturbation_scale: Any = None
+    mixup: float | tuple[float, float] | None = None
+    augment: Any = "auto"
+    label_smoothing: float = 0.0
+    class_weight: dict[Any, float] | Literal["balanced"] | None = None
+
+    _rules: ClassVar[dict[str, Rule]] = CLASSIFIER_RULES
+    # A unit of perturbation should be what users mean by one: a standard deviation.
+    _column_rule: ClassVar[ColumnRule] = center_and_winsorized_deviation
+
+    @available_if(can_partial_fit)
+    def partial_fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        classes: ArrayLike | None = None,
+    ) -> Self:
+        """Train for one epoch on the given rows.
+
+        The first call fixes the scaling, so give it a representative chunk. There is
+        no radius search and no early stopping. Not available with `solver="lbfgs"`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The features.
+        y : array-like of shape (n_samples,) or (n_samples, n_labels)
+            The labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights.
+        classes : array-like of shape (n_classes,), default=None
+            All classes that will ever occur. The first call needs it.
+
+        Returns
+        -------
+        self : object
+            The updated estimator.
+        """
+        named = None if classes is None else np.unique(classes)
+        if self.__sklearn_is_fitted__():
+            known = fitted_model(self).targets.classes.tolist()
+            if named is not None and named.tolist() != known:
+                raise ValueError(
+                    f"classes={classes!r} differs from {known}, which the model was "
+                    "first trained on."
+                )
+        elif named is None:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        elif self.class_weight == "balanced":
+            raise ValueError(
+                "A stream's first chunk cannot tell class_weight='balanced'. Pass a "
+                "dict, such as one from sklearn.utils.compute_class_weight."
+            )
+        return self._train(X, y, sample_weight, known=named)
+
+    def decision_function(self, X: Any) -> NDArray:
+        """Return the logits.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The features.
+
+        Returns
+        -------
+        logits : ndarray of shape (n_samples, n_classes) or (n_samples,)
+            With two classes, the log odds of the second.
+        """
+        model = fitted_model(self)
+        logits = model.outputs(model.features.read(X)).numpy()
+        return logits[:, 0] if logits.shape[1] == 1 else logits
+
+    def predict_log_proba(self, X: Any) -> NDArray:
+        """Return the logarithm of `predict_proba`, which stays finite.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The features.
+
+        Returns
+        -------
+        log_probabilities : ndarray of shape (n_samples, n_classes)
+            In the order of `classes_`.
+        """
+        exact = self._log_probabilities(X)
+        # Equal to log(predict_proba) to the last digit, wherever that is finite.
+        return np.log(np.exp(exact), out=exact, where=exact > -700)
+
+    def predict_proba(self, X: Any) -> NDArray:
+        """Return each class's probability or, with several labels, each label's.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The features.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+            In the order of `classes_`.
+        """
+        return np.exp(self._log_probabilities(X))
+
+    def predict(self, X: Any) -> NDArray:
+        """Return the likeliest class or, with several labels, 0 or 1 for each.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The features.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,) or (n_samples, n_labels)
+            The predictions.
+        """
+        return fitted_model(self).predict(X)
+
+    def to_torch(
+        self, dtype: torch.dtype = torch.float64, device: Any = "cpu"
+    ) -> torch.nn.Module:
+        """Return the whole model, scaling included, as an independent torch module.
+
+        Parameters
+        ----------
+        dtype : torch.dtype, default=torch.float64
+            The dtype of the module and of its inputs.
+        device : str or torch.device, default="cpu"
+            Where to put the module.
+
+        Returns
+        -------
+        module : torch.nn.Module
+            In eval mode, and differentiable. It maps raw features to logits of shape
+            (n_samples, n_classes). With two classes, the first logit is zero.
+        """
+        return fitted_model(self).to_torch(dtype, device)
+
+    def _log_probabilities(self, X: Any) -> NDArray:
+        model = fitted_model(self)
+        logits = model.outputs(model.features.read(X))
+        return model.targets.log_probabilities(logits).numpy()
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        is_penalised = self.lambda_grad not in ("auto", None, 0)
+        if self.wasserstein_radius is not None and is_penalised:
+            raise ValueError(
+                f"wasserstein_radius={self.wasserstein_radius} replaces the penalty "
+                f"lambda_grad={self.lambda_grad}. Give only one of them."
+            )
+        if self.solver == "lbfgs" and (
+            self.mixup is not None or self._own_augmentations()
+        ):
+            raise ValueError(
+                "solver='lbfgs' needs a fixed objective, and mixup and augment are "
+                "random. Set them to None, or use solver='adam'."
+            )
+
+    def _read_target(self, y: Any, known: Any) -> tuple[NDArray, Any]:
+        """`known` may also be the classes that `partial_fit` was given."""
+        labels = check_labels(y)
+        if not isinstance(known, ClassTargets):
+            classes = classes_of(labels) if known is None else known
+            known = ClassTargets(classes, labels.ndim == 2, np.ones(len(classes)))
+        return known.positions(labels), known
+
+    def _target_map(self, sample: Sample, known: Any, incremental: bool) -> Any:
+        if self.class_weight is None:
+            return replace(known, class_weight=np.ones(len(known.classes)))
+        if known.multilabel:
+            raise ValueError(
+                "class_weight needs one label a row. With several, use sample_weight."
+            )
+        if incremental and self.class_weight == "balanced":
+            return known
+        weights = class_weights(self.class_weight, known.classes, *sample[1:])
+        return replace(known, class_weight=weights)
+
+    def _objective(self, features: FeatureMap, targets: Any) -> tuple[Loss, Transport]:
+        strength, scale = self.lambda_grad or 0.0, self.perturbation_scale
+        if isinstance(strength, str):
+            is_table = len(features.scaling.row_shape) == 1
+            strength = _LAMBDA_FOR_TABLES if is_table else _LAMBDA_FOR_IMAGES
+        if scale is not None:
+            scale = per_column(scale, features.column_keys, 1.0, "perturbation_scale")
+        return classification_loss(self.loss, targets.multilabel), Transport(
+            scale=features.scaling.perturbation_scale(scale),
+            lambda_grad=float(strength) if self.wasserstein_radius is None else 0.0,
+            radius=float(self.wasserstein_radius or 0),
+            order=float(self.wasserstein_order),
+            norm=str(self.transport_norm),
+        )
+
+    def _completed(self, plan: Plan, model: FittedModel) -> Plan:
+        augment = copy.deepcopy(self._own_augmentations())
+        is_table = len(model.network.input_shape) == 1 and self.standardize
+        is_free = self.augment == "auto" and not self.mixup and self.solver != "lbfgs"
+        # The penalty hardly acts on rows that are surely right, and noise does.
+        if is_table and is_free and model.transport.lambda_grad:
+            augment = [GaussianNoise(_NOISE_FOR_TABLES)]
+        mixup = None if self.mixup is None else np.broadcast_to(self.mixup, 2).tolist()
+        n_answers = (
+            2 if model.targets.has_independent_logits else model.targets.n_outputs
+        )
+        changes = Perturbation(augment, mixup, float(self.label_smoothing), n_answers)
+        return replace(plan, perturbation=changes)
+
+    def _own_augmentations(self) -> list[Any]:
+        if isinstance(self.augment, (list, tuple)):
+            return list(self.augment)
+        return [] if self.augment in ("auto", None) else [self.augment]
+
+    def _doubts(self, model: FittedModel, sample: Sample) -> Iterator[str]:
+        targets = model.targets
+        if model.loss.supremum == math.inf or targets.multilabel:
+            return
+        common = targets.classes[np.flatnonzero(np.bincount(sample.y) >= 5)]
+        predicted = targets.predictions(model.outputs(sample.X))
+        if ignored := np.setdiff1d(common, predicted).tolist():
+            yield (
+                f"loss={self.loss!r} never predicts {ignored}: it may have taken a "
+                "rare class for wrong labels. Set class_weight='balanced', or use "
+                "loss='log_loss'."
+            )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags

@@ -1,0 +1,250 @@
+"""The robust regressor."""
+
+from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import RegressorMixin
+from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
+
+from skrobust._checks import Rule, positive
+from skrobust._data.features import FeatureMap
+from skrobust._data.sample import Sample
+from skrobust._data.statistics import ColumnRule, center_and_range, median
+from skrobust._data.targets import NumericTargets
+from skrobust._data.validation import check_numeric_target, check_same_shape
+from skrobust._estimators.base import BaseMLP, can_partial_fit, fitted_model
+from skrobust._estimators.docstrings import with_shared_docs
+from skrobust._estimators.parameters import REGRESSOR_RULES
+from skrobust._model.fitted import FittedModel, Transport
+from skrobust._model.losses import REGRESSION_LOSSES, regression_loss
+from skrobust._training.plan import Plan
+from skrobust.nn import Loss
+
+
+@with_shared_docs
+@dataclass(repr=False, eq=False)
+class RobustMLPRegressor(RegressorMixin, BaseMLP):
+    """A multi-layer perceptron regressor that outliers cannot drag.
+
+    It minimises a robust loss while every weight matrix stays inside a ball, after
+    Lederer, "Risk Bounds for Robust Deep Learning". With `fit_intercept=False` and
+    `standardize=False` it is that paper's estimator. It takes every parameter of
+    :class:`~sklearn.neural_network.MLPRegressor`, and applies them to the scaled data.
+
+    A robust loss estimates a typical value, not the mean. Where totals matter, use
+    `loss="poisson"` or `loss="squared_error"`.
+
+    Parameters
+    ----------
+    loss : str or callable, default="cauchy"
+        One of "cauchy", "huber", "tukey", "absolute_error", "quantile",
+        "squared_error" and "poisson". Cauchy's and Tukey's losses are not convex, so
+        training starts on Huber's, for Tukey's at each stage. A callable maps a
+        prediction and a target, scaled tensors of shape (n_rows, n_outputs), to one
+        value a row, and may have an attribute `lipschitz_constant`. A
+        :class:`skrobust.nn.RegressionLoss` can declare more, such as a link.
+    %(network)s
+    %(training)s
+    loss_scale : float or "auto", default="auto"
+        The threshold of "huber", "cauchy" and "tukey", in the units of y. "auto"
+        follows the residuals. Ignored by the other losses.
+    quantile : float, default=0.5
+        The quantile to estimate. Ignored unless `loss="quantile"`.
+    lambda_grad : float or None, default=0.0
+        The weight of a penalty on the squared gradient of each row's loss in its
+        scaled inputs, as in :class:`WDROClassifier`. It guards against noise in X.
+
+    Attributes
+    ----------
+    loss_scale_ : float, ndarray of shape (n_outputs,) or None
+        The threshold used, in the units of y. None for a loss without one.
+    target_center_ : ndarray of shape (n_outputs,)
+        What is subtracted from y.
+    target_scale_ : ndarray of shape (n_outputs,)
+        What y is then divided by.
+    out_activation_ : str
+        "exp" for the Poisson loss, and "identity" otherwise.
+    %(attributes)s
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skrobust import RobustMLPRegressor
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(200, 2))
+    >>> y = X[:, 0] * X[:, 1] + rng.uniform(-0.5, 0.5, size=200)
+    >>> y[[3, 50]] = 999
+    >>> model = RobustMLPRegressor(random_state=0).fit(X, y)
+    >>> np.flatnonzero(model.flag_outliers(X, y))
+    array([ 3, 50])
+    """
+
+    loss: Any = "cauchy"
+    _: KW_ONLY
+    loss_scale: float | Literal["auto"] = "auto"
+    quantile: float = 0.5
+    lambda_grad: float | None = 0.0
+
+    _rules: ClassVar[dict[str, Rule]] = REGRESSOR_RULES
+    _column_rule: ClassVar[ColumnRule] = center_and_range
+
+    @available_if(can_partial_fit)
+    def partial_fit(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Train for one epoch on the given rows.
+
+        The first call fixes the scaling, so give it a representative chunk. There is
+        no radius search and no early stopping. Not available with `solver="lbfgs"`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The features.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights.
+
+        Returns
+        -------
+        self : object
+            The updated estimator.
+        """
+        return self._train(X, y, sample_weight)
+
+    def predict(self, X: Any) -> NDArray:
+        """Predict the targets.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The features.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            The predictions, in float64.
+        """
+        prediction = fitted_model(self).predict(X)
+        return prediction[:, 0] if prediction.shape[1] == 1 else prediction
+
+    def flag_outliers(self, X: Any, y: ArrayLike, threshold: float = 4.0) -> NDArray:
+        """Tell for each row whether its target is suspect.
+
+        The rows may be the training rows or new ones. They are judged against the
+        noise that `fit` found around similar predictions, so one row can be judged
+        alone. :func:`skrobust.metrics.outlier_scores` gives the signed scores.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The features.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The targets to judge.
+        threshold : float, default=4.0
+            How many standard deviations of noise a residual must exceed.
+
+        Returns
+        -------
+        flags : ndarray of bool of shape (n_samples,)
+            True where any of the row's targets is suspect.
+        """
+        positive()("threshold", threshold)
+        model = fitted_model(self)
+        prediction, target = model.predict(X), check_numeric_target(y)
+        check_same_shape(prediction, target)
+        scores = model.summary.noise.scores(prediction, target)
+        return (np.abs(scores) > threshold).any(axis=1)
+
+    def to_torch(
+        self, dtype: torch.dtype = torch.float64, device: Any = "cpu"
+    ) -> torch.nn.Module:
+        """Return the whole model, scaling included, as an independent torch module.
+
+        Parameters
+        ----------
+        dtype : torch.dtype, default=torch.float64
+            The dtype of the module and of its inputs. In float32, a column with a
+            large offset, such as a timestamp, loses digits before it is centred.
+        device : str or torch.device, default="cpu"
+            Where to put the module.
+
+        Returns
+        -------
+        module : torch.nn.Module
+            In eval mode, and differentiable. It maps raw features of shape
+            (n_samples, n_features) to predictions of shape (n_samples, n_outputs).
+        """
+        return fitted_model(self).to_torch(dtype, device)
+
+    def _hints(self) -> Iterator[str]:
+        yield from super()._hints()
+        if self.loss == "quantile" and self.quantile == 0.5 and 0.01 <= self.alpha < 1:
+            yield (
+                f"alpha={self.alpha} is the L2 penalty, and this fit estimates the "
+                f"median. For another quantile, set quantile={self.alpha}."
+            )
+
+    def _loss(self) -> Any:
+        return regression_loss(self.loss, self.get_params(deep=False))
+
+    def _read_target(self, y: Any, known: Any) -> tuple[NDArray, Any]:
+        y = check_numeric_target(y) if known is None else known.read(y)
+        low, high = self._loss().target_range
+        if not low <= y.min() <= y.max() <= high:
+            limit, held = (
+                (f">= {low}", y.min()) if y.min() < low else (f"<= {high}", y.max())
+            )
+            raise ValueError(f"loss={self.loss!r} needs y {limit}, but y holds {held}.")
+        return y, known
+
+    def _target_map(self, sample: Sample, known: Any, incremental: bool) -> Any:
+        return known or NumericTargets.fit(sample, self._loss(), self.standardize)
+
+    def _has_named_threshold(self, loss: Loss) -> bool:
+        """A loss object brings its own threshold."""
+        return isinstance(self.loss, str) and loss.efficient_scale is not None
+
+    def _objective(self, features: FeatureMap, targets: Any) -> tuple[Loss, Transport]:
+        loss = self._loss()
+        if self._has_named_threshold(loss) and self.loss_scale != "auto":
+            threshold = float(self.loss_scale) / targets.scale
+            loss = replace(loss, scale=torch.from_numpy(threshold))
+        scale = features.scaling.perturbation_scale(None)
+        return loss, Transport(scale, float(self.lambda_grad or 0))
+
+    def _completed(self, plan: Plan, model: FittedModel) -> Plan:
+        follows = self._has_named_threshold(model.loss) and self.loss_scale == "auto"
+        return replace(plan, follows_noise=follows)
+
+    def _doubts(self, model: FittedModel, sample: Sample) -> Iterator[str]:
+        """Warn where most targets share a value and the model ignores the rest."""
+        X, y, weight = sample
+        for output, actual in enumerate(y.T if model.loss.is_robust else ()):
+            common = median(actual, weight)
+            differs = actual != common
+            if (share_differs := np.average(differs, weights=weight)) >= 0.5:
+                continue
+            predicted = model.targets.predictions(model.outputs(X))[:, output]
+            missed = differs & (np.abs(predicted - common) < np.abs(predicted - actual))
+            share_missed = np.average(missed, weights=weight)
+            if share_missed > share_differs / 2 and missed.sum() >= 5:
+                yield (
+                    f"y is {common:g} in {1 - share_differs:.0%} of the rows, and "
+                    f"loss={self.loss!r} writes most of the others off as outliers. If "
+                    "they are real, as claims or sales are, predict the mean with "
+                    'loss="poisson" (for y >= 0) or loss="squared_error".'
+                )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        loss = REGRESSION_LOSSES.get(str(self.loss), self.loss)
+        tags.target_tags.positive_only = getattr(loss, "target_range", [-1])[0] >= 0
+        return tags

@@ -1,0 +1,1 @@
+"""A fitted model, which knows nothing of training, and its saved form."""

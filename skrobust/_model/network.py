@@ -1,0 +1,176 @@
+"""A model's torch module, and what can be said of it."""
+
+import copy
+import math
+import threading
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import psutil
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from skrobust.nn import MLP, PIECEWISE_LINEAR, Ramps
+
+_GLOBAL_GENERATOR_LOCK = threading.Lock()
+# In float32: the weight, its gradient, two moments, a best copy, and coefs_ in float64.
+_BYTES_PER_WEIGHT = 28
+_BYTES_PER_ACTIVATION = 12
+
+#: Weight matrices, fan-in by fan-out, and their biases.
+Layers = tuple[list[NDArray], list[NDArray]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Network:
+    """A module, with what it takes to build it again. This one is a user's.
+
+    `recipe` is a private copy of their module or builder. Nothing is known of what it
+    computes, so it keeps its dtype and gets no bound.
+    """
+
+    input_shape: tuple[int, ...]
+    n_outputs: int
+    recipe: Any = None
+    module: Any = None
+
+    #: Whether a row takes one multiplication a weight, as in no convolution.
+    multiplies_once: ClassVar[bool] = False
+    has_constant_unit: ClassVar[bool] = False
+    reads_sparse: ClassVar[bool] = False
+    why_no_envelope: ClassVar[str | None] = (
+        "it is about the built-in MLP, and this is your own module"
+    )
+
+    def started(self, random_state: np.random.RandomState) -> Self:
+        """Return the network with its first weights."""
+        if isinstance(self.recipe, nn.Module):
+            return replace(self, module=copy.deepcopy(self.recipe))
+        # torch's layers draw from its global generator: seed it, and put it back.
+        with _GLOBAL_GENERATOR_LOCK, torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(int(random_state.randint(2**31 - 1)))
+            module = self.recipe.build(self.input_shape, self.n_outputs)
+        return replace(self, module=module)
+
+    def with_weights(self, weights: dict[str, Tensor]) -> Self:
+        """Return the network with a saved `state_dict`, on the CPU."""
+        network = self.started(np.random.RandomState(0))
+        name, _ = next(network.module.named_parameters())
+        network.module.to("cpu", weights[name].dtype).eval().load_state_dict(weights)
+        return network
+
+    @property
+    def first_weights(self) -> Tensor:
+        """The parameter that tells the module's device and dtype."""
+        return next(self.module.parameters())
+
+    def dtype_for(self, device: torch.device, exact: bool) -> torch.dtype:
+        """Return the dtype to compute in, where `exact` asks for all digits."""
+        return self.first_weights.dtype
+
+    def layers(self) -> Layers:
+        """Return float64 copies. A layer without a bias gets zeros."""
+        weights, biases = [], []
+        for layer in self.module.modules():
+            weight, bias = getattr(layer, "weight", None), getattr(layer, "bias", None)
+            if isinstance(weight, Tensor) and weight.ndim >= 2:
+                weights.append(_to_array(weight.flatten(1).T))
+                zeros = np.zeros(len(weight))
+                biases.append(zeros if bias is None else _to_array(bias))
+        return weights, biases
+
+    def squared_norms(self, inputs: Tensor) -> Tensor:
+        """Return each row's squared norm as the first weight matrix sees it."""
+        return inputs.square().sum(dim=tuple(range(1, inputs.ndim))).to_dense()
+
+    def slopes(self, moves: NDArray) -> NDArray | None:
+        """Return S such that any combination u of the outputs has slope at most |S u|.
+
+        The slope is Euclidean, in the first inputs over `moves`. None if unknown.
+        """
+        return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Perceptron(Network):
+    """The built-in MLP. `ramps` holds the arguments of its `Ramps`."""
+
+    hidden_layer_sizes: tuple[int, ...]
+    activation: str
+    fit_intercept: bool
+    ramps: dict[str, NDArray] | None
+
+    multiplies_once = True
+
+    def started(self, random_state: np.random.RandomState) -> Self:
+        """Draw weights and biases from Glorot and Bengio's uniform distribution."""
+        n_inputs, ramps = self.input_shape[0], None
+        if self.ramps is not None:
+            ramps = Ramps(**{name: torch.tensor(v) for name, v in self.ramps.items()})
+            n_inputs += len(ramps.columns)
+        sizes = (n_inputs, *self.hidden_layer_sizes, self.n_outputs)
+        gain = 2 if self.activation == "logistic" else 6
+        weights, biases = [], []
+        for fan_in, fan_out in pairwise(sizes):
+            limit = math.sqrt(gain / (fan_in + fan_out))
+            drawn = random_state.uniform(-limit, limit, (fan_in + 1, fan_out))
+            weights.append(torch.tensor(drawn[:-1].T))
+            biases.append(torch.tensor(drawn[-1]))
+        kept = biases if self.fit_intercept else None
+        return replace(self, module=MLP(weights, kept, self.activation, ramps))
+
+    @property
+    def has_constant_unit(self) -> bool:  # type: ignore[override]
+        return self.fit_intercept
+
+    @property
+    def reads_sparse(self) -> bool:  # type: ignore[override]
+        return self.ramps is None
+
+    @property
+    def why_no_envelope(self) -> str | None:  # type: ignore[override]
+        if self.activation in PIECEWISE_LINEAR:
+            return None
+        return (
+            "its proof needs a positively homogeneous activation, such as ReLU, and "
+            f"{self.activation} is not one"
+        )
+
+    def dtype_for(self, device: torch.device, exact: bool) -> torch.dtype:
+        return torch.float64 if exact and device.type == "cpu" else torch.float32
+
+    def squared_norms(self, inputs: Tensor) -> Tensor:
+        encoded = inputs if self.ramps is None else self.module.ramps(inputs)
+        return super().squared_norms(encoded)
+
+    def slopes(self, moves: NDArray) -> NDArray:
+        """Clipping and every activation have slope at most 1."""
+        first, *later = self.layers()[0]
+        moving = first[: len(moves)] * moves[:, None]
+        if self.ramps is not None:
+            columns, slopes = self.module.ramps.columns, self.module.ramps.slopes
+            rises = _to_array(slopes) * moves[columns.numpy(force=True)]
+            # A column acts through itself and through at most one ramp.
+            moving = 2**0.5 * np.vstack([moving, first[-len(rises) :] * rises[:, None]])
+        *body, last = moving, *later
+        return math.prod(float(np.linalg.norm(matrix, 2)) for matrix in body) * last
+
+
+def check_fits_in_memory(sizes: tuple[int, ...], batch_size: int) -> None:
+    """Refuse an MLP with these layer sizes before anything is allocated for it."""
+    n_weights = sum(fan_in * fan_out for fan_in, fan_out in pairwise(sizes))
+    n_activations = batch_size * sum(sizes)
+    needed = _BYTES_PER_WEIGHT * n_weights + _BYTES_PER_ACTIVATION * n_activations
+    if needed > (memory := psutil.virtual_memory().total):
+        raise MemoryError(
+            f"A network with layers {sizes} has {n_weights:,} weights and needs about "
+            f"{needed / 1e9:,.0f} GB to train, but this machine has "
+            f"{memory / 1e9:.0f} GB. Lower hidden_layer_sizes or batch_size."
+        )
+
+
+def _to_array(tensor: Tensor) -> NDArray:
+    return np.array(tensor.detach().cpu().double().numpy(), order="C")

@@ -1,0 +1,119 @@
+"""The saved form: a format version, the parameters, and the model as plain data.
+
+Each class in `SCHEMA` is saved as a dict of the listed fields, with its name under
+"record". A network's `module` is saved as its `state_dict`. All else is a NumPy array,
+a plain value or an object of the user's. A report saves its own attributes, with its
+findings as a dict.
+
+A new field needs only a default. Any other change needs a new `FORMAT_VERSION`, and a
+migration. That includes the names of the modules' weights, and the sketch's row hash.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+from skrobust import nn
+from skrobust._data.features import FeatureMap, FeatureReader
+from skrobust._data.scaling import InputScaling
+from skrobust._data.sketch import RowSketch
+from skrobust._data.targets import ClassTargets, NumericTargets
+from skrobust._model.fitted import FittedModel, Transport
+from skrobust._model.losses import REGRESSION_LOSSES, UserLoss
+from skrobust._model.network import Network, Perceptron
+from skrobust._model.noise import NoiseProfile
+from skrobust._model.summary import Moments, Progress, TrainingSummary
+
+FORMAT_VERSION = 2
+_VERSION_KEY = "_format_version"
+
+#: Each record's name, its class, and its fields.
+SCHEMA: dict[str, tuple[type, str]] = {
+    "model": (FittedModel, "features network targets loss transport summary progress"),
+    "features": (FeatureMap, "reader scaling"),
+    "reader": (FeatureReader, "owner names row_shape allows_blanks"),
+    "scaling": (InputScaling, "row_shape center scale clip indicated"),
+    "network": (Network, "input_shape n_outputs recipe module"),
+    "perceptron": (
+        Perceptron,
+        "input_shape n_outputs recipe module hidden_layer_sizes activation "
+        "fit_intercept ramps",
+    ),
+    "numeric_targets": (NumericTargets, "center scale spread link"),
+    "class_targets": (ClassTargets, "classes multilabel class_weight"),
+    "identity_link": (nn.Link, ""),
+    "log_link": (nn.LogLink, ""),
+    "cross_entropy": (nn.CrossEntropyLoss, "q multilabel"),
+    "user_loss": (UserLoss, "function"),
+    "transport": (Transport, "scale lambda_grad radius order norm"),
+    "summary": (TrainingSummary, "radius n_rows sketch moments noise"),
+    "sketch": (RowSketch, "hashes counts total"),
+    "moments": (
+        Moments,
+        "risk constant_risk constant mean_squared_input mean_squared_target weighted "
+        "radius_was_searched threshold_was_fitted",
+    ),
+    "noise": (NoiseProfile, "knots scales center floor"),
+    "progress": (
+        Progress,
+        "steps rows_seen n_iter losses best_loss validation_scores "
+        "best_validation_score epochs optimizer criterion",
+    ),
+} | {
+    name: (loss, " ".join(loss.__match_args__))
+    for name, loss in REGRESSION_LOSSES.items()
+}
+_RECORD_OF_CLASS = {kind: record for record, (kind, _) in SCHEMA.items()}
+
+
+def stamped(state: Mapping[str, Any]) -> dict[str, Any]:
+    return {**state, _VERSION_KEY: FORMAT_VERSION}
+
+
+def unstamped(state: Mapping[str, Any]) -> tuple[int, dict[str, Any]]:
+    """Return a state's format, and the rest of it."""
+    rest = dict(state)
+    if (version := rest.pop(_VERSION_KEY)) > FORMAT_VERSION:
+        raise ValueError(
+            f"This model was saved in format {version}, and this version of skrobust "
+            f"reads formats up to {FORMAT_VERSION}. Upgrade skrobust."
+        )
+    return version, rest
+
+
+def to_plain(value: Any) -> Any:
+    if torch.is_tensor(value):
+        return {"record": "tensor", "values": value.numpy(force=True)}
+    if (record := _RECORD_OF_CLASS.get(type(value))) is None:
+        return value
+    plain = {name: to_plain(getattr(value, name)) for name in SCHEMA[record][1].split()}
+    if "module" in plain:
+        plain["module"] = as_arrays(value.module.state_dict())
+    return {"record": record} | plain
+
+
+def from_plain(plain: Any) -> Any:
+    if not (isinstance(plain, dict) and "record" in plain):
+        return plain
+    fields = {name: from_plain(v) for name, v in plain.items() if name != "record"}
+    if plain["record"] == "tensor":
+        return as_tensors(fields)["values"]
+    value = SCHEMA[plain["record"]][0](**fields)
+    return value.with_weights(as_tensors(value.module)) if "module" in plain else value
+
+
+def as_arrays(tensors: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: value.numpy(force=True) if torch.is_tensor(value) else value
+        for name, value in tensors.items()
+    }
+
+
+def as_tensors(arrays: Mapping[str, Any]) -> dict[str, Any]:
+    """Copy each array, which may be a read-only memory map, to a tensor."""
+    return {
+        name: torch.from_numpy(np.array(v)) if isinstance(v, np.ndarray) else v
+        for name, v in arrays.items()
+    }

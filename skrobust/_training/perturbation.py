@@ -1,0 +1,72 @@
+"""What a classifier does to each batch before it trains on it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from skrobust._training.rows import Batch
+
+
+@dataclass(frozen=True)
+class Perturbation:
+    """Augment, mix, and smooth the labels. By default, none of these."""
+
+    augment: Sequence[Any] = ()
+    mixup: Sequence[float] | None = None
+    label_smoothing: float = 0.0
+    #: The answers among which a label's smoothed share is spread.
+    n_answers: int = 2
+
+    def __call__(
+        self,
+        batch: Batch,
+        scale: Tensor | None,
+        rng: np.random.Generator,
+        generator: torch.Generator,
+    ) -> Batch:
+        """`scale` is how far each input may move, or None for 1."""
+        for augment in self.augment:
+            batch = batch._replace(X=_augmented(batch.X, augment, scale, generator))
+        if self.mixup is not None:
+            batch = _mixed(batch, scale, rng, *self.mixup)
+        if smoothing := self.label_smoothing:
+            kept = (1 - smoothing) * batch.y
+            batch = batch._replace(y=kept + smoothing / self.n_answers)
+        return batch
+
+
+def _augmented(
+    X: Tensor, augment: Any, scale: Tensor | None, generator: torch.Generator
+) -> Tensor:
+    # A copy, because a user's function may work in place.
+    moved = augment(X.clone(), generator)
+    if not isinstance(moved, Tensor) or moved.shape != X.shape:
+        got = tuple(moved.shape) if isinstance(moved, Tensor) else type(moved)
+        raise ValueError(
+            f"augment must return a tensor of shape {tuple(X.shape)}, got {got}."
+        )
+    return moved.to(X) if scale is None else X + scale * (moved.to(X) - X)
+
+
+def _mixed(
+    batch: Batch, scale: Tensor | None, rng: np.random.Generator, a: float, b: float
+) -> Batch:
+    """Move each row up to half of the way to a random other row of the batch."""
+    X, y, weight = batch
+    drawn = rng.beta(a, b, len(X))
+    share = torch.from_numpy(np.minimum(drawn, 1 - drawn)).to(X)
+    partner = torch.from_numpy(rng.permutation(len(X))).to(X.device)
+    step = share.reshape(-1, *[1] * (X.ndim - 1))
+    if scale is not None:
+        step = step * (scale > 0)
+    X = X + step * (X[partner] - X)
+    if weight is not None:
+        # The loss is linear in the target, so each label keeps its own weight.
+        borrowed = share * weight[partner]
+        weight = (1 - share) * weight + borrowed
+        share = borrowed / weight
+    return Batch(X, y + share[:, None] * (y[partner] - y), weight)

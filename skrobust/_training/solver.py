@@ -1,0 +1,104 @@
+"""What the solvers share."""
+
+import copy
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from tqdm.auto import tqdm
+
+from skrobust._model.fitted import FittedModel
+from skrobust._training.net import Net, net_for
+from skrobust._training.objective import Objective
+from skrobust._training.plan import Plan
+from skrobust._training.rows import Batch, Outputs, Rows, concatenate
+from skrobust._training.step.gradients import outputs_like
+from skrobust._training.step.optimizers import Adam, Momentum
+
+
+@dataclass
+class Log:
+    """A model's age, and what one call to `fit` or `partial_fit` has recorded."""
+
+    steps: int = 0
+    rows_seen: int = 0
+    losses: list[float] = field(default_factory=list)
+    validation_scores: list[float] | None = None
+    converged: bool = False
+
+
+@dataclass
+class Solver(ABC):
+    """Trains a model's module, in place, through the stages of a fit."""
+
+    model: FittedModel
+    objective: Objective
+    plan: Plan
+    rng: np.random.Generator
+    log: Log
+    bar: tqdm | None = None
+
+    def __post_init__(self) -> None:
+        self.module = self.model.network.module
+        device = self.model.network.first_weights.device
+        seed = int(self.rng.spawn(1)[0].integers(2**63))
+        self._generator = torch.Generator(device).manual_seed(seed)
+
+    def perturb(self, batch: Batch) -> Batch:
+        scale = self.objective.perturbation_scale
+        return self.plan.perturbation(batch, scale, self.rng, self._generator)
+
+    def build_net(self, radius: float | None, **options: Any) -> Net:
+        plan = replace(self.plan, callbacks=None)
+        rule = Momentum if plan.solver == "sgd" else Adam
+        options["optimizer"] = partial(rule, radius=radius, plan=plan)
+        options |= {"lr": plan.learning_rate_init, "verbose": plan.verbose}
+        net = net_for(self.model, self.objective, alpha=float(plan.alpha), **options)
+        return net.initialize()
+
+    @abstractmethod
+    def iterations_for(self, rows: Rows, effort: float) -> int:
+        """Return the default budget, where an effort of 1 tries out one radius."""
+
+    @abstractmethod
+    def explore(self, rows: Rows, radius: float, iterations: int) -> None:
+        """Train for the radius search."""
+
+    @abstractmethod
+    def finish(
+        self, rows: Rows, validation: Rows | None, radius: float | None, iterations: int
+    ) -> Net:
+        """Train the final model."""
+
+    @torch.no_grad()
+    def outputs(self, rows: Rows) -> Outputs:
+        self.module.eval()
+        return concatenate(
+            [
+                Outputs(outputs_like(self.module(X), y), y, w)
+                for X, y, w in rows.blocks()
+            ]
+        )
+
+    def record_iteration(self, loss: float) -> None:
+        if not np.isfinite(loss):
+            raise diverged("the loss is no longer finite")
+        self.log.losses.append(loss)
+        if self.bar is not None:
+            self.bar.set_postfix(loss=loss, refresh=False)
+            self.bar.update()
+
+
+def diverged(symptom: str) -> ValueError:
+    return ValueError(
+        f"Training diverged: {symptom}. Lower learning_rate_init, let standardize=True "
+        "and clip_inputs tame large values, or bound the weights with b_M."
+    )
+
+
+def weights_of(module: nn.Module) -> dict[str, Any]:
+    return copy.deepcopy(module.state_dict())

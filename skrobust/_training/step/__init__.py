@@ -1,0 +1,1 @@
+"""One update: the gradients, then descent, projection and averaging."""

@@ -1,0 +1,62 @@
+"""Gradients of a batch's loss, written into the parameters' flat buffer."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from skrobust._training.objective import Objective
+from skrobust._training.rows import Batch
+from skrobust._training.step.backprop import Backprop
+from skrobust._training.step.flat import FlatParameters
+from skrobust.nn import input_gradients
+
+#: Stores the gradient of the batch's mean weighted loss plus its input-gradient
+#: penalty, and returns the outputs and that penalty.
+Gradients = Callable[[Batch], tuple[Tensor, Tensor | float]]
+
+
+def gradients_for(module: Any, flat: FlatParameters, objective: Objective) -> Gradients:
+    """Return the tuned computation where it applies, and autograd elsewhere."""
+    if Backprop.covers(module, objective):
+        return Backprop(module, objective)
+    return Autograd(module, flat, objective)
+
+
+class Autograd:
+    """The general computation, and the reference for the tuned one."""
+
+    def __init__(
+        self, module: nn.Module, flat: FlatParameters, objective: Objective
+    ) -> None:
+        self.module, self.flat, self.objective = module, flat, objective
+
+    @torch.enable_grad()
+    def __call__(self, batch: Batch) -> tuple[Tensor, Tensor | float]:
+        penalty, scale = self.objective.penalty, self.objective.perturbation_scale
+        inputs = batch.X if penalty is None else batch.X.detach().requires_grad_()
+        output = outputs_like(self.module(inputs), batch.y)
+        losses = self.objective(output, batch.y)
+        total = (losses if batch.weight is None else losses * batch.weight).mean()
+        self.flat.gradient.zero_()
+        if penalty is None:
+            total.backward()
+            return output.detach(), 0.0
+        gradients = input_gradients(losses, inputs, create_graph=True)
+        term = penalty(gradients if scale is None else gradients * scale, batch.weight)
+        (total + term).backward(inputs=self.flat.parameters)
+        return output.detach(), term.detach()
+
+
+def outputs_like(output: Tensor, target: Tensor) -> Tensor:
+    """Give a module's outputs the target's shape, so that nothing broadcasts."""
+    if isinstance(output, Tensor) and output.ndim == 1:
+        output = output[:, None]
+    if not isinstance(output, Tensor) or output.shape != target.shape:
+        got = tuple(output.shape) if isinstance(output, Tensor) else type(output)
+        raise ValueError(
+            f"module must return a tensor of shape {tuple(target.shape)} for these "
+            f"{len(target)} rows, got {got}."
+        )
+    return output

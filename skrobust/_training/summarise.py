@@ -1,0 +1,76 @@
+"""What a model keeps of its training rows, for reports and flags."""
+
+import numpy as np
+from torch import Tensor
+
+from skrobust._data.sample import Sample
+from skrobust._data.sketch import RowSketch
+from skrobust._data.targets import NumericTargets
+from skrobust._model.fitted import FittedModel
+from skrobust._model.noise import ROWS_PER_BIN, NoiseProfile
+from skrobust._model.summary import Moments, TrainingSummary
+from skrobust._training.plan import Plan
+from skrobust._training.rows import Outputs
+from skrobust._training.stages import Result
+
+Regressor = FittedModel[NumericTargets]
+
+
+def summarise(
+    plan: Plan,
+    model: FittedModel,
+    sample: Sample,
+    validation: Sample | None,
+    result: Result,
+) -> TrainingSummary:
+    """`model` has its new weights, and the summary that it had before, if any."""
+    sketch = RowSketch.of(sample.X)
+    if model.summary is not None:
+        sketch = model.summary.sketch.joined(sketch)
+    if validation is not None:
+        sketch = sketch.joined(RowSketch.of(validation.X))
+    if model.targets.is_classifier:
+        return TrainingSummary(result.radius, len(sample.y), sketch)
+    outputs = model.outputs(sample.X)
+    moments = _moments(plan, model, sample, outputs)
+    noise = _noise(plan, model, sample, outputs, result.held_out)
+    return TrainingSummary(result.radius, len(sample.y), sketch, moments, noise)
+
+
+def _moments(plan: Plan, model: Regressor, sample: Sample, outputs: Tensor) -> Moments:
+    target = model.targets.scaled(sample.y)
+    constant = model.loss.best_constant(target)
+    squares = map(model.network.squared_norms, model.inputs(sample.X))
+    return Moments(
+        risk=model.row_losses(outputs, target).mean().item(),
+        constant_risk=model.row_losses(constant.expand_as(target), target)
+        .mean()
+        .item(),
+        constant=constant.numpy(),
+        mean_squared_input=sum(part.sum().item() for part in squares) / len(target),
+        mean_squared_target=target.square().mean(dim=0).numpy(),
+        weighted=sample.weight is not None and bool(np.ptp(sample.weight)),
+        radius_was_searched=plan.b_M == "auto",
+        threshold_was_fitted=plan.follows_noise,
+    )
+
+
+def _noise(
+    plan: Plan,
+    model: Regressor,
+    sample: Sample,
+    outputs: Tensor,
+    held_out: Outputs | None,
+) -> NoiseProfile:
+    targets = model.targets
+    fitted = targets.predictions(outputs), sample.y, sample.weight
+    if plan.incremental and model.summary is not None and len(outputs) < ROWS_PER_BIN:
+        return model.summary.noise.nudged_to(*fitted)
+    noise = NoiseProfile.fit(*fitted, targets.spread)
+    if held_out is None:
+        return noise
+    output, y = (part.cpu().double() for part in held_out[:2])
+    actual = targets.center + targets.scale * y.numpy()
+    return noise.widened_to(
+        targets.predictions(output), actual, held_out.weight_array()
+    )

@@ -1,0 +1,124 @@
+"""One call to `fit` or `partial_fit`: a model and rows in, an older model out."""
+
+import copy
+import math
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from skrobust._data.sample import Sample
+from skrobust._model.fitted import FittedModel
+from skrobust._model.network import Network
+from skrobust._model.saving import as_arrays, as_tensors
+from skrobust._model.summary import Progress
+from skrobust._training import stages
+from skrobust._training.devices import choose_device
+from skrobust._training.lbfgs import LbfgsSolver
+from skrobust._training.net import Net, net_for
+from skrobust._training.objective import Objective
+from skrobust._training.plan import Plan
+from skrobust._training.regression import RegressionObjective
+from skrobust._training.rows import Rows
+from skrobust._training.solver import Log
+from skrobust._training.stochastic import StochasticSolver
+from skrobust._training.summarise import summarise
+
+# A Lipschitz loss pulls no harder beyond this many deviations, but one such value
+# would drown all others in a float32 sum of losses.
+_FARTHEST_TARGET = 1e4
+
+
+class Data(NamedTuple):
+    """The rows as they were given and as they are trained on, and the user's own."""
+
+    given: Sample
+    merged: Sample
+    validation: Sample | None
+
+
+class Outcome(NamedTuple):
+    """The model, whose `progress` has this call's curves alone, and its skorch net."""
+
+    model: FittedModel
+    net: Net
+    converged: bool
+
+
+def train(plan: Plan, start: FittedModel, data: Data, seed: int) -> Outcome:
+    """Train a copy of `start`, which may be new or may have been trained before."""
+    network = _placed(plan, start.network, data.merged)
+    model, earlier = replace(start, network=network), start.progress
+    objective = _objective(model, plan.follows_noise)
+    rng = np.random.default_rng([seed, earlier.steps])
+    log = Log(earlier.steps, earlier.rows_seen)
+    solver_class = LbfgsSolver if plan.solver == "lbfgs" else StochasticSolver
+    solver = solver_class(model, objective, plan, rng, log)
+    radius: Any = plan.b_M if plan.b_M in (None, "auto") else float(plan.b_M)
+    if radius == "auto" and start.summary is not None:
+        radius = start.summary.radius
+    rows = _rows(plan, model, data.merged)
+    if plan.incremental:
+        result = stages.partial_fit(solver, rows, radius, as_tensors(earlier.optimizer))
+    else:
+        validation = data.validation and _rows(plan, model, data.validation)
+        result = stages.fit(solver, rows, validation, radius)
+    objective.use_convex_start(False)
+    model = replace(model, loss=objective.loss)
+    summary = summarise(plan, model, data.given, data.validation, result)
+    stopped_early = plan.early_stopping and log.validation_scores is not None
+    progress = Progress(
+        steps=log.steps,
+        rows_seen=log.rows_seen,
+        n_iter=len(log.losses),
+        losses=log.losses,
+        best_loss=None if stopped_early else min(log.losses),
+        validation_scores=log.validation_scores,
+        epochs=result.net.history.to_list(),
+        optimizer=as_arrays(result.net.optimizer_.memory),
+        criterion=as_arrays(objective.state_dict()),
+    )
+    model = replace(model, summary=summary, progress=progress)
+    return Outcome(model, result.net, log.converged)
+
+
+def idle_net(model: FittedModel) -> Net:
+    """Return the net of a loaded model, which predicts and has its history."""
+    net = net_for(model, _objective(model, follows_noise=False)).initialize()
+    net.history.extend(model.progress.epochs)
+    return net
+
+
+def _objective(model: FittedModel, follows_noise: bool) -> Objective:
+    like = model.network.first_weights.detach()
+    if model.targets.is_classifier:
+        return Objective(model.loss, model.transport, like, model.targets.multilabel)
+    return RegressionObjective(model, follows_noise, like)
+
+
+def _placed(plan: Plan, network: Network, sample: Sample) -> Network:
+    if not any(parameter.requires_grad for parameter in network.module.parameters()):
+        raise ValueError("The module has no parameters to train.")
+    work = plan.multiplications_per_step(network.module, len(sample.y))
+    # A convolution uses each weight at many pixels, fewer as the image shrinks.
+    work *= max(math.prod(sample.X.shape[2:]) // 8, 1)
+    device = choose_device(plan.device, work)
+    whole = plan.solver == "lbfgs" or plan.fits_one_batch(len(sample.y))
+    dtype = network.dtype_for(device, exact=whole)
+    return replace(network, module=copy.deepcopy(network.module).to(device, dtype))
+
+
+def _rows(plan: Plan, model: FittedModel, sample: Sample) -> Rows:
+    targets, like = model.targets, model.network.first_weights
+    if targets.is_classifier:
+        sample = targets.weighted(sample)
+        labels: Tensor = torch.from_numpy(sample.y)
+    else:
+        is_tame = plan.standardize and model.loss.lipschitz_constant is not None
+        limit = _FARTHEST_TARGET if is_tame else math.inf
+        labels = targets.scaled(sample.y).clamp(-limit, limit).to(like.dtype)
+    inputs = model.features.scaling.transform(sample.X, like.dtype)
+    expand = targets.indicators if targets.is_classifier else torch.positive
+    return Rows(inputs, labels, sample.weight, like.device, expand)

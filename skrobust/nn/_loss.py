@@ -1,0 +1,102 @@
+"""What every loss declares about itself."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Link:
+    """The map from a prediction to the network's output. This one is the identity.
+
+    For another, override both methods and `inverse_name`.
+    """
+
+    #: What an estimator shows as its `out_activation_`.
+    inverse_name: ClassVar[str] = "identity"
+
+    def __call__(self, prediction: Tensor) -> Tensor:
+        return prediction
+
+    def inverse(self, output: Tensor) -> Tensor:
+        """Return the prediction that an output stands for."""
+        return output
+
+
+class LogLink(Link):
+    """The network's output is the logarithm of the prediction."""
+
+    inverse_name = "exp"
+
+    def __call__(self, prediction: Tensor) -> Tensor:
+        return prediction.clamp(min=torch.finfo(prediction.dtype).tiny).log()
+
+    def inverse(self, output: Tensor) -> Tensor:
+        return output.exp()
+
+
+class Loss(ABC):
+    """A map from outputs and targets, (n_rows, n_outputs) each, to one value a row.
+
+    Training and reports go by what a loss declares here, and never by its name.
+
+    Attributes
+    ----------
+    link : Link
+        How the outputs stand for predictions.
+    target_range : pair of float
+        The least and the greatest valid target. Scaling keeps targets inside it.
+    is_separable : bool
+        Whether a row's loss is a sum of one term for each output.
+    is_robust : bool
+        Whether it estimates a typical value, and so may write a minority off.
+    efficient_scale : float or None
+        For a loss with a threshold `scale`: the threshold, in deviations of the
+        noise, that keeps 95% efficiency on normal noise.
+    """
+
+    link: ClassVar[Link] = Link()
+    target_range: ClassVar[tuple[float, float]] = (-math.inf, math.inf)
+    is_separable: ClassVar[bool] = False
+    is_robust: ClassVar[bool] = False
+    efficient_scale: ClassVar[float | None] = None
+
+    @abstractmethod
+    def __call__(self, output: Tensor, target: Tensor) -> Tensor: ...
+
+    @property
+    def lipschitz_constant(self) -> float | None:
+        """The largest slope in any one output, or None if there is no largest."""
+        return None
+
+    @property
+    def supremum(self) -> float:
+        """The most that one target can add to a row's loss."""
+        return math.inf
+
+    @property
+    def convex_stand_in(self) -> "Loss | None":
+        """The loss to start training on, or None if this one is convex."""
+        return None
+
+    def best_constant(self, target: Tensor) -> Tensor:
+        """Return the outputs, of shape (n_outputs,), to compare a network with."""
+        return self.link(column_quantiles(target, 0.5))
+
+    def of_output(self, index: int) -> Self:
+        """Return the loss of one output alone."""
+        return self
+
+    def like(self, tensor: Tensor) -> Self:
+        """Return the loss with its own tensors on that one's device, in its dtype."""
+        return self
+
+
+def column_quantiles(values: Tensor, level: float) -> Tensor:
+    """Interpolate as `torch.quantile` does, which refuses over 16 million values."""
+    ordered, place = values.sort(dim=0).values, level * (len(values) - 1)
+    return ordered[math.floor(place)].lerp(ordered[math.ceil(place)], place % 1)
