@@ -68,8 +68,10 @@ def test_a_linear_model_minimises_the_closed_form(linear, settings, penalty):
 
 @pytest.mark.parametrize("settings", [{"lambda_grad": 1}, {"wasserstein_radius": 0.6}])
 def test_the_penalty_flattens_the_loss(blobs, settings):
+    # A tighter ball would flatten the plain model too.
+    shared = {"hidden_layer_sizes": (16, 16), "b_M": 10, "max_iter": 60}
     plain, robust = (
-        classifier(b_M=6, **s).fit(*blobs) for s in ({"lambda_grad": 0}, settings)
+        classifier(**shared, **s).fit(*blobs) for s in ({"lambda_grad": 0}, settings)
     )
     steepest = [
         np.quantile(input_gradient_norms(m, *blobs), 0.99) for m in (plain, robust)
