@@ -7,6 +7,7 @@ os.environ.setdefault("SCIPY_ARRAY_API", "1")
 
 import numpy as np
 import pytest
+from helpers import SEED
 from hypothesis import settings
 
 settings.register_profile(
@@ -18,7 +19,7 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def linear():
     """Three normal columns and a linear target with noise of deviation 0.1."""
-    rng = np.random.RandomState(0)
+    rng = np.random.RandomState(SEED)
     X = rng.randn(300, 3)
     y = X @ [1, 2, 3] + 0.1 * rng.randn(300)
     X.flags.writeable = y.flags.writeable = False
@@ -42,7 +43,7 @@ def blobs(linear):
 @pytest.fixture(scope="session")
 def images():
     """Noisy uint8 images of shape (2, 8, 8) with a bright row or a bright column."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(SEED)
     X, y = rng.integers(0, 100, (160, 2, 8, 8), dtype=np.uint8), np.arange(160) % 2
     for image, label, place in zip(X, y, rng.integers(8, size=160), strict=True):
         (image[0] if label else image[0].T)[place] = 255

@@ -1,10 +1,14 @@
 import io
+import os
 import pickle
 
 import numpy as np
 import pytest
 
 from skrobust import RobustMLPRegressor, WDROClassifier
+
+#: Seeds the models and their data. A test that passes on only some values is lucky.
+SEED = int(os.environ.get("SKROBUST_TEST_SEED", "0"))
 
 ROBUST_LOSSES = ["absolute_error", "huber", "cauchy", "tukey", "quantile"]
 SOLVERS = ["adam", "sgd", "lbfgs"]
@@ -26,7 +30,7 @@ short_fits = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 
 def regressor(**parameters):
     """The defaults, seeded."""
-    return RobustMLPRegressor(**{"random_state": 0} | parameters)
+    return RobustMLPRegressor(**{"random_state": SEED} | parameters)
 
 
 def quick_regressor(**parameters):
@@ -35,7 +39,7 @@ def quick_regressor(**parameters):
 
 
 def classifier(**parameters):
-    return WDROClassifier(**{"random_state": 0} | parameters)
+    return WDROClassifier(**{"random_state": SEED} | parameters)
 
 
 def quick_classifier(**parameters):

@@ -8,7 +8,7 @@ import pytest
 import sklearn
 import skops.io
 import torch
-from helpers import quick_classifier, quick_regressor, short_fits
+from helpers import SEED, quick_classifier, quick_regressor, short_fits
 from mapie.classification import SplitConformalClassifier
 from mapie.regression import SplitConformalRegressor
 from matplotlib.figure import Figure
@@ -37,7 +37,7 @@ pytestmark = short_fits
     "wrap",
     [
         lambda model: CalibratedClassifierCV(model, cv=2),
-        lambda model: BaggingClassifier(model, n_estimators=2, random_state=0),
+        lambda model: BaggingClassifier(model, n_estimators=2, random_state=SEED),
         lambda model: StackingClassifier([("ours", model)], cv=2),
     ],
     ids=["calibration", "bagging", "stacking"],
@@ -53,7 +53,7 @@ def test_meta_classifiers(blobs, wrap):
 )
 def test_halving_drops_the_balls_that_are_too_tight(linear, resource):
     search = HalvingGridSearchCV(
-        quick_regressor(), {"b_M": [0.1, 0.3, 4]}, cv=2, random_state=0, **resource
+        quick_regressor(), {"b_M": [0.1, 0.3, 4]}, cv=2, random_state=SEED, **resource
     ).fit(*linear)
     assert search.n_candidates_ == [3, 1]
     assert search.best_params_["b_M"] == 4
@@ -62,7 +62,12 @@ def test_halving_drops_the_balls_that_are_too_tight(linear, resource):
 def test_a_randomised_search_draws_numpy_scalars(blobs):
     space = {"lambda_grad": loguniform(0.001, 0.1), "batch_size": np.arange(20, 40)}
     search = RandomizedSearchCV(
-        quick_classifier(), space, n_iter=4, cv=2, random_state=0, error_score="raise"
+        quick_classifier(),
+        space,
+        n_iter=4,
+        cv=2,
+        random_state=SEED,
+        error_score="raise",
     ).fit(*blobs)
     assert search.best_score_ > 0.85
 
@@ -99,7 +104,7 @@ def test_weights_are_routed_to_fit(linear):
 def test_inspection_recovers_the_slopes(linear):
     X, y = linear
     model = make_pipeline(StandardScaler(), quick_regressor(max_iter=None)).fit(X, y)
-    importance = permutation_importance(model, X, y, random_state=0).importances_mean
+    importance = permutation_importance(model, X, y, random_state=SEED).importances_mean
     assert np.argsort(importance).tolist() == [0, 1, 2]
     display = PartialDependenceDisplay.from_estimator(
         model, X, [1], grid_resolution=5, ax=Figure().subplots()

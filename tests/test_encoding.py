@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import quick_regressor, regressor, short_fits
+from helpers import SEED, quick_regressor, regressor, short_fits
 from numpy.testing import assert_allclose
 
 from skrobust.nn import Ramps
@@ -31,7 +31,7 @@ def test_ramps_are_flat_outside_their_interval_and_zero_at_zero():
     ],
 )
 def test_the_number_of_ramps(shape, settings, n_ramps):
-    X = np.random.default_rng(0).normal(size=shape)
+    X = np.random.default_rng(SEED).normal(size=shape)
     model = quick_regressor(max_iter=1, **settings).fit(X, X[:, 0])
     assert len(model.coefs_[0]) == shape[1] + n_ramps
 
@@ -57,7 +57,7 @@ def test_without_ramps_coefs_act_on_the_scaled_columns(linear):
 
 
 def test_ramps_let_a_small_ball_hold_a_zigzag():
-    X = np.random.default_rng(0).uniform(size=(1000, 2))
+    X = np.random.default_rng(SEED).uniform(size=(1000, 2))
     y = np.sin(18 * X[:, 0])
     with_ramps, without = (
         regressor(b_M=2, encoding_bins=n).fit(X, y) for n in ("auto", None)

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import regressor
+from helpers import SEED, regressor
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import HuberRegressor, LinearRegression
@@ -17,7 +17,7 @@ def fitted(dirty):
 
 
 def test_scores_are_residuals_over_the_true_noise():
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(SEED)
     X, noise = rng.normal(size=(20_000, 2)), rng.normal(size=20_000)
     y = X[:, 0] + 7 * noise
     scores = outlier_scores(LinearRegression().fit(X, y), X, y)
@@ -45,7 +45,7 @@ def test_one_new_row_is_judged_through_wrappers(dirty):
 
 
 def test_noise_that_grows_with_y_raises_few_alarms_and_hides_no_small_outlier():
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(SEED)
     X = rng.uniform(1, 20, (4000, 1))
     y = X[:, 0] * rng.normal(1, 0.1, 4000)
     model = regressor().fit(X[:2000], y[:2000])

@@ -7,7 +7,14 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import classifier, quick_classifier, quick_regressor, regressor, short_fits
+from helpers import (
+    SEED,
+    classifier,
+    quick_classifier,
+    quick_regressor,
+    regressor,
+    short_fits,
+)
 from numpy.testing import assert_array_equal
 from sklearn.compose import ColumnTransformer
 from sklearn.metrics import root_mean_squared_error
@@ -127,7 +134,7 @@ def test_column_names_come_through_a_report_as_typed(csv, read):
 @pytest.fixture(scope="module")
 def special():
     """A normal column, three one-hot ones, a 2% flag, a constant and shuffled IDs."""
-    rng, n = np.random.default_rng(0), 2000
+    rng, n = np.random.default_rng(SEED), 2000
     x, group, flag = rng.normal(size=n), rng.integers(3, size=n), rng.random(n) < 0.02
     X = np.c_[x, np.eye(3)[group], flag, np.full(n, 7), 10**9 + rng.permutation(n)]
     return X, x + group + 3 * flag, rng.normal(0, 0.3, n)

@@ -4,7 +4,14 @@ import numpy as np
 import pytest
 import torch
 from dask.distributed import Client, LocalCluster
-from helpers import classifier, quick_classifier, quick_regressor, regressor, short_fits
+from helpers import (
+    SEED,
+    classifier,
+    quick_classifier,
+    quick_regressor,
+    regressor,
+    short_fits,
+)
 from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -43,7 +50,7 @@ def test_batches_reach_the_device_whether_or_not_the_data_stays_there(
         torch.ones(9, 2), torch.ones(9, 1), np.arange(9.0), torch.device("meta")
     )
     assert rows.X.is_meta == room
-    batches = list(_rows.Batches(rows, 4, np.random.default_rng(0)))
+    batches = list(_rows.Batches(rows, 4, np.random.default_rng(SEED)))
     assert [len(batch.X) for batch in batches] == [4, 4, 1]
     assert all(tensor.is_meta for batch in batches for tensor in batch)
 
@@ -75,7 +82,7 @@ def test_only_numpy_uses_several_threads_and_only_on_a_large_network(
 
 
 def test_wide_sparse_rows_predict_as_dense_ones_do():
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(SEED)
     X = rng.normal(size=(300, 2000)) * (rng.random((300, 2000)) < 0.01)
     X[20:, 0], X[::9, 1] = 5 + rng.normal(size=280), np.nan
     on_sparse, on_dense = (

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import classifier, quick_classifier, short_fits
+from helpers import SEED, classifier, quick_classifier, short_fits
 from scipy import special, stats
 from sklearn.metrics import confusion_matrix, f1_score, make_scorer
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
@@ -69,7 +69,7 @@ def test_the_radius_is_told_in_each_columns_units(blobs):
 
 @pytest.fixture(scope="module")
 def rare():
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(SEED)
     y = np.where(rng.random(4000) < 0.03, "fraud", "usual")
     X = rng.normal(size=(4000, 2)) + (y == "fraud")[:, None]
     return X[:2000], X[2000:], y[:2000], y[2000:]
@@ -147,7 +147,7 @@ def test_a_users_module_gets_no_upper_bound_and_no_radius(images):
 
 
 def test_the_certificate_misses_no_more_often_than_t():
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(SEED)
 
     def draw(n_rows):
         X = rng.normal(size=(n_rows, 2))

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import torch
-from helpers import classifier, regressor, short_fits
+from helpers import SEED, classifier, regressor, short_fits
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -21,7 +21,7 @@ NETWORKS = st.fixed_dictionaries(
         "fit_intercept": st.booleans(),
         "standardize": st.booleans(),
         "encoding_bins": st.sampled_from([None, 3]),
-        "random_state": st.integers(0, 10**6),
+        "random_state": st.integers(SEED, SEED + 10**6),
     }
 )
 GEOMETRIES = st.fixed_dictionaries(

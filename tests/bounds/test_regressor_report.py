@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import quick_regressor, regressor, short_fits
+from helpers import SEED, quick_regressor, regressor, short_fits
 from numpy.testing import assert_allclose
 from scipy import special
 
@@ -160,7 +160,7 @@ def test_the_columns_of_a_linear_model(linear):
 
 
 def test_the_certificate_misses_no_more_often_than_t_and_is_tight():
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(SEED)
 
     def draw(n_rows):
         X = rng.normal(size=(n_rows, 3))

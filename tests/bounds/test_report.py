@@ -7,7 +7,7 @@ from html.parser import HTMLParser
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import names_in_pickle, quick_classifier, quick_regressor, short_fits
+from helpers import SEED, names_in_pickle, quick_classifier, quick_regressor, short_fits
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.compose import TransformedTargetRegressor
@@ -117,7 +117,7 @@ def test_refusals(linear):
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 def test_rows_that_training_saw_get_no_certificate(rows, container):
     X = (
-        np.random.default_rng(0).normal(size=(10_000, 4)).clip(0)
+        np.random.default_rng(SEED).normal(size=(10_000, 4)).clip(0)
         + np.eye(4)[0] * np.arange(10_000)[:, None]
     )
     y = X[:, 1]
@@ -136,7 +136,7 @@ def test_rows_that_training_saw_get_no_certificate(rows, container):
 
 @pytest.mark.parametrize("levels", [2, 12, 60])
 def test_honest_repeats_in_discrete_data_are_no_leak(levels):
-    X = np.random.default_rng(0).integers(levels, size=(3000, 3))
+    X = np.random.default_rng(SEED).integers(levels, size=(3000, 3))
     model = quick_classifier(max_iter=1).fit(X[:2000], X[:2000, 0] % 2)
     assert "holdout_bound" in bound_report(model, X[2000:], X[2000:, 0] % 2).terms_
     assert "holdout_bound" not in bound_report(model, X[:2000], X[:2000, 0] % 2).terms_

@@ -7,7 +7,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import SOLVERS, classifier, largest_norm, quick_classifier, short_fits
+from helpers import (
+    SEED,
+    SOLVERS,
+    classifier,
+    largest_norm,
+    quick_classifier,
+    short_fits,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, sparse, special, stats
 from sklearn.metrics import roc_auc_score
@@ -45,7 +52,7 @@ pytestmark = short_fits
 )
 def test_a_linear_model_minimises_the_closed_form(linear, settings, penalty):
     X = linear[0]
-    y = linear[1] + 3 * np.random.default_rng(0).normal(size=300) > 0
+    y = linear[1] + 3 * np.random.default_rng(SEED).normal(size=300) > 0
 
     def objective(w):
         risk = np.logaddexp(0, np.where(y, -1, 1) * (X @ w)).mean()

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import classifier, quick_classifier, short_fits
+from helpers import SEED, classifier, quick_classifier, short_fits
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.metrics import recall_score, roc_auc_score
@@ -16,7 +16,7 @@ NAMES = np.array(["high", "low", "mid"])
 
 
 def rare_positives(share):
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(SEED)
     y = (np.arange(2000) < 2000 * share).astype(int)
     return rng.normal(size=(2000, 4)) + 1.8 * y[:, None], y
 

@@ -4,7 +4,7 @@ import inspect
 
 import numpy as np
 import pytest
-from helpers import SKLEARN_SETTINGS, classifier, quick_classifier, short_fits
+from helpers import SEED, SKLEARN_SETTINGS, classifier, quick_classifier, short_fits
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
@@ -42,7 +42,7 @@ def test_takes_every_parameter_and_has_every_attribute_of_mlp_classifier(blobs):
 def test_full_batch_training_gives_sklearns_probabilities(blobs, task, solver):
     X, y = blobs[0][:200], blobs[1][:200]
     y = {"binary": y == 1, "multiclass": y, "multilabel": (X > 0).astype(int)}[task]
-    shared = {"solver": solver, "max_iter": 12, "random_state": 0}
+    shared = {"solver": solver, "max_iter": 12, "random_state": SEED}
     ours = WDROClassifier(lambda_grad=0, **SKLEARN_SETTINGS | shared).fit(X, y)
     theirs = MLPClassifier(**shared).fit(X, y)
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-6)

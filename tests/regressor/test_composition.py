@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import quick_regressor, regressor, short_fits
+from helpers import SEED, quick_regressor, regressor, short_fits
 from joblib import Parallel, delayed, parallel_config
 from numpy.testing import assert_array_equal
 from sklearn.compose import TransformedTargetRegressor
@@ -18,7 +18,7 @@ pytestmark = short_fits
 @pytest.mark.parametrize(
     "model",
     [
-        BaggingRegressor(regressor(), n_estimators=2, random_state=0),
+        BaggingRegressor(regressor(), n_estimators=2, random_state=SEED),
         TransformedTargetRegressor(regressor(), transformer=StandardScaler()),
     ],
 )
@@ -36,7 +36,7 @@ def test_a_parallel_search_over_radius_and_loss(linear, dirty):
             "robustmlpregressor__loss": ["squared_error", "cauchy"],
         },
         scoring="neg_median_absolute_error",
-        cv=KFold(3, shuffle=True, random_state=0),
+        cv=KFold(3, shuffle=True, random_state=SEED),
         n_jobs=2,
         error_score="raise",
     ).fit(*dirty)

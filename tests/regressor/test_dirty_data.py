@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ROBUST_LOSSES, regressor
+from helpers import ROBUST_LOSSES, SEED, regressor
 from numpy.testing import assert_allclose, assert_array_equal
 
 
@@ -101,7 +101,7 @@ def test_one_cell_of_1e30(linear, fitted, where, loss):
 @pytest.mark.parametrize("dtype", [None, "Float64", object])
 def test_blanks(linear, dtype, in_fit):
     X, y = linear
-    blank = np.random.default_rng(0).random(X.shape) < 0.05
+    blank = np.random.default_rng(SEED).random(X.shape) < 0.05
     holes = np.where(blank, np.nan, X)
     if dtype is not None:
         X, holes = pd.DataFrame(X), pd.DataFrame(holes).astype("Float64").astype(dtype)
@@ -120,7 +120,7 @@ def test_a_blank_that_means_something_is_learnt(linear):
 
 @pytest.fixture
 def claims(linear):
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(SEED)
     return linear[0], (rng.random(300) < 0.1) * rng.lognormal(8, 1, 300)
 
 

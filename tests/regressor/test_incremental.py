@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import SOLVERS, quick_regressor, regressor, short_fits
+from helpers import SEED, SOLVERS, quick_regressor, regressor, short_fits
 from numpy.testing import assert_allclose, assert_array_equal
 
 pytestmark = short_fits
@@ -24,7 +24,7 @@ def test_partial_fits_add_up_to_a_fit(linear, solver, ema_decay):
 
 @pytest.mark.parametrize("chunk", [1, 50])
 def test_a_dirty_stream_is_learnt_with_the_first_chunks_scaling(linear, dirty, chunk):
-    order = np.random.default_rng(0).integers(300, size=400 * chunk + 100)
+    order = np.random.default_rng(SEED).integers(300, size=400 * chunk + 100)
     X, y = dirty[0][order], dirty[1][order]
     model = regressor(hidden_layer_sizes=(32, 32)).partial_fit(X[:100], y[:100])
     scale = model.input_scale_

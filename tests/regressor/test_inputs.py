@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import quick_regressor, regressor, short_fits
+from helpers import SEED, quick_regressor, regressor, short_fits
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
@@ -62,8 +62,10 @@ def test_containers_of_y(linear, convert):
 
 
 def test_sparse_input_is_never_dense_as_a_whole(monkeypatch):
-    rng = np.random.default_rng(0)
-    X = sparse.random_array((1500, 3000), density=0.002, format="csr", random_state=0)
+    rng = np.random.default_rng(SEED)
+    X = sparse.random_array(
+        (1500, 3000), density=0.002, format="csr", random_state=SEED
+    )
     dense_rows = []
     to_array, gather = sparse.csr_array.toarray, FilledSparse.__getitem__
 

@@ -3,7 +3,7 @@ import inspect
 import numpy as np
 import pytest
 import torch
-from helpers import quick_regressor, regressor, short_fits
+from helpers import SEED, quick_regressor, regressor, short_fits
 from skorch.callbacks import GradientNormClipping
 
 from skrobust import RobustMLPRegressor
@@ -24,7 +24,7 @@ CHANGES = {
     "power_t": (0.2, SGD | {"learning_rate": "invscaling"}),
     "max_iter": (21, {}),
     "shuffle": (False, {}),
-    "random_state": (1, {}),
+    "random_state": (SEED + 1, {}),
     "tol": (10, {"n_iter_no_change": 1}),
     "warm_start": (True, {}),
     "momentum": (0.5, SGD),

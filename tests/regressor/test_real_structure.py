@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import regressor, short_fits
+from helpers import SEED, regressor, short_fits
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.metrics import root_mean_squared_error
 from sklearn.neural_network import MLPRegressor
@@ -14,8 +14,8 @@ from structures import CASES, make_split
 @short_fits
 @pytest.mark.parametrize("case", CASES)
 def test_against_mlp_regressor(case):
-    X, X_test, y, y_test = make_split(case, seed=0)
-    scaled = make_pipeline(StandardScaler(), MLPRegressor(random_state=0))
+    X, X_test, y, y_test = make_split(case, seed=SEED)
+    scaled = make_pipeline(StandardScaler(), MLPRegressor(random_state=SEED))
     ours, theirs = (
         root_mean_squared_error(y_test, model.fit(X, y).predict(X_test))
         for model in (
@@ -30,7 +30,7 @@ def test_against_mlp_regressor(case):
 
 def test_a_rare_cluster_is_predicted_and_mostly_not_flagged():
     errors, flags = [], []
-    for seed in range(3):
+    for seed in range(SEED, SEED + 3):
         X, X_test, y, y_test = make_split("rare cluster", seed)
         model, inside = regressor().fit(X, y), X_test[:, 1] > 2.3
         errors.extend(np.abs(model.predict(X_test) - y_test)[inside])

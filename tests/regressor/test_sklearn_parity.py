@@ -4,7 +4,7 @@ import inspect
 
 import numpy as np
 import pytest
-from helpers import SKLEARN_SETTINGS, quick_regressor, regressor, short_fits
+from helpers import SEED, SKLEARN_SETTINGS, quick_regressor, regressor, short_fits
 from numpy.testing import assert_allclose
 from sklearn.linear_model import PoissonRegressor, QuantileRegressor, Ridge
 from sklearn.neural_network import MLPRegressor
@@ -66,7 +66,7 @@ def test_has_every_fitted_attribute_of_mlp_regressor(linear, early_stopping):
 )
 def test_full_batch_training_gives_sklearns_weights(linear, settings):
     X, y = linear[0][:200], linear[1][:200]
-    settings = SKLEARN_SETTINGS | {"max_iter": 40, "random_state": 0} | settings
+    settings = SKLEARN_SETTINGS | {"max_iter": 40, "random_state": SEED} | settings
     ours = RobustMLPRegressor("squared_error", **settings).fit(X, y)
     shared = settings.keys() & MLPRegressor().get_params().keys()
     theirs = MLPRegressor(**{name: settings[name] for name in shared}).fit(X, y)
@@ -92,7 +92,7 @@ def test_full_batch_training_gives_sklearns_weights(linear, settings):
 def test_without_hidden_layers_it_is_the_linear_model(
     linear, settings, reference, tolerance
 ):
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(SEED)
     X = linear[0]
     y, weight = rng.poisson(np.exp(1 + X[:, 0] / 2)), rng.uniform(0.5, 3, len(X))
     ours = regressor(

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import SOLVERS, largest_norm, quick_regressor, regressor, short_fits
+from helpers import SEED, SOLVERS, largest_norm, quick_regressor, regressor, short_fits
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_friedman1
 from sklearn.exceptions import ConvergenceWarning
@@ -51,7 +51,7 @@ def test_lederers_class_is_the_bare_product_of_matrices(linear):
 
 def test_lbfgs_finds_the_least_squares_point_of_the_ball():
     """With orthogonal columns of equal norm, that is the projected free solution."""
-    X = 10 * np.linalg.qr(np.random.default_rng(0).normal(size=(100, 2)))[0]
+    X = 10 * np.linalg.qr(np.random.default_rng(SEED).normal(size=(100, 2)))[0]
     model = regressor(
         loss="squared_error",
         hidden_layer_sizes=(),
@@ -65,8 +65,8 @@ def test_lbfgs_finds_the_least_squares_point_of_the_ball():
 
 
 def test_the_search_gives_a_signal_a_wider_ball_than_noise():
-    X, y = make_friedman1(600, noise=0.1, random_state=0)
-    noise = np.random.default_rng(0).normal(size=600)
+    X, y = make_friedman1(600, noise=0.1, random_state=SEED)
+    noise = np.random.default_rng(SEED).normal(size=600)
     for_signal, for_noise = regressor().fit(X, y), regressor().fit(X, noise)
     assert for_noise.b_M_ < for_signal.b_M_
     assert largest_norm(for_signal) <= for_signal.b_M_
@@ -112,7 +112,7 @@ def test_validation_rows_are_never_trained_on(linear):
 
 
 def test_the_search_follows_the_users_validation_rows():
-    X, y = make_friedman1(400, noise=0.1, random_state=0)
+    X, y = make_friedman1(400, noise=0.1, random_state=SEED)
     agreeing = regressor().fit(X, y, X_val=X, y_val=y)
     opposed = regressor().fit(X, y, X_val=X, y_val=2 * y.mean() - y)
     assert opposed.b_M_ < agreeing.b_M_
@@ -137,14 +137,14 @@ def test_outputs_in_different_units_each_get_their_own_threshold(linear, dirty):
 
 @pytest.mark.parametrize(("loss", "deviations"), [("huber", 1.345), ("tukey", 4.685)])
 def test_the_automatic_threshold_follows_the_noise(loss, deviations):
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(SEED)
     X = rng.normal(size=(3000, 2))
     model = regressor(loss=loss, b_M=2.5).fit(X, 50 * X[:, 0] + rng.normal(0, 10, 3000))
     assert model.loss_scale_ == pytest.approx(10 * deviations, rel=0.1)
 
 
 def test_the_quantile_loss_leaves_its_share_below():
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(SEED)
     X = rng.uniform(size=(3000, 1))
     y = X[:, 0] * rng.exponential(size=3000)
     predictions = regressor(loss="quantile", quantile=0.9).fit(X, y).predict(X)

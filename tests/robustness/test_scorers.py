@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import classifier, quick_classifier, short_fits
+from helpers import SEED, classifier, quick_classifier, short_fits
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.compose import make_column_transformer
@@ -81,7 +81,7 @@ def test_the_attack_scorer_scores_the_last_step_on_its_attacked_inputs(
 
 def test_a_search_keeps_the_penalty_only_if_it_is_scored_under_attack():
     """One column separates the classes perfectly, but only by a hair."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(SEED)
     y = np.arange(400) % 2
     X = np.column_stack([0.1 * y, 2.5 * y + rng.normal(size=400)])
     search = GridSearchCV(
@@ -99,7 +99,7 @@ def test_a_search_keeps_the_penalty_only_if_it_is_scored_under_attack():
 
 
 def test_the_curve_of_a_linear_regression_is_its_closed_form():
-    X = np.random.default_rng(0).normal(size=(40_000, 2)) * [1, 50]
+    X = np.random.default_rng(SEED).normal(size=(40_000, 2)) * [1, 50]
     y, strengths = X @ [3, 0.1], np.array([0, 0.3, 0.6])
     curve = robustness_curve(LinearRegression().fit(X, y), X, y, "gaussian", strengths)
     assert curve.scores.shape == (3, 5)
