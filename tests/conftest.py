@@ -1,3 +1,4 @@
+import gc
 import os
 
 # The networks here are small, and test processes run side by side.
@@ -7,13 +8,18 @@ os.environ.setdefault("SCIPY_ARRAY_API", "1")
 
 import numpy as np
 import pytest
-from helpers import SEED
+from helpers import SEED, regressor
 from hypothesis import settings
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=30, database=None
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    # Spares each full collection a walk through all of torch and scikit-learn.
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
@@ -31,6 +37,17 @@ def dirty(linear):
     """`linear`, with the first 15 targets raised by 1000."""
     X, y = linear
     return X, y + 1000 * (np.arange(300) < 15)
+
+
+@pytest.fixture(scope="session")
+def default_on_linear(linear):
+    """The default regressor, fitted. Copy it before changing it."""
+    return regressor().fit(*linear)
+
+
+@pytest.fixture(scope="session")
+def default_on_dirty(dirty):
+    return regressor().fit(*dirty)
 
 
 @pytest.fixture(scope="session")

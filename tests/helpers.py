@@ -38,12 +38,23 @@ def quick_regressor(**parameters):
     return regressor(**{"hidden_layer_sizes": (8, 8), "max_iter": 20} | parameters)
 
 
+def small_regressor(**parameters):
+    """Accurate on easy data, at a tenth of the defaults' cost. Needs `short_fits`."""
+    small = {"hidden_layer_sizes": (16, 16), "b_M": 3, "max_iter": 60}
+    return regressor(**small | parameters)
+
+
 def classifier(**parameters):
     return WDROClassifier(**{"random_state": SEED} | parameters)
 
 
 def quick_classifier(**parameters):
     return classifier(**{"hidden_layer_sizes": (8, 8), "max_iter": 20} | parameters)
+
+
+def small_classifier(**parameters):
+    small = {"hidden_layer_sizes": (16, 16), "b_M": 10, "max_iter": 40}
+    return classifier(**small | parameters)
 
 
 def largest_norm(model):

@@ -8,7 +8,7 @@ import pytest
 import sklearn
 import skops.io
 import torch
-from helpers import SEED, quick_classifier, quick_regressor, short_fits
+from helpers import SEED, quick_classifier, quick_regressor, short_fits, small_regressor
 from mapie.classification import SplitConformalClassifier
 from mapie.regression import SplitConformalRegressor
 from matplotlib.figure import Figure
@@ -53,7 +53,7 @@ def test_meta_classifiers(blobs, wrap):
 )
 def test_halving_drops_the_balls_that_are_too_tight(linear, resource):
     search = HalvingGridSearchCV(
-        quick_regressor(), {"b_M": [0.1, 0.3, 4]}, cv=2, random_state=SEED, **resource
+        small_regressor(), {"b_M": [0.1, 0.3, 4]}, cv=2, random_state=SEED, **resource
     ).fit(*linear)
     assert search.n_candidates_ == [3, 1]
     assert search.best_params_["b_M"] == 4
@@ -75,7 +75,10 @@ def test_a_randomised_search_draws_numpy_scalars(blobs):
 def test_a_tuned_threshold_follows_the_costs(linear):
     X, y = linear[0][:, :2], linear[1] > 0
     tuned = TunedThresholdClassifierCV(
-        quick_classifier(), scoring=make_scorer(fbeta_score, beta=4), cv=2
+        quick_classifier(),
+        scoring=make_scorer(fbeta_score, beta=4),
+        cv=2,
+        thresholds=20,
     ).fit(X, y)
     assert tuned.best_threshold_ < 0.4
     assert tuned.predict(X).sum() > tuned.estimator_.predict(X).sum()
@@ -103,7 +106,7 @@ def test_weights_are_routed_to_fit(linear):
 
 def test_inspection_recovers_the_slopes(linear):
     X, y = linear
-    model = make_pipeline(StandardScaler(), quick_regressor(max_iter=None)).fit(X, y)
+    model = make_pipeline(StandardScaler(), small_regressor(max_iter=100)).fit(X, y)
     importance = permutation_importance(model, X, y, random_state=SEED).importances_mean
     assert np.argsort(importance).tolist() == [0, 1, 2]
     display = PartialDependenceDisplay.from_estimator(
@@ -115,7 +118,7 @@ def test_inspection_recovers_the_slopes(linear):
 
 def test_mapies_intervals_stay_narrow_on_dirty_training_rows(dirty):
     X, y = dirty
-    conformal = SplitConformalRegressor(quick_regressor(max_iter=None), prefit=False)
+    conformal = SplitConformalRegressor(small_regressor(max_iter=100), prefit=False)
     conformal.fit(X[:150], y[:150]).conformalize(X[150:225], y[150:225])
     low, high = conformal.predict_interval(X[225:])[1][:, :, 0].T
     assert np.mean((low <= y[225:]) & (y[225:] <= high)) > 0.8

@@ -56,10 +56,11 @@ def test_without_ramps_coefs_act_on_the_scaled_columns(linear):
     )
 
 
+@short_fits
 def test_ramps_let_a_small_ball_hold_a_zigzag():
     X = np.random.default_rng(SEED).uniform(size=(1000, 2))
     y = np.sin(18 * X[:, 0])
     with_ramps, without = (
-        regressor(b_M=2, encoding_bins=n).fit(X, y) for n in ("auto", None)
+        regressor(b_M=2, encoding_bins=n, max_iter=40).fit(X, y) for n in ("auto", None)
     )
     assert with_ramps.score(X, y) > 0.9 > 0.5 > without.score(X, y)

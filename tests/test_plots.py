@@ -3,7 +3,7 @@ import sys
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
-from helpers import quick_classifier, quick_regressor, regressor, short_fits
+from helpers import quick_classifier, quick_regressor, short_fits
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skrobust import BoundReport, bound_report, nn, plot
@@ -85,10 +85,9 @@ def test_hubers_influence_is_a_clipped_line():
     assert len(plot.LossDisplay.from_losses().curves) == 5
 
 
-def test_flagged_residuals(dirty):
-    model = regressor().fit(*dirty)
-    display = plot.ResidualDisplay.from_estimator(model, *dirty)
-    assert_array_equal(display.flagged, model.flag_outliers(*dirty))
+def test_flagged_residuals(dirty, default_on_dirty):
+    display = plot.ResidualDisplay.from_estimator(default_on_dirty, *dirty)
+    assert_array_equal(display.flagged, default_on_dirty.flag_outliers(*dirty))
     assert np.all(drawn(display)["flagged (15)"] > 990)
 
 

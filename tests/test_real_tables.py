@@ -45,7 +45,8 @@ def csv(linear):
     table = pd.DataFrame(X.round(3), columns=NUMBERS).astype(object)
     table[TEXT] = np.array(["Oslo", "Lima", "Pune"])[city]
     table[TARGET] = (y + 4 * city).round(3)
-    table.loc[::29, "<b>size"] = table.loc[::31, TEXT] = None
+    # A blank city hides much of the price, so the scored rows have none.
+    table.loc[::29, "<b>size"] = table.loc[:150:31, TEXT] = None
     table.loc[150::37, "$ per m²"] = "?"
     return table.to_csv(index=False)
 
@@ -142,7 +143,7 @@ def special():
 
 def test_special_columns_under_the_regressors_scaling(special):
     X, truth, noise = special
-    model = regressor().fit(X[:1000], (truth + noise)[:1000])
+    model = regressor(max_iter=60).fit(X[:1000], (truth + noise)[:1000])
     assert_array_equal(model.input_scale_[1:5], 1)
     new, flagged = X[1000:], X[1000:, 4] == 1
     errors = model.predict(new) - truth[1000:]
@@ -153,7 +154,9 @@ def test_special_columns_under_the_regressors_scaling(special):
 @pytest.mark.parametrize("settings", [{}, {"mixup": 0.5}], ids=["noise", "mixup"])
 def test_special_columns_under_the_classifiers_perturbations(special, settings):
     X, truth, noise = special
-    model = classifier(b_M=8, **settings).fit(X[:1000], (truth + noise)[:1000] > 2)
+    model = classifier(b_M=8, max_iter=30, **settings).fit(
+        X[:1000], (truth + noise)[:1000] > 2
+    )
     assert model.score(X[1000:], truth[1000:] > 2) > 0.95
     needs_the_flag = (X[:, 4] == 1) & (truth > 3) & (truth < 5)
     assert model.predict(X[needs_the_flag]).mean() > 0.9

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import SEED, classifier, quick_classifier, short_fits
+from helpers import SEED, quick_classifier, short_fits
 from scipy import special, stats
 from sklearn.metrics import confusion_matrix, f1_score, make_scorer
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
@@ -106,11 +106,11 @@ def test_a_small_error_rate_on_rare_positives_is_called_vacuous(rare):
 @pytest.mark.parametrize("tuned", [True, False])
 def test_it_sees_through_a_threshold(rare, tuned, label, method):
     X, X_test, y, y_test = rare
-    inner = quick_classifier(class_weight="balanced")
+    inner = quick_classifier(class_weight="balanced", batch_size=500, max_iter=10)
     wrapper = FixedThresholdClassifier(inner, threshold=0.7, pos_label=label)
     if tuned:
         wrapper = TunedThresholdClassifierCV(
-            inner, scoring=make_scorer(f1_score, pos_label=label), cv=2
+            inner, scoring=make_scorer(f1_score, pos_label=label), cv=2, thresholds=10
         )
     wrapper.set_params(response_method=method).fit(X, y)
     assert_counts(
@@ -154,12 +154,19 @@ def test_the_certificate_misses_no_more_often_than_t():
         chance = special.expit(3 * X[:, 0])
         return X, rng.random(n_rows) < chance, chance
 
-    model = classifier(hidden_layer_sizes=8).fit(*draw(500)[:2])
-    X, _, chance = draw(500_000)
+    model = quick_classifier().fit(*draw(500)[:2])
+    X, _, chance = draw(100_000)
     risk = np.where(model.predict(X), 1 - chance, chance).mean()
-    reports = (bound_report(model, *draw(60)[:2], confidence=0.8) for _ in range(300))
-    assert (
-        0.05
-        < np.mean([report.terms_["holdout_bound"] < risk for report in reports])
-        <= 0.2
+
+    # The number of errors is binomial, so one report for each gives the exact chance.
+    X, counts = X[:60], np.arange(15)
+    labels = (model.predict(X) ^ (np.arange(60) < count) for count in counts)
+    limits = np.array(
+        [
+            bound_report(model, X, y, confidence=0.8).terms_["holdout_bound"]
+            for y in labels
+        ]
     )
+    assert (np.diff(limits) > 0).all()
+    assert limits[-1] > risk
+    assert 0.05 < stats.binom.pmf(counts, 60, risk)[limits < risk].sum() <= 0.2

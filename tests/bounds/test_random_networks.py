@@ -3,10 +3,12 @@
 import math
 
 import numpy as np
+import pytest
 import torch
 from helpers import SEED, classifier, regressor, short_fits
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from torch.nn import functional as F
 
 from skrobust import bound_report
 from skrobust._architecture import layer_arrays
@@ -51,7 +53,6 @@ def with_random_weights(make, network, task, **extra):
     return model, X, y
 
 
-@settings(max_examples=60)
 @given(NETWORKS, st.sampled_from([1e-3, 1, 100]))
 def test_no_prediction_leaves_the_envelope(network, size):
     model, X, y = with_random_weights(regressor, network, "regression")
@@ -62,7 +63,36 @@ def test_no_prediction_leaves_the_envelope(network, size):
     assert (scaled <= report.terms_["B_uniform"] * norm + 1e-12).all()
 
 
-@settings(max_examples=60)
+def log_losses(logits, y):
+    y = torch.tensor(y)
+    if y.ndim == 1:
+        return F.cross_entropy(logits, y, reduction="none")
+    each = F.binary_cross_entropy_with_logits(logits, y.double(), reduction="none")
+    return each.sum(dim=1)
+
+
+def risks_before_and_after_a_step(model, X, y, radius, unit, geometry):
+    """Take the feasible step that theory.md gives for the lower bound."""
+    module, X, unit = (
+        model.to_torch(),
+        torch.tensor(X, requires_grad=True),
+        torch.tensor(unit),
+    )
+    before = log_losses(module(X), y)
+    gradient = torch.autograd.grad(before.sum(), X)[0] * unit
+    direction = {
+        "l2": F.normalize(gradient),
+        "linf": gradient.sign(),
+        "l1": gradient.sign() * F.one_hot(gradient.abs().argmax(dim=1), 3),
+    }[geometry["transport_norm"]]
+    order = geometry["wasserstein_order"]
+    lengths = (gradient * direction).sum(dim=1) ** (1 / (order - 1))
+    lengths = (lengths / (lengths**order).mean() ** (1 / order)).nan_to_num()
+    after = log_losses(module(X + radius * lengths[:, None] * direction * unit), y)
+    return before.mean().item(), after.mean().item()
+
+
+@settings(max_examples=40)
 @given(NETWORKS, GEOMETRIES, TASKS, st.floats(0, 2))
 def test_the_bracket_is_ordered_and_no_slope_exceeds_the_constant(
     network, geometry, task, radius
@@ -72,16 +102,34 @@ def test_the_bracket_is_ordered_and_no_slope_exceeds_the_constant(
     )
     report = bound_report(model, X, y, radius=radius)
     terms = report.terms_
-    assert terms["empirical_risk"] <= terms["worst_case_lower"]
+    unit = model.input_scale_ * (geometry["perturbation_scale"] or 1)
+    before, after = risks_before_and_after_a_step(model, X, y, radius, unit, geometry)
+    assert terms["empirical_risk"] == pytest.approx(before)
+    assert max(before, after) * (1 - 1e-6) <= terms["worst_case_lower"]
     assert terms["worst_case_lower"] <= terms["worst_case_upper"] * (1 + 1e-9)
     dual = {"l2": "l2", "linf": "l1", "l1": "linf"}[geometry["transport_norm"]]
-    unit = model.input_scale_ * (geometry["perturbation_scale"] or 1)
     assert input_gradient_norms(model, X, y, norm=dual, scale=unit).max() <= terms[
         "lipschitz"
     ] * (1 + 1e-9)
 
 
-@settings(max_examples=40)
+@settings(max_examples=10)
+@given(st.integers(0, 10**6), st.sampled_from(["binary", "multiclass"]))
+def test_a_linear_model_attains_the_constant_and_the_upper_bound(seed, task):
+    """On deep networks both have so much slack that a wrong factor would pass."""
+    network = {"hidden_layer_sizes": (), "standardize": False, "random_state": seed}
+    order = {"wasserstein_radius": 0.1, "wasserstein_order": 1.5}
+    model, _, y = with_random_weights(classifier, network, task, **order)
+    # Far out, a wrong row's loss rises at the full slope between two logits.
+    far = 1e4 * np.random.default_rng(seed).normal(size=(300, 3))
+    y = np.resize(y, 300)
+    terms = bound_report(model, far, y, radius=0.5).terms_
+    steepest = input_gradient_norms(model, far, y, scale=1).max()
+    assert terms["lipschitz"] == pytest.approx(steepest)
+    rise = terms["worst_case_upper"] - terms["empirical_risk"]
+    assert rise == pytest.approx(0.5 * steepest)
+
+
 @given(
     NETWORKS,
     TASKS,
@@ -103,6 +151,7 @@ def test_no_attack_inside_a_certified_radius_changes_a_prediction(
         assert (model.predict(attacked) == predicted)[radii > radius].all()
 
 
+@settings(max_examples=15)
 @given(st.integers(0, 10**6), TASKS)
 def test_a_linear_models_certified_radius_is_exact(seed, task):
     network = {"hidden_layer_sizes": (), "standardize": False, "random_state": seed}

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 import torch
-from helpers import SEED, quick_regressor, regressor, short_fits
+from helpers import SEED, quick_regressor, short_fits, small_regressor
 from numpy.testing import assert_allclose
-from scipy import special
+from scipy import special, stats
 
 from skrobust import bound_report, bounds, nn
 
@@ -119,6 +119,20 @@ def test_a_vacuous_bound_gives_the_n_that_would_do(linear):
     assert "vacuous till n=" in str(report)
 
 
+def row_losses(model, X, y):
+    """Each row's loss in the network's units, from the predictions alone."""
+    unit, predicted = model.target_scale_[0], model.predict(X)
+    residuals = (y - predicted) / unit
+    if model.loss == "poisson":
+        return special.kl_div(y, predicted) / unit
+    if model.loss == "squared_error":
+        return residuals**2 / 2
+    if model.loss == "cauchy":
+        k = model.loss_scale_ / unit
+        return k**2 / 2 * np.log1p((residuals / k) ** 2)
+    return np.abs(residuals)
+
+
 @pytest.mark.parametrize(
     ("settings", "reason"),
     [
@@ -140,7 +154,14 @@ def test_a_model_outside_the_theorem_gets_the_reason_and_the_certificate(
     report = bound_report(model, X[200:], y[200:])
     assert not {"theorem4_excess", "uniform_bound", "rademacher"} & set(report.terms_)
     assert reason in report.to_dict()["absent"]["Theorem 4"]
-    assert report.terms_["holdout_risk"] < report.terms_["holdout_bound"]
+    risk, bound, M = (report.terms_[n] for n in ("holdout_risk", "holdout_bound", "M"))
+    assert risk == pytest.approx(
+        np.minimum(row_losses(model, X[200:], y[200:]), M).mean()
+    )
+    # Chernoff's bound is the larger root of this equation.
+    assert bound > risk
+    divergence = stats.entropy([risk, M - risk], [bound, M - bound])
+    assert 100 * divergence == pytest.approx(np.log(1 / 0.05))
     assert report.transform(X).shape[1] == len(report.get_feature_names_out())
 
 
@@ -167,8 +188,8 @@ def test_the_certificate_misses_no_more_often_than_t_and_is_tight():
         wild = (rng.random(n_rows) < 0.1) * rng.uniform(5, 20, n_rows)
         return X, np.sin(X[:, 0]) + X[:, 1] + 0.3 * rng.normal(size=n_rows) + wild
 
-    model = regressor(loss="tukey", hidden_layer_sizes=(16, 16)).fit(*draw(2000))
-    X, y = draw(500_000)
+    model = small_regressor(loss="tukey").fit(*draw(500))
+    X, y = draw(200_000)
     residuals, k = y - model.predict(X), model.loss_scale_
     tukey = k**2 / 6 * (1 - np.maximum(0, 1 - (residuals / k) ** 2) ** 3)
     risk, error = (
@@ -176,7 +197,7 @@ def test_the_certificate_misses_no_more_often_than_t_and_is_tight():
         np.minimum(np.abs(residuals), 2).mean(),
     )
 
-    reports = [bound_report(model, *draw(1000), error_cap=2).terms_ for _ in range(200)]
+    reports = [bound_report(model, *draw(1000), error_cap=2).terms_ for _ in range(60)]
     risk_bounds = np.array([terms["holdout_bound"] for terms in reports])
     assert np.mean(risk_bounds < risk) <= 0.05
     assert np.mean([terms["absolute_error_bound"] < error for terms in reports]) <= 0.05

@@ -190,7 +190,7 @@ CHANGES = {
 def test_every_parameter_of_its_own_changes_the_fit(blobs, name):
     X, y = blobs
     value, context = CHANGES[name]
-    model = quick_classifier(max_iter=40, **context).fit(X, y)
+    model = quick_classifier(**context).fit(X, y)
     before = model.predict_proba(X)
     after = model.set_params(**{name: value}).fit(X, y).predict_proba(X)
     assert np.abs(after - before).max() > 1e-3

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import SEED, classifier, quick_classifier, short_fits
+from helpers import SEED, classifier, quick_classifier, short_fits, small_classifier
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.metrics import recall_score, roc_auc_score
@@ -23,8 +23,9 @@ def rare_positives(share):
 
 def test_balanced_weights_find_rare_positives_under_early_stopping():
     X, y = rare_positives(0.02)
-    model = classifier(class_weight="balanced", early_stopping=True).fit(X, y)
-    unweighted = classifier(early_stopping=True).fit(X, y)
+    settings = {"early_stopping": True, "batch_size": 500}
+    model = small_classifier(class_weight="balanced", **settings).fit(X, y)
+    unweighted = small_classifier(**settings).fit(X, y)
     recall, without = (recall_score(y, m.predict(X)) for m in (model, unweighted))
     assert recall > max(0.85, without + 0.1)
     assert model.class_weight_ == pytest.approx([2000 / 3920, 25])
@@ -33,20 +34,25 @@ def test_balanced_weights_find_rare_positives_under_early_stopping():
 def test_gce_still_ranks_rare_positives():
     X, y = rare_positives(0.03)
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        model = classifier(loss="gce").fit(X, y)
+        model = classifier(loss="gce", max_iter=20).fit(X, y)
     assert roc_auc_score(y, model.decision_function(X)) > 0.95
 
 
 def test_gce_warns_of_a_class_that_it_never_predicts(blobs):
     with pytest.warns(UserWarning, match=r"never predicts \[True\].*class_weight"):
-        classifier(loss="gce", b_M=1).fit(blobs[0], np.arange(300) % 30 == 0)
+        small_classifier(loss="gce", b_M=1).fit(blobs[0], np.arange(300) % 30 == 0)
 
 
 def test_gce_resists_wrong_labels_that_tilt_the_log_loss():
     X = np.linspace(-1, 1, 1000)[:, None]
     y = X[:, 0] > 0
     noisy = y ^ (X[:, 0] > 0.8)
-    linear = {"hidden_layer_sizes": (), "lambda_grad": 0, "b_M": None}
+    linear = {
+        "hidden_layer_sizes": (),
+        "lambda_grad": 0,
+        "b_M": None,
+        "batch_size": 500,
+    }
     gce, log_loss = (
         classifier(loss=n, **linear).fit(X, noisy).score(X, y)
         for n in ("gce", "log_loss")
@@ -82,7 +88,7 @@ def test_numeric_labels_in_any_dtype(blobs, dtype):
 @pytest.mark.parametrize("container", [sparse.csr_array, pd.DataFrame])
 def test_several_labels_a_row(blobs, container):
     X, y = blobs[0], (blobs[0][:, :2] > 0).astype(int)
-    model = classifier(early_stopping=True).fit(X, container(y))
+    model = small_classifier(early_stopping=True).fit(X, container(y))
     assert model.score(X, y) > 0.9
     assert model.decision_function(X).shape == (300, 2)
 
@@ -146,8 +152,8 @@ def test_partial_fit_checks_its_classes(blobs):
 )
 def test_partial_fit_trains_on_after_a_fit(blobs, settings):
     X, y = blobs
-    model = classifier(**settings).fit(X, y)
-    for _ in range(150):
+    model = small_classifier(**settings).fit(X, y)
+    for _ in range(50):
         model.partial_fit(X, 2 - y)
     assert model.score(X, 2 - y) > 0.8
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import SEED, quick_regressor, regressor, short_fits
+from helpers import SEED, quick_regressor, regressor, short_fits, small_regressor
 from joblib import Parallel, delayed, parallel_config
 from numpy.testing import assert_array_equal
 from sklearn.compose import TransformedTargetRegressor
@@ -13,13 +13,15 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 pytestmark = short_fits
+# With equal settings, joblib reuses its workers, which are slow to start.
+PROCESSES = {"backend": "loky", "inner_max_num_threads": 2}
 
 
 @pytest.mark.parametrize(
     "model",
     [
-        BaggingRegressor(regressor(), n_estimators=2, random_state=SEED),
-        TransformedTargetRegressor(regressor(), transformer=StandardScaler()),
+        BaggingRegressor(small_regressor(), n_estimators=2, random_state=SEED),
+        TransformedTargetRegressor(small_regressor(), transformer=StandardScaler()),
     ],
 )
 def test_meta_estimators(linear, model):
@@ -36,25 +38,28 @@ def test_a_parallel_search_over_radius_and_loss(linear, dirty):
             "robustmlpregressor__loss": ["squared_error", "cauchy"],
         },
         scoring="neg_median_absolute_error",
-        cv=KFold(3, shuffle=True, random_state=SEED),
+        cv=KFold(2, shuffle=True, random_state=SEED),
         n_jobs=2,
         error_score="raise",
-    ).fit(*dirty)
+    )
+    with parallel_config(**PROCESSES):
+        search.fit(*dirty)
     assert list(search.best_params_.values()) == [3, "cauchy"]
     assert search.score(*linear) > -0.3
 
 
 @pytest.mark.parametrize(
     "workers",
-    [{"backend": "threading"}, {"backend": "loky", "inner_max_num_threads": 2}],
+    [{"backend": "threading"}, PROCESSES],
     ids=["threads", "processes"],
 )
 def test_a_seed_gives_one_model_and_leaves_the_global_generators(linear, workers):
     X, y = linear
     numpy_state, torch_state = np.random.get_state(), torch.get_rng_state()  # noqa: NPY002
-    expected = regressor().fit(X, y).predict(X)
+    # The default width, at which BLAS would use more threads if it were let.
+    expected = regressor(max_iter=20).fit(X, y).predict(X)
     with parallel_config(n_jobs=2, **workers):
-        models = Parallel()(delayed(regressor().fit)(X, y) for _ in range(2))
+        models = Parallel()(delayed(regressor(max_iter=20).fit)(X, y) for _ in range(2))
     for model in models:
         assert_array_equal(model.predict(X), expected)
     np.testing.assert_equal(np.random.get_state(), numpy_state)  # noqa: NPY002

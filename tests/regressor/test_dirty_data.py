@@ -1,36 +1,54 @@
-"""Outliers, odd units, blanks and degenerate data, at the defaults."""
+"""Outliers, odd units, blanks and degenerate data, at the defaults.
+
+Fits are short only where they compare two models exactly, or try another setting.
+"""
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ROBUST_LOSSES, SEED, regressor
+from helpers import ROBUST_LOSSES, SEED, regressor, short_fits, small_regressor
 from numpy.testing import assert_allclose, assert_array_equal
 
 
-@pytest.fixture(scope="module")
-def fitted(linear):
-    return regressor().fit(*linear)
+def brief(**parameters):
+    """The defaults, on the smallest budget that still has a radius search."""
+    return regressor(max_iter=14, **parameters)
 
 
-@pytest.mark.parametrize("early_stopping", [False, True])
-@pytest.mark.parametrize("loss", ROBUST_LOSSES)
-def test_gross_targets_are_ignored_and_flagged(linear, dirty, loss, early_stopping):
-    model = regressor(loss=loss, early_stopping=early_stopping).fit(*dirty)
+def assert_ignores_and_flags(model, linear, dirty):
     assert model.score(*linear) > 0.95
     assert_array_equal(np.flatnonzero(model.flag_outliers(*dirty)), np.arange(15))
 
 
+def test_gross_targets_are_ignored_and_flagged(linear, dirty, default_on_dirty):
+    assert_ignores_and_flags(default_on_dirty, linear, dirty)
+
+
+@short_fits
+@pytest.mark.parametrize("early_stopping", [False, True])
+@pytest.mark.parametrize("loss", ROBUST_LOSSES)
+def test_every_robust_loss_ignores_and_flags_them(linear, dirty, loss, early_stopping):
+    model = small_regressor(
+        loss=loss, early_stopping=early_stopping, b_M="auto", max_iter=100
+    )
+    assert_ignores_and_flags(model.fit(*dirty), linear, dirty)
+
+
+@short_fits
 @pytest.mark.parametrize("solver", ["sgd", "lbfgs"])
 def test_the_other_solvers_ignore_gross_targets(linear, dirty, solver):
-    assert regressor(solver=solver).fit(*dirty).score(*linear) > 0.95
+    model = regressor(solver=solver, max_iter=100)
+    assert model.fit(*dirty).score(*linear) > 0.95
 
 
+@short_fits
 def test_squared_error_is_dragged(linear, dirty):
-    assert regressor(loss="squared_error").fit(*dirty).score(*linear) < 0
+    assert small_regressor(loss="squared_error").fit(*dirty).score(*linear) < 0
 
 
+@short_fits
 def test_tukey_with_a_tight_threshold_still_finds_the_fit(linear, dirty):
-    model = regressor(loss="tukey", loss_scale=0.3).fit(*dirty)
+    model = regressor(loss="tukey", loss_scale=0.3, max_iter=100).fit(*dirty)
     assert model.loss_scale_ == pytest.approx(0.3)
     assert model.score(*linear) > 0.95
 
@@ -41,22 +59,24 @@ def test_leverage_points(linear):
     assert regressor().fit(X, y).score(X[10:], y[10:]) > 0.9
 
 
+@short_fits
 @pytest.mark.parametrize(("factor", "shift"), [(1e6, 0), (1e-6, 0), (1, 1e4)])
-def test_predictions_transform_with_y(linear, fitted, factor, shift):
+def test_predictions_transform_with_y(linear, factor, shift):
     X, y = linear
-    model = regressor().fit(X, y * factor + shift)
+    fitted, model = brief().fit(X, y), brief().fit(X, y * factor + shift)
     assert_allclose((model.predict(X) - shift) / factor, fitted.predict(X), atol=1e-6)
     assert model.loss_scale_ / factor == pytest.approx(fitted.loss_scale_)
 
 
-def test_predictions_ignore_a_columns_unit(linear, fitted):
+@short_fits
+def test_predictions_ignore_a_columns_unit(linear):
     X, y = linear
     rescaled = X * [1, 1e8, 1]
-    predictions = regressor().fit(rescaled, y).predict(rescaled)
-    assert_allclose(predictions, fitted.predict(X), atol=1e-6)
+    predictions = brief().fit(rescaled, y).predict(rescaled)
+    assert_allclose(predictions, brief().fit(X, y).predict(X), atol=1e-6)
 
 
-@pytest.mark.parametrize("n_rows", [24, 500])
+@pytest.mark.parametrize("n_rows", [24, 200])
 def test_timestamps(n_rows):
     X = np.linspace(1.7e12, 1.7e12 + 2e4, n_rows)[:, None]
     y = (X[:, 0] - 1.7e12) / 100
@@ -64,8 +84,8 @@ def test_timestamps(n_rows):
 
 
 def test_a_target_of_zeros(linear):
-    X, _ = linear
-    assert_allclose(regressor().fit(X, np.zeros(300)).predict(X), 0, atol=0.01)
+    X = linear[0][:130]
+    assert_allclose(regressor().fit(X, np.zeros(130)).predict(X), 0, atol=0.01)
 
 
 def test_a_target_whose_median_deviation_is_zero(linear):
@@ -76,7 +96,7 @@ def test_a_target_whose_median_deviation_is_zero(linear):
 
 
 def test_a_constant_column(linear):
-    X, y = np.column_stack([linear[0], np.full(300, 7.0)]), linear[1]
+    X, y = np.column_stack([linear[0][:130], np.full(130, 7.0)]), linear[1][:130]
     assert regressor().fit(X, y).score(X, y) > 0.95
 
 
@@ -84,32 +104,45 @@ def test_one_row():
     assert_allclose(regressor().fit([[1, 2]], [5]).predict([[1, 2]]), 5, atol=0.05)
 
 
-@pytest.mark.parametrize("loss", ["cauchy", "huber"])
+@short_fits
+@pytest.mark.parametrize("settings", [{}, {"loss": "huber", "max_iter": 100}], ids=str)
 @pytest.mark.parametrize("where", ["X", "y"])
-def test_one_cell_of_1e30(linear, fitted, where, loss):
+def test_one_cell_of_1e30(linear, default_on_linear, where, settings):
     X, y = map(np.copy, linear)
     {"X": X, "y": y}[where].flat[0] = 1e30
-    predictions = regressor(loss=loss).fit(X, y).predict(X)
+    predictions = regressor(**settings).fit(X, y).predict(X)
     assert np.isfinite(predictions).all()
     assert (
-        np.mean(np.abs(predictions - fitted.predict(linear[0]))[1:])
+        np.mean(np.abs(predictions - default_on_linear.predict(linear[0]))[1:])
         < 0.02 * linear[1].std()
     )
 
 
+@pytest.fixture(scope="module")
+def holes(linear):
+    blank = np.random.default_rng(SEED).random((300, 3)) < 0.05
+    return np.where(blank, np.nan, linear[0])
+
+
 @pytest.mark.parametrize("in_fit", [True, False])
-@pytest.mark.parametrize("dtype", [None, "Float64", object])
-def test_blanks(linear, dtype, in_fit):
-    X, y = linear
-    blank = np.random.default_rng(SEED).random(X.shape) < 0.05
-    holes = np.where(blank, np.nan, X)
-    if dtype is not None:
-        X, holes = pd.DataFrame(X), pd.DataFrame(holes).astype("Float64").astype(dtype)
-        assert any(cell is pd.NA for cell in holes[0])
-    model = regressor().fit(holes if in_fit else X, y)
-    complete = ~blank.any(axis=1)
+def test_blanks(linear, holes, default_on_linear, in_fit):
+    y, complete = linear[1], ~np.isnan(holes).any(axis=1)
+    model = regressor().fit(holes, y) if in_fit else default_on_linear
     assert np.isfinite(model.predict(holes)).all()
     assert model.score(holes[complete], y[complete]) > 0.95
+
+
+@short_fits
+@pytest.mark.parametrize("in_fit", [True, False])
+@pytest.mark.parametrize("dtype", ["Float64", object])
+def test_pandas_blanks_act_as_nan(linear, holes, dtype, in_fit):
+    X, y = linear
+    frame = pd.DataFrame(holes).astype("Float64").astype(dtype)
+    assert any(cell is pd.NA for cell in frame[0])
+    expected = brief().fit(holes if in_fit else X, y).predict(holes)
+    model = brief().fit(frame if in_fit else pd.DataFrame(X), y)
+    assert np.isfinite(expected).all()
+    assert_array_equal(model.predict(frame), expected)
 
 
 def test_a_blank_that_means_something_is_learnt(linear):
@@ -124,12 +157,15 @@ def claims(linear):
     return linear[0], (rng.random(300) < 0.1) * rng.lognormal(8, 1, 300)
 
 
-@pytest.mark.parametrize("loss", ["cauchy", "absolute_error"])
-def test_a_mostly_zero_target_warns(claims, loss):
+@short_fits
+@pytest.mark.parametrize(
+    "settings", [{}, {"loss": "absolute_error", "max_iter": 40}], ids=str
+)
+def test_a_mostly_zero_target_warns(claims, settings):
     with pytest.warns(
         UserWarning, match='writes most of the others off.*loss="poisson"'
     ):
-        regressor(loss=loss).fit(*claims)
+        regressor(**settings).fit(*claims)
 
 
 def test_poisson_keeps_the_total_of_a_mostly_zero_target(claims):
@@ -145,11 +181,12 @@ def test_a_mostly_zero_target_that_x_explains_is_learnt_without_a_warning(linear
     assert regressor().fit(X, y).score(X, y) > 0.95
 
 
+@short_fits
 def test_rows_of_weight_zero_have_no_influence(linear):
     X, y = map(np.copy, linear)
     X[:100], y[:100] = 1e3, 1e3
-    weighted = regressor().fit(X, y, sample_weight=np.arange(300) >= 100)
-    without = regressor().fit(X[100:], y[100:])
+    weighted = brief().fit(X, y, sample_weight=np.arange(300) >= 100)
+    without = brief().fit(X[100:], y[100:])
     assert_array_equal(weighted.input_scale_, without.input_scale_)
     assert_array_equal(weighted.predict(X), without.predict(X))
 

@@ -2,7 +2,14 @@
 
 import numpy as np
 import pytest
-from helpers import SEED, SOLVERS, quick_regressor, regressor, short_fits
+from helpers import (
+    SEED,
+    SOLVERS,
+    quick_regressor,
+    regressor,
+    short_fits,
+    small_regressor,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 
 pytestmark = short_fits
@@ -22,9 +29,11 @@ def test_partial_fits_add_up_to_a_fit(linear, solver, ema_decay):
     assert (stepwise.n_iter_, stepwise.t_) == (1, 2000)
 
 
-@pytest.mark.parametrize("chunk", [1, 50])
-def test_a_dirty_stream_is_learnt_with_the_first_chunks_scaling(linear, dirty, chunk):
-    order = np.random.default_rng(SEED).integers(300, size=400 * chunk + 100)
+@pytest.mark.parametrize(("chunk", "n_chunks"), [(1, 200), (50, 80)])
+def test_a_dirty_stream_is_learnt_with_the_first_chunks_scaling(
+    linear, dirty, chunk, n_chunks
+):
+    order = np.random.default_rng(SEED).integers(300, size=n_chunks * chunk + 100)
     X, y = dirty[0][order], dirty[1][order]
     model = regressor(hidden_layer_sizes=(32, 32)).partial_fit(X[:100], y[:100])
     scale = model.input_scale_
@@ -41,9 +50,9 @@ def test_a_dirty_stream_is_learnt_with_the_first_chunks_scaling(linear, dirty, c
 )
 def test_partial_fit_trains_on_after_a_fit(linear, settings):
     X, y = linear
-    model = regressor(**settings).fit(X, y).set_params(solver="adam")
+    model = small_regressor(b_M="auto", **settings).fit(X, y).set_params(solver="adam")
     radius = model.b_M_
-    for _ in range(100):
+    for _ in range(30):
         model.partial_fit(X, y + 2)
     assert model.score(X, y + 2) > 0.95
     assert model.b_M_ == radius
@@ -71,7 +80,7 @@ def test_warm_start_continues(linear, solver):
 
 
 def test_the_loss_can_change_on_the_way(linear, dirty):
-    model = regressor(loss="absolute_error", warm_start=True).fit(*dirty)
+    model = small_regressor(loss="absolute_error", warm_start=True).fit(*dirty)
     assert model.set_params(loss="tukey").fit(*dirty).score(*linear) > 0.99
 
 

@@ -47,8 +47,10 @@ CONTAINERS = {
 def test_the_same_values_give_the_same_predictions(linear, container, n_rows, tmp_path):
     X, y = np.round(4 * linear[0][:n_rows]), linear[1][:n_rows]
     other = CONTAINERS[container](X, tmp_path)
-    expected = quick_regressor().fit(X, y).predict(X)
-    assert_array_equal(quick_regressor().fit(other, y).predict(other), expected)
+    expected = quick_regressor(max_iter=3).fit(X, y).predict(X)
+    assert_array_equal(
+        quick_regressor(max_iter=3).fit(other, y).predict(other), expected
+    )
 
 
 @pytest.mark.parametrize(
@@ -57,8 +59,10 @@ def test_the_same_values_give_the_same_predictions(linear, container, n_rows, tm
 )
 def test_containers_of_y(linear, convert):
     X, y = linear
-    expected = quick_regressor().fit(X, y).predict(X)
-    assert_array_equal(quick_regressor().fit(X, convert(y)).predict(X), expected)
+    expected = quick_regressor(max_iter=3).fit(X, y).predict(X)
+    assert_array_equal(
+        quick_regressor(max_iter=3).fit(X, convert(y)).predict(X), expected
+    )
 
 
 def test_sparse_input_is_never_dense_as_a_whole(monkeypatch):
@@ -108,7 +112,7 @@ BAD_DATA = {
 @pytest.mark.parametrize("cause", BAD_DATA)
 def test_bad_data_is_named_and_leaves_the_model_as_it_was(linear, cause, method):
     X, y = pd.DataFrame(linear[0], columns=list("abc")), pd.Series(linear[1])
-    model = quick_regressor().fit(X, y)
+    model = quick_regressor(max_iter=3).fit(X, y)
     before = model.predict(X)
     with pytest.raises(ValueError, match=cause):
         getattr(model, method)(*BAD_DATA[cause](X, y))

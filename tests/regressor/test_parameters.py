@@ -23,7 +23,7 @@ CHANGES = {
     "learning_rate_init": (0.02, {}),
     "power_t": (0.2, SGD | {"learning_rate": "invscaling"}),
     "max_iter": (21, {}),
-    "shuffle": (False, {}),
+    "shuffle": (False, {"batch_size": 50}),
     "random_state": (SEED + 1, {}),
     "tol": (10, {"n_iter_no_change": 1}),
     "warm_start": (True, {}),
@@ -56,7 +56,7 @@ LEAVE_THE_FIT_ALONE = {"verbose", "device"}
     "name", sorted(regressor().get_params().keys() - LEAVE_THE_FIT_ALONE)
 )
 def test_every_parameter_changes_the_fit(linear, name):
-    X, y = linear
+    X, y = linear[0][:120], linear[1][:120]
     value, context = CHANGES[name]
     model = quick_regressor(**context).fit(X, y)
     before = model.predict(X)

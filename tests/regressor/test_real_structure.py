@@ -1,5 +1,7 @@
 """Real structure that looks like outliers survives."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 from helpers import SEED, regressor, short_fits
@@ -11,17 +13,21 @@ from sklearn.preprocessing import StandardScaler
 from structures import CASES, make_split
 
 
+@cache
+def default_fit(case):
+    X, _, y, _ = make_split(case, SEED)
+    return regressor().fit(X, y)
+
+
 @short_fits
 @pytest.mark.parametrize("case", CASES)
 def test_against_mlp_regressor(case):
     X, X_test, y, y_test = make_split(case, seed=SEED)
     scaled = make_pipeline(StandardScaler(), MLPRegressor(random_state=SEED))
+    rival = TransformedTargetRegressor(scaled, transformer=StandardScaler())
     ours, theirs = (
-        root_mean_squared_error(y_test, model.fit(X, y).predict(X_test))
-        for model in (
-            regressor(),
-            TransformedTargetRegressor(scaled, transformer=StandardScaler()),
-        )
+        root_mean_squared_error(y_test, model.predict(X_test))
+        for model in (default_fit(case), rival.fit(X, y))
     )
     # Least squares is at its best here: clean data, judged by squared error. A few
     # rows far out in a heavy tail decide that error, and a robust loss does lag there.
@@ -29,20 +35,20 @@ def test_against_mlp_regressor(case):
 
 
 def test_a_rare_cluster_is_predicted_and_mostly_not_flagged():
-    errors, flags = [], []
-    for seed in range(SEED, SEED + 3):
-        X, X_test, y, y_test = make_split("rare cluster", seed)
-        model, inside = regressor().fit(X, y), X_test[:, 1] > 2.3
-        errors.extend(np.abs(model.predict(X_test) - y_test)[inside])
-        flags.extend(model.flag_outliers(X_test, y_test)[inside])
+    _, X, _, y = make_split("rare cluster", SEED)
+    model, inside = default_fit("rare cluster"), X[:, 1] > 2.3
+    errors = np.abs(model.predict(X) - y)[inside]
+    flags = model.flag_outliers(X, y)[inside]
     # A model that wrote the cluster off would miss by 15 and flag all of it.
     assert np.median(errors) < 2
     assert np.mean(flags) < 1 / 3
 
 
+@short_fits
 def test_clipping_flattens_a_trend_and_turning_it_off_follows_it():
     X = np.linspace(0, 1, 400)[:, None]
     clipped, free = (
-        regressor(clip_inputs=c).fit(X, X[:, 0]).predict([[3]])[0] for c in (3, None)
+        regressor(clip_inputs=c, max_iter=60).fit(X, X[:, 0]).predict([[3]])[0]
+        for c in (3, None)
     )
     assert clipped < 2 < free

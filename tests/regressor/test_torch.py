@@ -7,7 +7,12 @@ import signal
 import numpy as np
 import pytest
 import torch
-from helpers import largest_norm, quick_regressor, regressor, short_fits
+from helpers import (
+    largest_norm,
+    quick_regressor,
+    regressor,
+    short_fits,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator
 from sklearn.model_selection import GridSearchCV
@@ -66,7 +71,7 @@ def test_a_module_is_copied_and_kept_in_the_ball(linear, dirty):
     before = copy.deepcopy(module.state_dict())
     X = dirty[0].copy()
     X[0, 0] = np.nan
-    model = regressor(module=module, b_M=2).fit(X, dirty[1])
+    model = regressor(module=module, b_M=2, max_iter=150).fit(X, dirty[1])
     assert model.score(*linear) > 0.95
     assert largest_norm(model) <= 2
     torch.testing.assert_close(module.state_dict(), before, rtol=0, atol=0)
@@ -76,10 +81,12 @@ def test_a_builder_is_seeded_and_searchable(linear):
     X, y = linear
     state = torch.get_rng_state()
     search = GridSearchCV(
-        regressor(module=Builder(), b_M=5), {"module__width": [1, 16]}, cv=2
+        regressor(module=Builder(), b_M=5, max_iter=30),
+        {"module__width": [1, 16]},
+        cv=2,
     )
     assert search.fit(X, y).best_params_ == {"module__width": 16}
-    again = regressor(module=Builder(), b_M=5).fit(X, y)
+    again = regressor(module=Builder(), b_M=5, max_iter=30).fit(X, y)
     assert_array_equal(again.predict(X), search.predict(X))
     assert torch.equal(torch.get_rng_state(), state)
 

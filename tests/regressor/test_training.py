@@ -3,7 +3,15 @@
 import numpy as np
 import pytest
 import torch
-from helpers import SEED, SOLVERS, largest_norm, quick_regressor, regressor, short_fits
+from helpers import (
+    SEED,
+    SOLVERS,
+    largest_norm,
+    quick_regressor,
+    regressor,
+    short_fits,
+    small_regressor,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_friedman1
 from sklearn.exceptions import ConvergenceWarning
@@ -64,10 +72,11 @@ def test_lbfgs_finds_the_least_squares_point_of_the_ball():
     assert_allclose(model.fit(X, X @ [3, 4]).coefs_[0][:, 0], [0.6, 0.8], atol=1e-5)
 
 
+@short_fits
 def test_the_search_gives_a_signal_a_wider_ball_than_noise():
-    X, y = make_friedman1(600, noise=0.1, random_state=SEED)
-    noise = np.random.default_rng(SEED).normal(size=600)
-    for_signal, for_noise = regressor().fit(X, y), regressor().fit(X, noise)
+    X, y = make_friedman1(300, noise=0.1, random_state=SEED)
+    noise = np.random.default_rng(SEED).normal(size=300)
+    for_signal, for_noise = (regressor(max_iter=140).fit(X, t) for t in (y, noise))
     assert for_noise.b_M_ < for_signal.b_M_
     assert largest_norm(for_signal) <= for_signal.b_M_
 
@@ -85,7 +94,7 @@ def test_an_integer_budget_covers_the_search_and_warns(linear, solver, max_iter)
     "schedule", [{}, {"learning_rate": "constant", "learning_rate_init": 0.001}]
 )
 def test_a_stall_ends_training_without_a_warning(linear, schedule):
-    model = regressor(max_iter=5000, **schedule).fit(*linear)
+    model = small_regressor(max_iter=5000, **schedule).fit(*linear)
     assert model.n_iter_ < 1500
     assert model.score(*linear) > 0.95
 
@@ -111,10 +120,11 @@ def test_validation_rows_are_never_trained_on(linear):
     assert_array_equal(watched.predict(X), plain.predict(X))
 
 
+@short_fits
 def test_the_search_follows_the_users_validation_rows():
-    X, y = make_friedman1(400, noise=0.1, random_state=SEED)
-    agreeing = regressor().fit(X, y, X_val=X, y_val=y)
-    opposed = regressor().fit(X, y, X_val=X, y_val=2 * y.mean() - y)
+    X, y = make_friedman1(200, noise=0.1, random_state=SEED)
+    agreeing = regressor(max_iter=100).fit(X, y, X_val=X, y_val=y)
+    opposed = regressor(max_iter=100).fit(X, y, X_val=X, y_val=2 * y.mean() - y)
     assert opposed.b_M_ < agreeing.b_M_
 
 
@@ -128,26 +138,31 @@ def test_bad_validation_rows(linear):
         regressor(early_stopping=True).fit(X[:5], y[:5])
 
 
+@short_fits
 def test_outputs_in_different_units_each_get_their_own_threshold(linear, dirty):
     X, y = linear
-    model = regressor().fit(X, np.column_stack([dirty[1], -1e4 * y]))
+    model = small_regressor(max_iter=100).fit(X, np.column_stack([dirty[1], -1e4 * y]))
     assert model.score(X, np.column_stack([y, -1e4 * y])) > 0.99
     assert model.loss_scale_[1] / model.loss_scale_[0] == pytest.approx(1e4, rel=0.3)
 
 
+@short_fits
 @pytest.mark.parametrize(("loss", "deviations"), [("huber", 1.345), ("tukey", 4.685)])
 def test_the_automatic_threshold_follows_the_noise(loss, deviations):
     rng = np.random.default_rng(SEED)
     X = rng.normal(size=(3000, 2))
-    model = regressor(loss=loss, b_M=2.5).fit(X, 50 * X[:, 0] + rng.normal(0, 10, 3000))
+    model = small_regressor(loss=loss, b_M=2.5, batch_size=500, max_iter=40)
+    model.fit(X, 50 * X[:, 0] + rng.normal(0, 10, 3000))
     assert model.loss_scale_ == pytest.approx(10 * deviations, rel=0.1)
 
 
+@short_fits
 def test_the_quantile_loss_leaves_its_share_below():
     rng = np.random.default_rng(SEED)
     X = rng.uniform(size=(3000, 1))
     y = X[:, 0] * rng.exponential(size=3000)
-    predictions = regressor(loss="quantile", quantile=0.9).fit(X, y).predict(X)
+    model = small_regressor(loss="quantile", quantile=0.9, batch_size=500, max_iter=40)
+    predictions = model.fit(X, y).predict(X)
     assert np.mean(y < predictions) == pytest.approx(0.9, abs=0.02)
 
 

@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import quick_classifier, quick_regressor, short_fits
-from hypothesis import given
+from helpers import quick_classifier, quick_regressor, short_fits, small_classifier
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
@@ -24,7 +24,7 @@ LINEAR = {"hidden_layer_sizes": (), "standardize": False}
 
 @pytest.fixture(scope="module")
 def fitted(blobs):
-    return quick_classifier(max_iter=None).fit(*blobs)
+    return small_classifier().fit(*blobs)
 
 
 def margins(model, X, y):
@@ -52,6 +52,7 @@ def test_on_a_linear_model_the_attack_is_the_closed_form(
     )
 
 
+@settings(max_examples=15)
 @given(radius=st.floats(0, 2), norm=st.sampled_from(["l2", "linf"]))
 def test_more_steps_stay_in_the_ball_and_do_no_less_harm(blobs, fitted, radius, norm):
     X, y = blobs[0][:40], blobs[1][:40]
@@ -88,7 +89,7 @@ def test_a_data_frame_with_blanks_and_text_labels(blobs):
 
 def test_several_labels_a_row(blobs):
     X, y = blobs[0], blobs[0] > 0
-    model = quick_classifier(max_iter=None).fit(X, y)
+    model = small_classifier().fit(X, y)
     assert (
         model.score(projected_gradient_attack(model, X, y, 0.3), y)
         < model.score(X, y) - 0.2

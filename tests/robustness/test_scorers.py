@@ -85,7 +85,7 @@ def test_a_search_keeps_the_penalty_only_if_it_is_scored_under_attack():
     y = np.arange(400) % 2
     X = np.column_stack([0.1 * y, 2.5 * y + rng.normal(size=400)])
     search = GridSearchCV(
-        classifier(hidden_layer_sizes=16, standardize=False, b_M=None),
+        classifier(hidden_layer_sizes=16, standardize=False, b_M=None, max_iter=100),
         {"lambda_grad": [0, 1]},
         scoring={
             "clean": "accuracy",
