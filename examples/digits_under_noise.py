@@ -22,13 +22,15 @@ noise = [0, 0.05, 0.1, 0.2]
 print(f"{'':10}{'accuracy at a noise level':^28}  median gradient norm of rows that")
 levels = "".join(f"{level:7.0%}" for level in noise)
 print(f"{'':10}{levels}  {'survive 10%':>14}{'break':>9}")
+shared = {"standardize": False, "b_M": None, "batch_size": 256, "early_stopping": True}
+accuracy, steepness = {}, {}
 for name, method in methods.items():
-    model = WDROClassifier(standardize=False, b_M=None, random_state=0, **method)
-    model.fit(X_train, y_train)
+    model = WDROClassifier(64, random_state=0, **shared, **method).fit(X_train, y_train)
     curve = robustness_curve(model, X_test, y_test, "salt_and_pepper", noise)
     rows = gradient_diagnostics(model, X_test, y_test, "salt_and_pepper", 0.1, scale=1)
-    accuracies = "".join(f"{score:7.1%}" for score in curve.mean_scores)
     survive, broken = (
         np.median(rows.norms[mask]) for mask in (rows.survived, rows.broken)
     )
+    accuracy[name], steepness[name] = curve.mean_scores, (survive, broken)
+    accuracies = "".join(f"{score:7.1%}" for score in accuracy[name])
     print(f"{name:10}{accuracies}  {survive:14.1e}{broken:9.1e}")

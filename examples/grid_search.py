@@ -14,13 +14,14 @@ X, y = make_friedman1(n_samples=800, noise=0.5, random_state=0)
 X_train, X_test, y_train, y_test = train_test_split(X, y, random_state=0)
 y_train[:90] += np.random.default_rng(0).uniform(15, 50, size=90)
 
-pipeline = Pipeline(
-    [("select", VarianceThreshold()), ("mlp", RobustMLPRegressor(random_state=0))]
+mlp = RobustMLPRegressor(
+    hidden_layer_sizes=(32, 32), early_stopping=True, random_state=0
 )
+pipeline = Pipeline([("select", VarianceThreshold()), ("mlp", mlp)])
 grid = {"mlp__b_M": [1, 2.5], "mlp__loss": ["squared_error", "cauchy"]}
-folds = KFold(3, shuffle=True, random_state=0)
+folds = KFold(2, shuffle=True, random_state=0)
 scoring = {"R2": "r2", "trimmed": make_trimmed_scorer(0.2)}
-search = GridSearchCV(pipeline, grid, scoring=scoring, refit=False, cv=folds, n_jobs=2)
+search = GridSearchCV(pipeline, grid, scoring=scoring, refit=False, cv=folds)
 results = search.fit(X_train, y_train).cv_results_
 
 # The folds are dirty too, so R2 rewards the model that leans towards their outliers.

@@ -13,6 +13,7 @@ from skrobust.bounds import corrupted_input_scale
 
 N_FEATURES, GAMMA = 10, 2.0
 LOSSES = ["squared_error", "absolute_error", "huber", "cauchy", "tukey"]
+PAPERS_CLASS = {"b_M": 4, "fit_intercept": False, "standardize": False}
 
 rng = np.random.default_rng(0)
 X, X_test = rng.normal(size=(2, 2000, N_FEATURES))
@@ -25,20 +26,20 @@ y, y_test = (
 print("RMSE on clean rows. The noise alone gives 0.1.")
 names = "".join(f"{loss:>16}" for loss in LOSSES)
 print(f"{'share':>6}{'s_x':>7}{names}{'Theorem 4':>11}")
-for share in [0, 0.02, 0.05, 0.1]:
+rmse, excess = {}, {}
+for share in [0, 0.02, 0.1]:
     wild = rng.lognormal(0, GAMMA, X.shape)
     X_dirty = np.where(rng.random(X.shape) < share, wild, X)
-    errors = []
+    rmse[share] = {}
     for loss in LOSSES:
         model = RobustMLPRegressor(
-            loss, 32, b_M=4, fit_intercept=False, standardize=False, random_state=0
-        ).fit(X_dirty, y)
-        errors.append(root_mean_squared_error(y_test, model.predict(X_test)))
+            loss, 32, early_stopping=True, random_state=0, **PAPERS_CLASS
+        )
+        predictions = model.fit(X_dirty, y).predict(X_test)
+        rmse[share][loss] = root_mean_squared_error(y_test, predictions)
     s_x = corrupted_input_scale(n_features=N_FEATURES, share=share, gamma=GAMMA)
-    excess = bound_report(model, X_dirty, y, moments={"s_x": s_x}).terms_[
-        "theorem4_excess"
-    ]
-    print(
-        f"{share:6.0%}{s_x:7.1f}{''.join(f'{e:16.3f}' for e in errors)}{excess:11.0e}"
-    )
+    report = bound_report(model, X_dirty, y, moments={"s_x": s_x})
+    excess[share] = report.terms_["theorem4_excess"]
+    errors = "".join(f"{error:16.3f}" for error in rmse[share].values())
+    print(f"{share:6.0%}{s_x:7.1f}{errors}{excess[share]:11.0e}")
 print("Theorem 4, here for Tukey's loss, needs only s_x of the inputs, but is vacuous.")

@@ -2,20 +2,26 @@
 
 from dask.distributed import Client, LocalCluster
 from joblib import parallel_config
-from sklearn.datasets import load_diabetes
+from sklearn.datasets import load_wine
 from sklearn.model_selection import GridSearchCV
 
-from skrobust import RobustMLPRegressor
+from skrobust import WDROClassifier
+from skrobust.robustness import make_corruption_scorer
 
 if __name__ == "__main__":
-    X, y = load_diabetes(return_X_y=True)
-    model = RobustMLPRegressor(hidden_layer_sizes=(32, 32), random_state=0)
-    search = GridSearchCV(model, {"b_M": [1, 2, 4]}, cv=2)
-    print("serial ", search.fit(X, y).cv_results_["mean_test_score"])
+    X, y = load_wine(return_X_y=True)
+    model = WDROClassifier((32, 32), early_stopping=True, random_state=0)
+    scoring = make_corruption_scorer("gaussian", 0.3, scoring="neg_log_loss")
+    search = GridSearchCV(model, {"b_M": [1, 4]}, scoring=scoring, cv=2, refit=False)
+    serial = search.fit(X, y).cv_results_["mean_test_score"]
+    print("serial ", serial)
 
+    # Each worker is a process that takes some seconds to import torch.
     cluster = LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None
     )
-    with cluster, Client(cluster), parallel_config(backend="dask"):
-        search.set_params(n_jobs=-1).fit(X, y)
-    print("on Dask", search.cv_results_["mean_test_score"])
+    with cluster, Client(cluster) as client, parallel_config(backend="dask"):
+        on_dask = search.set_params(n_jobs=-1).fit(X, y).cv_results_["mean_test_score"]
+        tasks = client.run(lambda dask_worker: dask_worker.state.executed_count)
+    print("on Dask", on_dask)
+    print("tasks run by each worker:", list(tasks.values()))

@@ -13,7 +13,12 @@ from skrobust import WDROClassifier, bound_report
 
 X, y = make_moons(400, noise=0.2, random_state=0)
 model = WDROClassifier(
-    32, "tanh", wasserstein_radius=0.05, wasserstein_order=4, random_state=0
+    32,
+    "tanh",
+    wasserstein_radius=0.05,
+    wasserstein_order=4,
+    batch_size=400,
+    random_state=0,
 )
 model.fit(X, y)
 

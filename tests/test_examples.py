@@ -1,10 +1,14 @@
-"""Every example, and the Python in the README and the manual, runs."""
+"""Every example shows what it claims, and the README's and manual's Python runs."""
 
+import pickle
 import re
 import runpy
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
 
 ROOT = Path(__file__).parents[1]
 CODE_BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
@@ -16,24 +20,90 @@ PAGES = {
 
 @pytest.fixture
 def run(tmp_path, monkeypatch, capfd):
-    """Run a script in an empty folder, allow no warning, and return what it prints."""
+    """Run a script in an empty folder, allow no warning, and return its globals."""
     monkeypatch.chdir(tmp_path)
 
     def run(script):
-        runpy.run_path(str(script), run_name="__main__")
+        names = runpy.run_path(str(script), run_name="__main__")
         printed = capfd.readouterr()
         # A warning in a worker process is printed, not raised.
         assert "Warning" not in printed.err
-        return printed.out
+        return SimpleNamespace(**names, printed=printed.out)
 
     return run
 
 
-@pytest.mark.parametrize(
-    "script", sorted(ROOT.glob("examples/*.py")), ids=lambda p: p.name
-)
-def test_example(script, run):
-    assert run(script)
+@pytest.fixture
+def example(run, request):
+    """Run the example that the test is named after."""
+    result = run(ROOT / "examples" / f"{request.node.name.removeprefix('test_')}.py")
+    assert result.printed
+    return result
+
+
+def test_every_example_has_its_test():
+    assert {f"test_{path.stem}" for path in ROOT.glob("examples/*.py")} <= set(
+        globals()
+    )
+
+
+def test_quickstart(example):
+    rows = re.findall(
+        r"^(\w+).* (\w+) targets +([\d.]+) ", example.printed, re.MULTILINE
+    )
+    rmse = {(name, targets): float(error) for name, targets, error in rows}
+    assert (
+        rmse["RobustMLPRegressor", "dirty"] < 1.1 * rmse["RobustMLPRegressor", "clean"]
+    )
+    assert rmse["MLPRegressor", "dirty"] > 1.5 * rmse["RobustMLPRegressor", "dirty"]
+    assert example.flagged[example.slipped].mean() > 0.8
+    assert example.flagged[~example.slipped].mean() < 0.01
+
+
+def test_grid_search(example):
+    losses = {name: model[-1].loss for name, model in example.models.items()}
+    assert losses == {"R2": "squared_error", "trimmed": "cauchy"}
+    by_r2, by_trimmed = (
+        example.models[name].score(example.X_test, example.y_test) for name in losses
+    )
+    assert by_trimmed > 0.8 > 0.5 > by_r2
+    assert example.suspect[:90].mean() > 0.95
+    assert example.suspect[90:].mean() < 0.02
+
+
+def test_search_on_dask(example):
+    assert any(example.tasks.values())
+    assert_array_equal(example.on_dask, example.serial)
+    assert example.serial[0] < example.serial[1]
+
+
+def test_streaming(example):
+    model = example.model
+    assert model.t_ == 100_000
+    assert model.score(example.X_test, example.y_test) > 0.9
+    assert len(pickle.dumps(model)) < 0.1 * model.t_ * example.X[0].nbytes
+
+
+def test_digits_under_noise(example):
+    accuracy = example.accuracy
+    assert all(scores[0] > 0.9 for scores in accuracy.values())
+    assert all((np.diff(scores) < 0).all() for scores in accuracy.values())
+    # WDRO alone is within one seed's noise of ERM here.
+    noisy = {name: scores[1:].mean() for name, scores in accuracy.items()}
+    assert noisy["WDRO+MIX"] > max(noisy["ERM"], noisy["MIXUP"]) + 0.01
+    assert all(broken > 1.5 * survive for survive, broken in example.steepness.values())
+
+
+def test_lederer_example_1(example):
+    assert max(example.rmse[0].values()) < 0.2
+    # At 10%, no loss does much better than the others.
+    dirty = example.rmse[0.02]
+    assert dirty.pop("squared_error") > 1.2 * max(dirty.values())
+    assert min(example.excess.values()) > 100 * np.var(example.y)
+
+
+def test_surrogate_error(example):
+    assert example.slope == pytest.approx(2, abs=0.3)
 
 
 @pytest.mark.parametrize("page", [name for name, code in PAGES.items() if code])

@@ -1,26 +1,21 @@
-"""Limits of memory, devices, wide sparse data, and clusters."""
+"""Limits of memory, devices and threads, and wide sparse data."""
 
 import numpy as np
 import pytest
 import torch
-from dask.distributed import Client, LocalCluster
 from helpers import (
     SEED,
     classifier,
-    quick_classifier,
     quick_regressor,
     regressor,
     short_fits,
 )
-from joblib import parallel_config
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from scipy import sparse
-from sklearn.model_selection import GridSearchCV
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from skrobust._training import _rows
 from skrobust._training._backprop import Backprop
-from skrobust.robustness import make_corruption_scorer
 
 pytestmark = short_fits
 
@@ -95,20 +90,3 @@ def test_wide_sparse_rows_predict_as_dense_ones_do():
     assert on_sparse._summary.mean_squared_input == pytest.approx(
         on_dense._summary.mean_squared_input
     )
-
-
-def test_a_search_on_dask_gives_the_serial_scores(blobs):
-    scoring = make_corruption_scorer("gaussian", 0.3, scoring="neg_log_loss")
-    search = GridSearchCV(quick_classifier(), {"b_M": [1, 4]}, scoring=scoring, cv=2)
-    serial = search.fit(*blobs).cv_results_["mean_test_score"]
-    workers = {"n_workers": 2, "threads_per_worker": 1, "processes": True}
-    with (
-        LocalCluster(host="127.0.0.1", dashboard_address=None, **workers) as cluster,
-        Client(cluster) as client,
-        parallel_config(backend="dask"),
-    ):
-        search.set_params(n_jobs=2).fit(*blobs)
-        assert any(
-            client.run(lambda dask_worker: dask_worker.state.executed_count).values()
-        )
-    assert_array_equal(search.cv_results_["mean_test_score"], serial)
