@@ -1,3 +1,4 @@
+import gc
 import os
 
 # The networks here are small, and test processes run side by side.
@@ -7,6 +8,7 @@ os.environ.setdefault("SCIPY_ARRAY_API", "1")
 
 import numpy as np
 import pytest
+from helpers import SEED, regressor
 from hypothesis import settings
 
 settings.register_profile(
@@ -15,10 +17,15 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_finish():
+    # Spares each full collection a walk through all of torch and scikit-learn.
+    gc.freeze()
+
+
 @pytest.fixture(scope="session")
 def linear():
     """Three normal columns and a linear target with noise of deviation 0.1."""
-    rng = np.random.RandomState(0)
+    rng = np.random.RandomState(SEED)
     X = rng.randn(300, 3)
     y = X @ [1, 2, 3] + 0.1 * rng.randn(300)
     X.flags.writeable = y.flags.writeable = False
@@ -33,6 +40,17 @@ def dirty(linear):
 
 
 @pytest.fixture(scope="session")
+def default_on_linear(linear):
+    """The default regressor, fitted. Copy it before changing it."""
+    return regressor().fit(*linear)
+
+
+@pytest.fixture(scope="session")
+def default_on_dirty(dirty):
+    return regressor().fit(*dirty)
+
+
+@pytest.fixture(scope="session")
 def blobs(linear):
     """`linear`'s columns, and three classes that cut its target into thirds."""
     X, y = linear
@@ -42,7 +60,7 @@ def blobs(linear):
 @pytest.fixture(scope="session")
 def images():
     """Noisy uint8 images of shape (2, 8, 8) with a bright row or a bright column."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(SEED)
     X, y = rng.integers(0, 100, (160, 2, 8, 8), dtype=np.uint8), np.arange(160) % 2
     for image, label, place in zip(X, y, rng.integers(8, size=160), strict=True):
         (image[0] if label else image[0].T)[place] = 255

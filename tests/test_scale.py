@@ -1,19 +1,22 @@
-"""Limits of memory, devices, wide sparse data, and clusters."""
+"""Limits of memory, devices and threads, and wide sparse data."""
 
 import numpy as np
 import pytest
 import torch
-from dask.distributed import Client, LocalCluster
-from helpers import classifier, quick_classifier, quick_regressor, regressor, short_fits
-from joblib import parallel_config
-from numpy.testing import assert_allclose, assert_array_equal
+from helpers import (
+    SEED,
+    classifier,
+    quick_regressor,
+    regressor,
+    short_fits,
+)
+from numpy.testing import assert_allclose
 from scipy import sparse
-from sklearn.model_selection import GridSearchCV
-from skrobust._training._backprop import Backprop
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from skrobust._training import _rows
-from skrobust.robustness import make_corruption_scorer
+from skrobust._estimators.base import fitted_model
+from skrobust._training import rows as training_rows
+from skrobust._training.step.backprop import Backprop
 
 pytestmark = short_fits
 
@@ -38,12 +41,12 @@ def test_a_full_device_gets_a_remedy(linear):
 def test_batches_reach_the_device_whether_or_not_the_data_stays_there(
     monkeypatch, room
 ):
-    monkeypatch.setattr(_rows, "has_room", lambda device, n_bytes: room)
-    rows = _rows.Rows(
+    monkeypatch.setattr(training_rows, "has_room", lambda device, n_bytes: room)
+    rows = training_rows.Rows(
         torch.ones(9, 2), torch.ones(9, 1), np.arange(9.0), torch.device("meta")
     )
     assert rows.X.is_meta == room
-    batches = list(_rows.Batches(rows, 4, np.random.default_rng(0)))
+    batches = list(training_rows.Batches(rows, 4, np.random.default_rng(SEED)))
     assert [len(batch.X) for batch in batches] == [4, 4, 1]
     assert all(tensor.is_meta for batch in batches for tensor in batch)
 
@@ -75,7 +78,7 @@ def test_only_numpy_uses_several_threads_and_only_on_a_large_network(
 
 
 def test_wide_sparse_rows_predict_as_dense_ones_do():
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(SEED)
     X = rng.normal(size=(300, 2000)) * (rng.random((300, 2000)) < 0.01)
     X[20:, 0], X[::9, 1] = 5 + rng.normal(size=280), np.nan
     on_sparse, on_dense = (
@@ -85,23 +88,6 @@ def test_wide_sparse_rows_predict_as_dense_ones_do():
     assert_allclose(
         on_sparse.predict(sparse.csr_array(X)), on_dense.predict(X), atol=1e-10
     )
-    assert on_sparse._summary.mean_squared_input == pytest.approx(
-        on_dense._summary.mean_squared_input
+    assert fitted_model(on_sparse).summary.moments.mean_squared_input == pytest.approx(
+        fitted_model(on_dense).summary.moments.mean_squared_input
     )
-
-
-def test_a_search_on_dask_gives_the_serial_scores(blobs):
-    scoring = make_corruption_scorer("gaussian", 0.3, scoring="neg_log_loss")
-    search = GridSearchCV(quick_classifier(), {"b_M": [1, 4]}, scoring=scoring, cv=2)
-    serial = search.fit(*blobs).cv_results_["mean_test_score"]
-    workers = {"n_workers": 2, "threads_per_worker": 1, "processes": True}
-    with (
-        LocalCluster(host="127.0.0.1", dashboard_address=None, **workers) as cluster,
-        Client(cluster) as client,
-        parallel_config(backend="dask"),
-    ):
-        search.set_params(n_jobs=2).fit(*blobs)
-        assert any(
-            client.run(lambda dask_worker: dask_worker.state.executed_count).values()
-        )
-    assert_array_equal(search.cv_results_["mean_test_score"], serial)

@@ -5,15 +5,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
-from skrobust._scaling import InputScaling
-from skrobust._statistics import center_and_deviation, quantiles
+
+from skrobust._data.scaling import InputScaling
+from skrobust._data.statistics import center_and_deviation, quantiles
 
 LEVELS = [0.25, 0.5, 0.75]
 
 
 def scaled(X, clip=None, weight=None):
     scaling = InputScaling.fit(X, weight, clip, indicators=True)
-    return scaling.transform(X, torch.float64)[torch.arange(X.shape[0])].numpy()
+    inputs = scaling.transform(X, torch.float64)
+    return inputs.index_select(0, torch.arange(X.shape[0])).numpy()
 
 
 @given(

@@ -7,15 +7,22 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import SOLVERS, classifier, largest_norm, quick_classifier, short_fits
+from helpers import (
+    SEED,
+    SOLVERS,
+    classifier,
+    largest_norm,
+    quick_classifier,
+    short_fits,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, sparse, special, stats
 from sklearn.metrics import roc_auc_score
 from skorch.callbacks import EpochScoring
-from skrobust._training._classification import ClassificationObjective
-from skrobust._training._rows import Batch
 
 from skrobust import nn
+from skrobust._training.perturbation import Perturbation
+from skrobust._training.rows import Batch
 from skrobust.robustness import input_gradient_norms
 
 pytestmark = short_fits
@@ -45,7 +52,7 @@ pytestmark = short_fits
 )
 def test_a_linear_model_minimises_the_closed_form(linear, settings, penalty):
     X = linear[0]
-    y = linear[1] + 3 * np.random.default_rng(0).normal(size=300) > 0
+    y = linear[1] + 3 * np.random.default_rng(SEED).normal(size=300) > 0
 
     def objective(w):
         risk = np.logaddexp(0, np.where(y, -1, 1) * (X @ w)).mean()
@@ -68,8 +75,10 @@ def test_a_linear_model_minimises_the_closed_form(linear, settings, penalty):
 
 @pytest.mark.parametrize("settings", [{"lambda_grad": 1}, {"wasserstein_radius": 0.6}])
 def test_the_penalty_flattens_the_loss(blobs, settings):
+    # A tighter ball would flatten the plain model too.
+    shared = {"hidden_layer_sizes": (16, 16), "b_M": 10, "max_iter": 60}
     plain, robust = (
-        classifier(b_M=6, **s).fit(*blobs) for s in ({"lambda_grad": 0}, settings)
+        classifier(**shared, **s).fit(*blobs) for s in ({"lambda_grad": 0}, settings)
     )
     steepest = [
         np.quantile(input_gradient_norms(m, *blobs), 0.99) for m in (plain, robust)
@@ -77,18 +86,11 @@ def test_the_penalty_flattens_the_loss(blobs, settings):
     assert steepest[1] < steepest[0] / 2
 
 
-def perturbed(batch, mixup=None, augment=(), smoothing=0.0, mobility=None):
-    objective = ClassificationObjective(
-        "log_loss",
-        batch.y.shape[1],
-        False,
-        smoothing,
-        mixup,
-        augment,
-        mobility=mobility,
-    )
-    return objective.perturb(
-        batch, np.random.default_rng(0), torch.Generator().manual_seed(0)
+def perturbed(batch, mixup=None, augment=(), smoothing=0.0, scale=None):
+    perturb = Perturbation(augment, mixup, smoothing, max(batch.y.shape[1], 2))
+    scale = None if scale is None else torch.tensor(scale)
+    return perturb(
+        batch, scale, np.random.default_rng(0), torch.Generator().manual_seed(0)
     )
 
 
@@ -113,10 +115,10 @@ def test_a_fixed_column_stays_and_another_moves_in_proportion():
     batch = Batch(
         torch.arange(15.0).reshape(5, 3).double(), torch.ones(5, 1).double(), None
     )
-    mobility = np.array([0, 1, 0.5])
-    shifted = perturbed(batch, augment=[lambda X, _: X.add_(2)], mobility=mobility)
+    scale = np.array([0, 1, 0.5])
+    shifted = perturbed(batch, augment=[lambda X, _: X.add_(2)], scale=scale)
     assert_allclose(shifted.X - batch.X, [[0, 2, 1]] * 5)
-    mixed = perturbed(batch, mixup=(1, 1), mobility=mobility)
+    mixed = perturbed(batch, mixup=(1, 1), scale=scale)
     assert (mixed.X != batch.X).any(0).tolist() == [False, True, True]
 
 
@@ -181,7 +183,7 @@ CHANGES = {
 def test_every_parameter_of_its_own_changes_the_fit(blobs, name):
     X, y = blobs
     value, context = CHANGES[name]
-    model = quick_classifier(max_iter=40, **context).fit(X, y)
+    model = quick_classifier(**context).fit(X, y)
     before = model.predict_proba(X)
     after = model.set_params(**{name: value}).fit(X, y).predict_proba(X)
     assert np.abs(after - before).max() > 1e-3

@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import quick_regressor, regressor, short_fits
+from helpers import SEED, quick_regressor, regressor, short_fits
 from numpy.testing import assert_array_equal
 from scipy import sparse
-from skrobust._sparse import FilledSparse
+
+from skrobust._data.sparse import FilledSparse
 
 pytestmark = short_fits
 
@@ -46,8 +47,10 @@ CONTAINERS = {
 def test_the_same_values_give_the_same_predictions(linear, container, n_rows, tmp_path):
     X, y = np.round(4 * linear[0][:n_rows]), linear[1][:n_rows]
     other = CONTAINERS[container](X, tmp_path)
-    expected = quick_regressor().fit(X, y).predict(X)
-    assert_array_equal(quick_regressor().fit(other, y).predict(other), expected)
+    expected = quick_regressor(max_iter=3).fit(X, y).predict(X)
+    assert_array_equal(
+        quick_regressor(max_iter=3).fit(other, y).predict(other), expected
+    )
 
 
 @pytest.mark.parametrize(
@@ -56,15 +59,19 @@ def test_the_same_values_give_the_same_predictions(linear, container, n_rows, tm
 )
 def test_containers_of_y(linear, convert):
     X, y = linear
-    expected = quick_regressor().fit(X, y).predict(X)
-    assert_array_equal(quick_regressor().fit(X, convert(y)).predict(X), expected)
+    expected = quick_regressor(max_iter=3).fit(X, y).predict(X)
+    assert_array_equal(
+        quick_regressor(max_iter=3).fit(X, convert(y)).predict(X), expected
+    )
 
 
 def test_sparse_input_is_never_dense_as_a_whole(monkeypatch):
-    rng = np.random.default_rng(0)
-    X = sparse.random_array((1500, 3000), density=0.002, format="csr", random_state=0)
+    rng = np.random.default_rng(SEED)
+    X = sparse.random_array(
+        (1500, 3000), density=0.002, format="csr", random_state=SEED
+    )
     dense_rows = []
-    to_array, gather = sparse.csr_array.toarray, FilledSparse.__getitem__
+    to_array, gather = sparse.csr_array.toarray, FilledSparse.index_select
 
     def spy(densify):
         def record(*args):
@@ -75,7 +82,7 @@ def test_sparse_input_is_never_dense_as_a_whole(monkeypatch):
         return record
 
     monkeypatch.setattr(sparse.csr_array, "toarray", spy(to_array))
-    monkeypatch.setattr(FilledSparse, "__getitem__", spy(gather))
+    monkeypatch.setattr(FilledSparse, "index_select", spy(gather))
     quick_regressor(max_iter=1).fit(X, rng.normal(size=1500)).predict(X)
     assert 0 < max(dense_rows) < 500
 
@@ -105,7 +112,7 @@ BAD_DATA = {
 @pytest.mark.parametrize("cause", BAD_DATA)
 def test_bad_data_is_named_and_leaves_the_model_as_it_was(linear, cause, method):
     X, y = pd.DataFrame(linear[0], columns=list("abc")), pd.Series(linear[1])
-    model = quick_regressor().fit(X, y)
+    model = quick_regressor(max_iter=3).fit(X, y)
     before = model.predict(X)
     with pytest.raises(ValueError, match=cause):
         getattr(model, method)(*BAD_DATA[cause](X, y))

@@ -3,7 +3,7 @@ import inspect
 import numpy as np
 import pytest
 import torch
-from helpers import quick_regressor, regressor, short_fits
+from helpers import SEED, quick_regressor, regressor, short_fits
 from skorch.callbacks import GradientNormClipping
 
 from skrobust import RobustMLPRegressor
@@ -23,8 +23,8 @@ CHANGES = {
     "learning_rate_init": (0.02, {}),
     "power_t": (0.2, SGD | {"learning_rate": "invscaling"}),
     "max_iter": (21, {}),
-    "shuffle": (False, {}),
-    "random_state": (1, {}),
+    "shuffle": (False, {"batch_size": 50}),
+    "random_state": (SEED + 1, {}),
     "tol": (10, {"n_iter_no_change": 1}),
     "warm_start": (True, {}),
     "momentum": (0.5, SGD),
@@ -56,7 +56,7 @@ LEAVE_THE_FIT_ALONE = {"verbose", "device"}
     "name", sorted(regressor().get_params().keys() - LEAVE_THE_FIT_ALONE)
 )
 def test_every_parameter_changes_the_fit(linear, name):
-    X, y = linear
+    X, y = linear[0][:120], linear[1][:120]
     value, context = CHANGES[name]
     model = quick_regressor(**context).fit(X, y)
     before = model.predict(X)
