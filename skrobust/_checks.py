@@ -1,6 +1,7 @@
 """Rules for the values of parameters."""
 
 import math
+import reprlib
 from collections.abc import Callable, Collection, Mapping
 from numbers import Integral, Real
 from typing import Any
@@ -9,6 +10,12 @@ from sklearn.utils import check_scalar
 
 #: Takes a parameter's name and value, and raises if the value is not allowed.
 Rule = Callable[[str, Any], None]
+
+
+_BRIEF = reprlib.Repr()
+_BRIEF.maxlist, _BRIEF.maxstring, _BRIEF.maxother = 10, 60, 60
+#: A `repr` for messages, which cuts a user's long lists and text short.
+brief = _BRIEF.repr
 
 
 def number(

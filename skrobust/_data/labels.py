@@ -8,12 +8,18 @@ from scipy import sparse
 from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 
+from skrobust._checks import brief
 from skrobust._data.validation import refuse_blank_targets, with_nan_for_blanks
 
+MAX_CLASSES = 10_000
+# Up to here, even a class for each row trains quickly, and may be meant.
+_CLASSES_BEYOND_DOUBT = 1000
 
-def check_labels(y: Any) -> NDArray:
+
+def check_labels(y: Any, for_new_model: bool = False) -> NDArray:
     """Return a vector of labels or, for several labels a row, a matrix of 0 and 1."""
-    y = y.toarray() if sparse.issparse(y) else with_nan_for_blanks(y)
+    # `check_array` would turn nullable integers and booleans into floats.
+    y = y.toarray() if sparse.issparse(y) else with_nan_for_blanks(np.asarray(y))
     y = check_array(
         y, ensure_2d=False, dtype=None, ensure_all_finite=False, input_name="y"
     )
@@ -32,12 +38,22 @@ def check_labels(y: Any) -> NDArray:
             )
         return y
     y = column_or_1d(y, warn=True)
+    if for_new_model and (y.dtype.kind != "f" or not (y % 1).any()):
+        check_class_count(len(np.unique(y)), len(y))
     check_classification_targets(y)
     return y
 
 
-def classes_of(labels: NDArray) -> NDArray:
-    return np.arange(labels.shape[1]) if labels.ndim == 2 else np.unique(labels)
+def check_class_count(n_classes: int, n_rows: int | None = None) -> None:
+    """Refuse labels that are more likely IDs or amounts than classes."""
+    mostly_alone = n_rows and n_classes > max(n_rows / 2, _CLASSES_BEYOND_DOUBT)
+    if mostly_alone or n_classes > MAX_CLASSES:
+        rows = f" in {n_rows:,} rows" if n_rows else ""
+        raise ValueError(
+            f"y has {n_classes:,} classes{rows}, so it may be an ID or a regression "
+            f"target, which RobustMLPRegressor takes. The limit is {MAX_CLASSES:,} "
+            f"classes and, past {_CLASSES_BEYOND_DOUBT:,}, one for every two rows."
+        )
 
 
 def are_wrong(predicted: NDArray, labels: NDArray) -> NDArray:
@@ -53,14 +69,15 @@ def class_weights(
         totals = np.bincount(index, weight, minlength=len(classes))
         equal_share = totals.sum() / np.count_nonzero(totals)
         return equal_share / np.where(totals > 0, totals, equal_share)
-    unknown = [label for label in class_weight if label not in classes.tolist()]
-    missing = [label for label in classes.tolist() if label not in class_weight]
+    labels = dict.fromkeys(classes.tolist())
+    unknown = [label for label in class_weight if label not in labels]
     # A fold of a cross-validation may lack a class, but then none is left over.
-    if unknown and missing:
+    if unknown and any(label not in class_weight for label in labels):
         raise ValueError(
-            f"class_weight names {unknown}, but the classes are {classes.tolist()}."
+            f"class_weight names {brief(unknown)}, but the classes are "
+            f"{brief(list(labels))}."
         )
-    weights = [class_weight.get(label, 1.0) for label in classes.tolist()]
+    weights = [class_weight.get(label, 1.0) for label in labels]
     return check_array(
         weights,
         ensure_2d=False,

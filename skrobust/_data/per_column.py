@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from skrobust._checks import brief
+
 
 def column_positions(keys: Any, names: Sequence[Any], parameter: str) -> list[int]:
     """Return where columns stand. A key is a name or, failing that, a position."""
@@ -16,7 +18,9 @@ def column_positions(keys: Any, names: Sequence[Any], parameter: str) -> list[in
         raise ValueError(f"{parameter} takes names or positions, not a boolean mask.")
     unknown = [key for key in keys if key not in position]
     if unknown:
-        raise ValueError(f"{parameter} names {unknown}, which X has no column for.")
+        raise ValueError(
+            f"{parameter} names {brief(unknown)}, which X has no column for."
+        )
     return [position[key] for key in keys]
 
 
@@ -38,10 +42,10 @@ def per_column(
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"{parameter} must be a number, one for each of the {len(names)} columns, "
-            f"or a mapping from columns to numbers, got {setting!r}."
+            f"or a mapping from columns to numbers, got {brief(setting)}."
         ) from error
     if not (np.isfinite(values) & (values >= 0)).all():
         raise ValueError(
-            f"{parameter} must be finite and not negative, got {setting!r}."
+            f"{parameter} must be finite and not negative, got {brief(setting)}."
         )
     return values

@@ -3,10 +3,9 @@
 from typing import Literal
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
-from skrobust._data.sample import Matrix
+from skrobust._data.sample import Matrix, to_tensor
 from skrobust._data.scaling import InputScaling, columns_of
 from skrobust._data.statistics import quantiles
 from skrobust.nn import scale_cells
@@ -44,10 +43,8 @@ def choose_ramps(
             or not ((values.min() < values) & (values < values.max())).any()
         ):
             continue
-        cuts = torch.tensor(quantiles(values, value_weight, levels))
-        center, scale = (
-            torch.tensor(v[index]) for v in (scaling.center, scaling.scale)
-        )
+        cuts = to_tensor(quantiles(values, value_weight, levels))
+        center, scale = (to_tensor(v[index]) for v in (scaling.center, scaling.scale))
         knots = scale_cells(cuts, center, scale, scaling.clip).numpy()
         # On a grid, so that a column's unit leaves no trace in the last digits.
         knots = np.unique(np.round(knots / _NARROWEST)) * _NARROWEST

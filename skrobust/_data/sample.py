@@ -6,7 +6,7 @@ from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.utils import gen_batches
 
@@ -16,15 +16,18 @@ _CELLS_PER_BLOCK = 2**20
 
 
 class Sample(NamedTuple):
-    """Features, targets as their `TargetMap` reads them, and positive row weights."""
+    """Cells, targets as their `TargetMap` reads them, and positive row weights.
+
+    Rows that share a number in `groups` stay on one side of every split.
+    """
 
     X: Matrix
     y: NDArray
     weight: NDArray | None
+    groups: NDArray | None = None
 
     def take(self, rows: NDArray) -> Self:
-        weight = None if self.weight is None else self.weight[rows]
-        return type(self)(self.X[rows], self.y[rows], weight)
+        return self._make(None if part is None else part[rows] for part in self)
 
     def without_zero_weights(self) -> Self:
         if self.weight is None or self.weight.all():
@@ -44,11 +47,24 @@ class Sample(NamedTuple):
         starts = np.flatnonzero(np.r_[True, (table[1:] != table[:-1]).any(axis=1)])
         weight = np.ones(len(X)) if self.weight is None else self.weight[order]
         kept = order[starts]
-        return type(self)(X[kept], self.y[kept], np.add.reduceat(weight, starts))
+        return self.take(kept)._replace(
+            X=X[kept], weight=np.add.reduceat(weight, starts)
+        )
 
 
 def dense(X: Matrix) -> NDArray:
     return X if isinstance(X, np.ndarray) else X.toarray()
+
+
+def to_tensor(values: ArrayLike) -> torch.Tensor:
+    """Copy to the CPU, whatever torch's default device is."""
+    return torch.from_numpy(np.array(values, order="C"))
+
+
+def to_array(tensor: torch.Tensor) -> NDArray:
+    """NumPy has no bfloat16, but float32 holds each of its values."""
+    is_foreign = tensor.dtype == torch.bfloat16
+    return (tensor.float() if is_foreign else tensor).numpy(force=True)
 
 
 def rows_per_block(row_shape: Sequence[int]) -> int:
@@ -60,4 +76,4 @@ def tensor_blocks(X: Matrix, *others: NDArray) -> Iterator[tuple[torch.Tensor, .
     """Yield dense float64 rows, with those of other arrays, in bounded pieces."""
     for rows in gen_batches(X.shape[0], rows_per_block(X.shape[1:])):
         arrays = dense(X[rows]).astype(np.float64), *(other[rows] for other in others)
-        yield tuple(torch.from_numpy(np.array(array, order="C")) for array in arrays)
+        yield tuple(map(to_tensor, arrays))

@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.utils import gen_batches
 from torch import Tensor
 
-from skrobust._data.sample import Matrix, dense, rows_per_block
+from skrobust._data.sample import Matrix, dense, rows_per_block, to_tensor
 from skrobust._data.sparse import FilledSparse
 from skrobust._data.statistics import ColumnRule, center_and_range
 from skrobust.nn import InputScaler, scale_cells
@@ -74,9 +74,9 @@ class InputScaling:
     @cached_property
     def scaler(self) -> InputScaler:
         center, scale = (
-            torch.tensor(self.along_columns(v)) for v in (self.center, self.scale)
+            to_tensor(self.along_columns(v)) for v in (self.center, self.scale)
         )
-        return InputScaler(center, scale, self.clip, torch.tensor(self.indicated))
+        return InputScaler(center, scale, self.clip, to_tensor(self.indicated))
 
     def along_columns(self, values: NDArray) -> NDArray:
         return values.reshape(-1, *[1] * (len(self.row_shape) - 1))
@@ -101,7 +101,7 @@ class InputScaling:
             yield self._transform_dense(dense(X[rows]), dtype).to(device)
 
     def _transform_dense(self, X: NDArray, dtype: torch.dtype) -> Tensor:
-        inputs = torch.empty((len(X), *self.input_shape), dtype=dtype)
+        inputs = torch.empty((len(X), *self.input_shape), dtype=dtype, device="cpu")
         for chunk in gen_batches(len(X), max(1, _CELLS_PER_CHUNK // X[0].size)):
             features = np.array(X[chunk], dtype=np.float64, order="C")
             inputs[chunk] = self.scaler(torch.from_numpy(features))
@@ -161,11 +161,13 @@ def _sparse_columns(
 def _transform_sparse(
     X: sparse.csr_array, scaler: InputScaler, dtype: torch.dtype
 ) -> FilledSparse:
+    stored_dtype = torch.promote_types(dtype, torch.float32)
+
     def with_values(values: Tensor) -> sparse.csr_array:
-        cells = (values.to(dtype).numpy(), X.indices, X.indptr)
+        cells = (values.to(stored_dtype).numpy(), X.indices, X.indptr)
         return sparse.csr_array(cells, shape=X.shape)
 
-    values, columns = torch.tensor(X.data).double(), torch.tensor(X.indices)
+    values, columns = to_tensor(X.data).double(), to_tensor(X.indices)
     stored = with_values(
         scale_cells(values, scaler.center[columns], scaler.scale[columns], scaler.clip)
     )
@@ -173,4 +175,4 @@ def _transform_sparse(
         blank = with_values(values.isnan())[:, scaler.indicated.numpy()]
         stored = sparse.hstack([stored, blank], format="csr")
     zero_row = torch.zeros_like(scaler.center)[None]
-    return FilledSparse(stored, scaler(zero_row)[0].to(dtype).numpy())
+    return FilledSparse(stored, scaler(zero_row)[0].to(stored_dtype).numpy(), dtype)

@@ -20,20 +20,17 @@ class FilledSparse:
 
     stored: sparse.csr_array
     fill: NDArray
+    dtype: torch.dtype
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.stored.shape
 
-    @property
-    def dtype(self) -> torch.dtype:
-        return torch.from_numpy(self.fill).dtype
-
     def index_select(self, dim: Literal[0], rows: Tensor) -> Tensor:
         cells = self.stored[rows.numpy()].tocoo()
         dense = np.tile(self.fill, (len(rows), 1))
         dense[cells.row, cells.col] = cells.data
-        return torch.from_numpy(dense)
+        return torch.from_numpy(dense).to(self.dtype)
 
     def to_sparse_tensor(self) -> Tensor:
         """Write out the fill. It is zero for any column that is mostly absent."""
@@ -46,5 +43,9 @@ class FilledSparse:
         ]
         indices = torch.from_numpy(np.array([rows, columns]))
         return torch.sparse_coo_tensor(
-            indices, torch.from_numpy(values), self.shape, check_invariants=False
+            indices,
+            torch.from_numpy(values),
+            self.shape,
+            device="cpu",
+            check_invariants=False,
         ).coalesce()

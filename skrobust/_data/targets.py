@@ -9,8 +9,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from skrobust._checks import brief
 from skrobust._data.labels import check_labels
-from skrobust._data.sample import Sample
+from skrobust._data.sample import Sample, to_tensor
 from skrobust._data.statistics import center_and_deviation
 from skrobust._data.validation import check_numeric_target
 from skrobust.nn import ClassLogits, Link, Loss, OutputScaler
@@ -34,7 +35,7 @@ class NumericTargets:
     @classmethod
     def fit(cls, sample: Sample, loss: Loss, standardize: bool) -> Self:
         """Scale as far as the loss's valid targets stay valid."""
-        _, y, weight = sample
+        y, weight = sample.y, sample.weight
         center, spread = np.transpose([center_and_deviation(c, weight) for c in y.T])
         zeros, ones = np.zeros_like(center), np.ones_like(center)
         if standardize and loss.target_range == (-math.inf, math.inf):
@@ -66,7 +67,7 @@ class NumericTargets:
         return self.center + self.scale * self.link.inverse(outputs).numpy()
 
     def to_module(self) -> OutputScaler:
-        center, scale = torch.tensor(self.center), torch.tensor(self.scale)
+        center, scale = to_tensor(self.center), to_tensor(self.scale)
         return OutputScaler(center, scale, False, self.link)
 
 
@@ -111,7 +112,8 @@ class ClassTargets:
         position = {label: index for index, label in enumerate(classes)}
         if unknown := [label for label in present.tolist() if label not in position]:
             raise ValueError(
-                f"y holds {unknown}, which are not among the classes {classes}."
+                f"y holds {brief(unknown)}, which are not among the classes "
+                f"{brief(classes)}."
             )
         return np.array([position[label] for label in present.tolist()])[inverse]
 

@@ -11,6 +11,8 @@ from sklearn.utils import assert_all_finite, check_array, check_consistent_lengt
 from skrobust._data.frames import refuse_dates, refuse_text
 from skrobust._data.sample import Matrix, Sample
 
+MAX_COLUMNS = 2**22
+
 
 def check_features(X: Any, allow_blanks: bool) -> Matrix:
     """Return X as an array or CSR matrix, with NaN for each blank."""
@@ -27,6 +29,11 @@ def check_features(X: Any, allow_blanks: bool) -> Matrix:
     except (TypeError, ValueError) as error:
         refuse_text(X, error)
         raise
+    if features.shape[1] > MAX_COLUMNS:
+        raise ValueError(
+            f"X has {features.shape[1]:,} columns, and the limit is {MAX_COLUMNS:,}. "
+            "Hash to fewer, or reduce them, as TruncatedSVD does."
+        )
     if sparse.issparse(features):
         # Scaling is not additive, so a cell stored in parts must be summed first.
         features = sparse.csr_array(features, copy=not features.has_canonical_format)
@@ -41,6 +48,9 @@ def check_features(X: Any, allow_blanks: bool) -> Matrix:
 
 def check_numeric_target(y: Any) -> NDArray:
     """Return y as a finite float64 array of shape (n_rows, n_outputs)."""
+    # As a number, a blank date or duration would be the least integer.
+    if not sparse.issparse(y) and (given := np.asarray(y)).dtype.kind in "mM":
+        refuse_blank_targets(np.isnat(given))
     y = check_array(
         with_nan_for_blanks(y),
         ensure_2d=False,
@@ -57,8 +67,8 @@ def refuse_blank_targets(blank: NDArray) -> None:
     if blank.any():
         rows = np.unique(np.nonzero(blank)[0])
         raise ValueError(
-            f"Input y contains NaN or None in {len(rows):,} of {len(blank):,} rows, "
-            f"first at position {rows[0]}. Drop the rows without a target."
+            f"Input y contains NaN, NaT or None in {len(rows):,} of {len(blank):,} "
+            f"rows, first at position {rows[0]}. Drop the rows without a target."
         )
 
 

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-import numpy as np
+import torch
 
+from skrobust._data.sample import to_array
 from skrobust._data.targets import ClassTargets, NumericTargets
 from skrobust._model.fitted import FittedModel
 
@@ -37,7 +38,10 @@ def _of_numbers(model: FittedModel[NumericTargets]) -> dict[str, Any]:
     targets, threshold = model.targets, None
     loss: Any = model.loss
     if loss.efficient_scale is not None:
-        threshold = np.asarray(loss.scale) * targets.scale
+        threshold = (
+            to_array(torch.as_tensor(loss.scale, dtype=torch.float64, device="cpu"))
+            * targets.scale
+        )
         threshold = threshold.item() if threshold.size == 1 else threshold
     return {
         "loss_scale_": threshold,

@@ -26,9 +26,10 @@ from skrobust._estimators.attributes import fitted_attributes
 from skrobust._model import format_1, saving
 from skrobust._model.fitted import FittedModel, Transport
 from skrobust._model.network import Network, Perceptron, check_fits_in_memory
+from skrobust._training.data import Data
 from skrobust._training.devices import explained_out_of_memory
 from skrobust._training.plan import Plan
-from skrobust._training.train import Data, idle_net, train
+from skrobust._training.train import idle_net, train
 from skrobust.nn import Loss
 
 _MIN_ROWS_TO_FREEZE_SCALING = 30
@@ -151,7 +152,8 @@ class BaseMLP(BaseEstimator, ABC):
         self._check_parameters()
         shared = {f.name for f in fields(Plan)} & {f.name for f in fields(self)}
         plan = Plan(incremental=incremental, **{n: getattr(self, n) for n in shared})
-        earlier = vars(self).get("_model") if incremental or self.warm_start else None
+        state = vars(self) if incremental or self.warm_start else {}
+        earlier, plan = state.get("_model"), replace(plan, last_net=state.get("net_"))
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is "
@@ -162,23 +164,23 @@ class BaseMLP(BaseEstimator, ABC):
         else:
             cells, known = earlier.features.read(X), earlier.targets
         y, known = self._read_target(y, known)
-        given = sample = weighted_sample(cells, y, weight)
-        # A split of merged rows could hold out every copy of a row.
-        will_split = plan.wants_validation and not incremental and validation[0] is None
-        if plan.fits_one_batch(len(given.y)) and not will_split:
-            sample = given.without_repeats()
+        given = weighted_sample(cells, y, weight)
+        if earlier is None and self.module is None:
+            self._check_size(plan, given, known)
+        data = Data.of(plan, given, has_validation=validation[0] is not None)
+        sample = data.trained
         targets = self._target_map(sample, known, incremental)
         random_state = check_random_state(self.random_state)
         if earlier is None:
             features = self._feature_map(reader, sample, incremental)
-            network = self._network(plan, features, sample, targets.n_outputs)
+            network = self._network(features, sample, targets.n_outputs)
             objective = self._objective(features, targets)
             start = FittedModel(
                 features, network.started(random_state), targets, *objective
             )
         else:
             start = self._continued(earlier, targets)
-        data = Data(given, sample, _validation_sample(start, *validation))
+        data = data._replace(validation=_validation_sample(start, *validation))
         seed = random_state.randint(2**31 - 1)
         with explained_out_of_memory():
             model, net, converged = train(
@@ -211,10 +213,22 @@ class BaseMLP(BaseEstimator, ABC):
                 "set loss_scale, in the units of y."
             )
 
+    def _check_size(self, plan: Plan, sample: Sample, known: Any) -> None:
+        X, bins = sample.X, self.standardize and self.encoding_bins
+        if X.ndim > 2:
+            raise ValueError(
+                f"X has shape {X.shape}, and the MLP takes a table. Flatten the rows, "
+                "or pass a module such as WideResNet()."
+            )
+        n_outputs = sample.y.shape[1] if known is None else known.n_outputs
+        widths = X.shape[1], *self._mlp_parameters()["hidden_layer_sizes"], n_outputs
+        n_ramps = 0 if isinstance(bins, str) else X.shape[1] * int(bins or 0)
+        check_fits_in_memory(widths, n_ramps, plan.batch_size_for(X.shape[0]))
+
     def _feature_map(
         self, reader: FeatureReader, sample: Sample, incremental: bool
     ) -> FeatureMap:
-        X, _, weight = sample
+        X, weight = sample.X, sample.weight
         if not self.standardize:
             return FeatureMap(reader, InputScaling.identity(X))
         if incremental and X.shape[0] < _MIN_ROWS_TO_FREEZE_SCALING:
@@ -231,21 +245,14 @@ class BaseMLP(BaseEstimator, ABC):
         rule = type(self)._column_rule
         return FeatureMap(reader, InputScaling.fit(X, weight, clip, indicators, rule))
 
-    def _network(
-        self, plan: Plan, features: FeatureMap, sample: Sample, n_outputs: int
-    ) -> Network:
+    def _network(self, features: FeatureMap, sample: Sample, n_outputs: int) -> Network:
         X, scaling = sample.X, features.scaling
         sizes: Any = {"input_shape": scaling.input_shape, "n_outputs": n_outputs}
         if self.module is not None:
-            return Network(recipe=clone(self.module, safe=False), **sizes)
-        if X.ndim > 2:
-            raise ValueError(
-                f"X has shape {X.shape}, and the MLP takes a table. Flatten the rows, "
-                "or pass a module such as WideResNet()."
-            )
+            recipe = clone(self.module, safe=False)
+            recipe = recipe.cpu() if isinstance(recipe, nn.Module) else recipe
+            return Network(recipe=recipe, **sizes)
         shape, ramps = self._mlp_parameters(), None
-        widths = X.shape[1], *shape["hidden_layer_sizes"], n_outputs
-        check_fits_in_memory(widths, plan.batch_size_for(X.shape[0]))
         if self.standardize and self.encoding_bins:
             ramps = choose_ramps(X, sample.weight, scaling, self.encoding_bins)
         return Perceptron(ramps=ramps, **sizes, **shape)

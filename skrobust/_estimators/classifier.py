@@ -13,9 +13,9 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from skrobust._checks import Rule
+from skrobust._checks import Rule, brief
 from skrobust._data.features import FeatureMap
-from skrobust._data.labels import check_labels, class_weights, classes_of
+from skrobust._data.labels import check_class_count, check_labels, class_weights
 from skrobust._data.per_column import per_column
 from skrobust._data.sample import Sample
 from skrobust._data.statistics import ColumnRule, center_and_winsorized_deviation
@@ -166,8 +166,8 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
             known = fitted_model(self).targets.classes.tolist()
             if named is not None and named.tolist() != known:
                 raise ValueError(
-                    f"classes={classes!r} differs from {known}, which the model was "
-                    "first trained on."
+                    f"classes={brief(named.tolist())} differs from {brief(known)}, "
+                    "which the model was first trained on."
                 )
         elif named is None:
             raise ValueError("classes must be passed on the first call to partial_fit.")
@@ -285,9 +285,16 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
 
     def _read_target(self, y: Any, known: Any) -> tuple[NDArray, Any]:
         """`known` may also be the classes that `partial_fit` was given."""
-        labels = check_labels(y)
+        labels = check_labels(y, for_new_model=known is None)
         if not isinstance(known, ClassTargets):
-            classes = classes_of(labels) if known is None else known
+            classes = known
+            if known is None:
+                classes = (
+                    np.unique(labels)
+                    if labels.ndim == 1
+                    else np.arange(labels.shape[1])
+                )
+            check_class_count(len(classes) if labels.ndim == 1 else 2)
             known = ClassTargets(classes, labels.ndim == 2, np.ones(len(classes)))
         return known.positions(labels), known
 
@@ -300,7 +307,9 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
             )
         if incremental and self.class_weight == "balanced":
             return known
-        weights = class_weights(self.class_weight, known.classes, *sample[1:])
+        weights = class_weights(
+            self.class_weight, known.classes, sample.y, sample.weight
+        )
         return replace(known, class_weight=weights)
 
     def _objective(self, features: FeatureMap, targets: Any) -> tuple[Loss, Transport]:
@@ -342,12 +351,12 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
         if model.loss.supremum == math.inf or targets.multilabel:
             return
         common = targets.classes[np.flatnonzero(np.bincount(sample.y) >= 5)]
-        predicted = targets.predictions(model.outputs(sample.X))
+        predicted = model.predictions(sample.X)
         if ignored := np.setdiff1d(common, predicted).tolist():
             yield (
-                f"loss={self.loss!r} never predicts {ignored}: it may have taken a "
-                "rare class for wrong labels. Set class_weight='balanced', or use "
-                "loss='log_loss'."
+                f"loss={self.loss!r} never predicts {brief(ignored)}: it may have "
+                "taken a rare class for wrong labels. Set class_weight='balanced', "
+                "or use loss='log_loss'."
             )
 
     def __sklearn_tags__(self) -> Tags:

@@ -78,10 +78,11 @@ _TRAINING = """
     ema_decay : float or None, default=None
         If set, predict with a moving average of the weights that has this decay.
     callbacks : list of skorch callbacks or None, default=None
-        Copied for each call to `fit` or `partial_fit`. They see the final fit, on the
-        scaled data, and not the radius search.
+        Training uses shallow copies, which go on across `partial_fit` calls and warm
+        starts. They see the final fit, on the scaled data, and not the radius search.
     device : str or torch.device, default="auto"
-        Where to train. "auto" takes a CUDA device, if there is one, for large networks.
+        Where to train. "auto" takes a CUDA device, if there is one, for large networks
+        on dense data.
     standardize : bool, default=True
         Whether to scale each column, or an image's channel, by its median and a
         robust spread, fill blanks, and let Adam learn each input's weight in the

@@ -225,13 +225,13 @@ class RobustMLPRegressor(RegressorMixin, BaseMLP):
 
     def _doubts(self, model: FittedModel, sample: Sample) -> Iterator[str]:
         """Warn where most targets share a value and the model ignores the rest."""
-        X, y, weight = sample
+        X, y, weight, _ = sample
         for output, actual in enumerate(y.T if model.loss.is_robust else ()):
             common = median(actual, weight)
             differs = actual != common
             if (share_differs := np.average(differs, weights=weight)) >= 0.5:
                 continue
-            predicted = model.targets.predictions(model.outputs(X))[:, output]
+            predicted = model.predictions(X)[:, output]
             missed = differs & (np.abs(predicted - common) < np.abs(predicted - actual))
             share_missed = np.average(missed, weights=weight)
             if share_missed > share_differs / 2 and missed.sum() >= 5:

@@ -64,10 +64,13 @@ class FittedModel(Generic[Targets]):
         return self.features.scaling.pieces(cells, *self._placement(), stays_sparse)
 
     @torch.no_grad()
+    def output_pieces(self, cells: Matrix) -> Iterator[Tensor]:
+        """Yield shape (n_rows, n_outputs), on the CPU in float64."""
+        for inputs in self.inputs(cells):
+            yield self.network.module(inputs).reshape(len(inputs), -1).cpu().double()
+
     def outputs(self, cells: Matrix) -> Tensor:
-        """Return shape (n_rows, n_outputs), on the CPU in float64."""
-        outputs = [self.network.module(inputs) for inputs in self.inputs(cells)]
-        return torch.cat(outputs).reshape(cells.shape[0], -1).cpu().double()
+        return torch.cat(list(self.output_pieces(cells)))
 
     def forward(self, cells: Tensor) -> Tensor:
         """Do `outputs` differentiably, for dense cells on the CPU in float64."""
@@ -80,7 +83,11 @@ class FittedModel(Generic[Targets]):
         return self.features.scaling.scaler(cells).to(dtype).to(device)
 
     def predict(self, X: Any) -> NDArray:
-        return self.targets.predictions(self.outputs(self.features.read(X)))
+        return self.predictions(self.features.read(X))
+
+    def predictions(self, cells: Matrix) -> NDArray:
+        pieces = map(self.targets.predictions, self.output_pieces(cells))
+        return np.concatenate(list(pieces))
 
     @torch.no_grad()
     def row_losses(self, outputs: Tensor, target: Tensor) -> Tensor:
@@ -103,9 +110,10 @@ class FittedModel(Generic[Targets]):
         parts = self.features.scaling.scaler, self.network.module
         whole = torch.nn.Sequential(*copy.deepcopy(parts), self.targets.to_module())
         whole.zero_grad()
-        return whole.to(device=device, dtype=dtype).eval()
+        return whole.cpu().to(device=device, dtype=dtype).eval()
 
     def _placement(self) -> tuple[torch.dtype, torch.device]:
-        device = self.network.first_weights.device
+        weights = self.network.first_weights
         # In float32 a row's prediction would depend on the rows beside it.
-        return self.network.dtype_for(device, exact=True), device
+        exact = weights.is_cpu or weights.dtype == torch.float64
+        return self.network.dtype_for(weights.device, exact), weights.device

@@ -13,6 +13,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from skrobust._data.sample import to_tensor
 from skrobust.nn import MLP, PIECEWISE_LINEAR, Ramps
 
 _GLOBAL_GENERATOR_LOCK = threading.Lock()
@@ -50,16 +51,22 @@ class Network:
         if isinstance(self.recipe, nn.Module):
             return replace(self, module=copy.deepcopy(self.recipe))
         # torch's layers draw from its global generator: seed it, and put it back.
-        with _GLOBAL_GENERATOR_LOCK, torch.random.fork_rng(devices=[]):
+        with (
+            _GLOBAL_GENERATOR_LOCK,
+            torch.random.fork_rng(devices=[]),
+            torch.device("cpu"),
+        ):
             torch.default_generator.manual_seed(int(random_state.randint(2**31 - 1)))
             module = self.recipe.build(self.input_shape, self.n_outputs)
         return replace(self, module=module)
 
     def with_weights(self, weights: dict[str, Tensor]) -> Self:
-        """Return the network with a saved `state_dict`, on the CPU."""
+        """Return the network with a saved `state_dict`, on the CPU.
+
+        A user's module keeps its own dtype, and the MLP takes the saved one.
+        """
         network = self.started(np.random.RandomState(0))
-        name, _ = next(network.module.named_parameters())
-        network.module.to("cpu", weights[name].dtype).eval().load_state_dict(weights)
+        network.module.cpu().eval().load_state_dict(weights, assign=self.recipe is None)
         return network
 
     @property
@@ -77,14 +84,17 @@ class Network:
         for layer in self.module.modules():
             weight, bias = getattr(layer, "weight", None), getattr(layer, "bias", None)
             if isinstance(weight, Tensor) and weight.ndim >= 2:
-                weights.append(_to_array(weight.flatten(1).T))
+                weights.append(_float64_copy(weight.flatten(1).T))
                 zeros = np.zeros(len(weight))
-                biases.append(zeros if bias is None else _to_array(bias))
+                biases.append(zeros if bias is None else _float64_copy(bias))
         return weights, biases
 
     def squared_norms(self, inputs: Tensor) -> Tensor:
         """Return each row's squared norm as the first weight matrix sees it."""
         return inputs.square().sum(dim=tuple(range(1, inputs.ndim))).to_dense()
+
+    def silence(self, outputs: NDArray) -> None:
+        """Make the marked outputs zero everywhere, in place, if that can be done."""
 
     def slopes(self, moves: NDArray) -> NDArray | None:
         """Return S such that any combination u of the outputs has slope at most |S u|.
@@ -109,7 +119,7 @@ class Perceptron(Network):
         """Draw weights and biases from Glorot and Bengio's uniform distribution."""
         n_inputs, ramps = self.input_shape[0], None
         if self.ramps is not None:
-            ramps = Ramps(**{name: torch.tensor(v) for name, v in self.ramps.items()})
+            ramps = Ramps(**{name: to_tensor(v) for name, v in self.ramps.items()})
             n_inputs += len(ramps.columns)
         sizes = (n_inputs, *self.hidden_layer_sizes, self.n_outputs)
         gain = 2 if self.activation == "logistic" else 6
@@ -117,8 +127,8 @@ class Perceptron(Network):
         for fan_in, fan_out in pairwise(sizes):
             limit = math.sqrt(gain / (fan_in + fan_out))
             drawn = random_state.uniform(-limit, limit, (fan_in + 1, fan_out))
-            weights.append(torch.tensor(drawn[:-1].T))
-            biases.append(torch.tensor(drawn[-1]))
+            weights.append(to_tensor(drawn[:-1].T))
+            biases.append(to_tensor(drawn[-1]))
         kept = biases if self.fit_intercept else None
         return replace(self, module=MLP(weights, kept, self.activation, ramps))
 
@@ -140,11 +150,16 @@ class Perceptron(Network):
         )
 
     def dtype_for(self, device: torch.device, exact: bool) -> torch.dtype:
-        return torch.float64 if exact and device.type == "cpu" else torch.float32
+        return torch.float64 if exact and device.type != "mps" else torch.float32
 
     def squared_norms(self, inputs: Tensor) -> Tensor:
         encoded = inputs if self.ramps is None else self.module.ramps(inputs)
         return super().squared_norms(encoded)
+
+    @torch.no_grad()
+    def silence(self, outputs: NDArray) -> None:
+        for parameter in self.module.layers[-1].parameters():
+            parameter[np.flatnonzero(outputs).tolist()] = 0
 
     def slopes(self, moves: NDArray) -> NDArray:
         """Clipping and every activation have slope at most 1."""
@@ -152,25 +167,28 @@ class Perceptron(Network):
         moving = first[: len(moves)] * moves[:, None]
         if self.ramps is not None:
             columns, slopes = self.module.ramps.columns, self.module.ramps.slopes
-            rises = _to_array(slopes) * moves[columns.numpy(force=True)]
+            rises = _float64_copy(slopes) * moves[columns.numpy(force=True)]
             # A column acts through itself and through at most one ramp.
             moving = 2**0.5 * np.vstack([moving, first[-len(rises) :] * rises[:, None]])
         *body, last = moving, *later
         return math.prod(float(np.linalg.norm(matrix, 2)) for matrix in body) * last
 
 
-def check_fits_in_memory(sizes: tuple[int, ...], batch_size: int) -> None:
+def check_fits_in_memory(sizes: tuple[int, ...], n_ramps: int, batch_size: int) -> None:
     """Refuse an MLP with these layer sizes before anything is allocated for it."""
+    n_columns, sizes = sizes[0], (sizes[0] + n_ramps, *sizes[1:])
     n_weights = sum(fan_in * fan_out for fan_in, fan_out in pairwise(sizes))
-    n_activations = batch_size * sum(sizes)
+    # The tuned step finds the ramps by a product with one more matrix.
+    n_activations = batch_size * sum(sizes) + bool(n_ramps) * n_columns * sizes[0]
     needed = _BYTES_PER_WEIGHT * n_weights + _BYTES_PER_ACTIVATION * n_activations
     if needed > (memory := psutil.virtual_memory().total):
         raise MemoryError(
             f"A network with layers {sizes} has {n_weights:,} weights and needs about "
             f"{needed / 1e9:,.0f} GB to train, but this machine has "
-            f"{memory / 1e9:.0f} GB. Lower hidden_layer_sizes or batch_size."
+            f"{memory / 1e9:.0f} GB. Lower hidden_layer_sizes, encoding_bins or "
+            "batch_size."
         )
 
 
-def _to_array(tensor: Tensor) -> NDArray:
+def _float64_copy(tensor: Tensor) -> NDArray:
     return np.array(tensor.detach().cpu().double().numpy(), order="C")

@@ -17,6 +17,7 @@ import torch
 
 from skrobust import nn
 from skrobust._data.features import FeatureMap, FeatureReader
+from skrobust._data.sample import to_array, to_tensor
 from skrobust._data.scaling import InputScaling
 from skrobust._data.sketch import RowSketch
 from skrobust._data.targets import ClassTargets, NumericTargets
@@ -59,7 +60,7 @@ SCHEMA: dict[str, tuple[type, str]] = {
     "progress": (
         Progress,
         "steps rows_seen n_iter losses best_loss validation_scores "
-        "best_validation_score epochs optimizer criterion",
+        "best_validation_score epochs optimizer criterion rate",
     ),
 } | {
     name: (loss, " ".join(loss.__match_args__))
@@ -85,7 +86,7 @@ def unstamped(state: Mapping[str, Any]) -> tuple[int, dict[str, Any]]:
 
 def to_plain(value: Any) -> Any:
     if torch.is_tensor(value):
-        return {"record": "tensor", "values": value.numpy(force=True)}
+        return {"record": "tensor", "values": to_array(value)}
     if (record := _RECORD_OF_CLASS.get(type(value))) is None:
         return value
     plain = {name: to_plain(getattr(value, name)) for name in SCHEMA[record][1].split()}
@@ -106,7 +107,7 @@ def from_plain(plain: Any) -> Any:
 
 def as_arrays(tensors: Mapping[str, Any]) -> dict[str, Any]:
     return {
-        name: value.numpy(force=True) if torch.is_tensor(value) else value
+        name: to_array(value) if torch.is_tensor(value) else value
         for name, value in tensors.items()
     }
 
@@ -114,6 +115,6 @@ def as_arrays(tensors: Mapping[str, Any]) -> dict[str, Any]:
 def as_tensors(arrays: Mapping[str, Any]) -> dict[str, Any]:
     """Copy each array, which may be a read-only memory map, to a tensor."""
     return {
-        name: torch.from_numpy(np.array(v)) if isinstance(v, np.ndarray) else v
+        name: to_tensor(v) if isinstance(v, np.ndarray) else v
         for name, v in arrays.items()
     }

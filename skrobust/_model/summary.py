@@ -50,6 +50,8 @@ class Progress:
     epochs: list[dict[str, Any]] = field(default_factory=list)
     optimizer: dict[str, Any] = field(default_factory=dict)
     criterion: dict[str, Any] = field(default_factory=dict)
+    #: The learning rate and the schedulers' states, if callbacks set the rate.
+    rate: dict[str, Any] = field(default_factory=dict)
 
     def after(self, earlier: Self) -> Self:
         """Put earlier curves ahead of this call's. That uses `earlier` up."""

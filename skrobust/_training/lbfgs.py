@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.optimize import OptimizeResult, minimize
 from torch import Tensor
 
+from skrobust._data.sample import to_tensor
 from skrobust._training.net import Net
 from skrobust._training.rows import Rows
 from skrobust._training.solver import Solver
@@ -70,7 +71,7 @@ class LbfgsSolver(Solver):
         with np.errstate(all="ignore"), net.stepping_threads():
             result = minimize(
                 partial(self._loss_and_gradient, net, rows, radius),
-                np.array(flat.values.numpy(force=True), dtype=np.float64),
+                np.array(flat.values.cpu().double().numpy()),
                 method="L-BFGS-B",
                 jac=True,
                 callback=record,
@@ -83,17 +84,19 @@ class LbfgsSolver(Solver):
         if not result.nit:
             record(result)
         self.evaluations += result.nfev
-        flat.values.copy_(_projected(net, torch.from_numpy(result.x), radius))
+        flat.values.copy_(
+            _projected(net, torch.from_numpy(result.x), radius).to(flat.values.dtype)
+        )
         return result
 
     def _loss_and_gradient(
         self, net: Net, rows: Rows, radius: float | None, point: NDArray
     ) -> tuple[float, NDArray]:
         flat = net.optimizer_.flat
-        free = torch.tensor(point, device=flat.values.device, requires_grad=True)
+        free = to_tensor(point).requires_grad_()
         with torch.enable_grad():
             weights = _projected(net, free, radius)
-        flat.values.copy_(weights.detach())
+        flat.values.copy_(weights.detach().to(flat.values.dtype))
         l2 = self.plan.alpha / (len(rows) * rows.mean_weight)
         loss, gradient = flat.l2_penalty(l2).item(), torch.zeros_like(free)
         for block in map(self.perturb, rows.blocks()):
@@ -101,8 +104,10 @@ class LbfgsSolver(Solver):
             losses = self.objective(output, block.y)
             losses = losses if block.weight is None else losses * block.weight
             loss += float(losses.mean() + input_penalty) * len(losses) / len(rows)
-            gradient += flat.gradient * (len(losses) / len(rows))
-        gradient[: sum(flat.matrix_sizes)] += torch.as_tensor(flat.l2_gradient(l2))
+            gradient += flat.gradient.cpu() * (len(losses) / len(rows))
+        gradient[: sum(flat.matrix_sizes)] += torch.as_tensor(
+            flat.l2_gradient(l2), device="cpu"
+        )
         weights.backward(gradient)
         assert free.grad is not None
         return loss, free.grad.numpy(force=True)

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
-import torch
 from torch import Tensor, nn
 
+from skrobust._data.sample import to_tensor
 from skrobust._model.fitted import Transport
 from skrobust._training.rows import Outputs
 from skrobust.nn import CrossEntropyLoss, Loss
@@ -32,9 +32,7 @@ class Objective(nn.Module):
         #: The loss, placed, or its convex stand-in.
         self.in_force = self._placed = loss.like(like)
         self._log_loss, scale = CrossEntropyLoss(multilabel=multilabel), transport.scale
-        self.perturbation_scale = (
-            None if scale is None else torch.tensor(scale).to(like)
-        )
+        self.perturbation_scale = None if scale is None else to_tensor(scale).to(like)
 
     def forward(self, output: Tensor, target: Tensor) -> Tensor:
         return self.in_force(output, target)

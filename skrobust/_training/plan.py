@@ -43,6 +43,8 @@ class Plan:
     incremental: bool = False
     #: Whether the loss's threshold follows the residuals.
     follows_noise: bool = False
+    #: The net of the call that this one continues.
+    last_net: Any = None
     perturbation: Perturbation = field(default_factory=Perturbation)
 
     def batch_size_for(self, n_rows: int) -> int:

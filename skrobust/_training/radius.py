@@ -53,7 +53,7 @@ def search_radius(
     solver: Solver, rows: Rows, held_out: Rows, iterations: int
 ) -> Choice:
     """Try growing radii, each from the last one's weights, and keep the best."""
-    first, *wider = radii_for(solver, len(rows))
+    first, *wider = radii_for(solver, rows.count_distinct())
     solver.explore(rows, first, iterations)
     best = Choice(first, solver.outputs(held_out))
     kept = weights_of(solver.module), weights_of(solver.objective)
@@ -75,7 +75,9 @@ def search_radius(
         solver.objective.load_state_dict(kept[1])
 
     # On few rows a radius can lose by chance, and another try is cheap.
-    walk(wider, patience=2 if len(held_out) < _ROWS_TO_TRUST_ONE_MISS else 1)
+    walk(
+        wider, patience=2 if held_out.count_distinct() < _ROWS_TO_TRUST_ONE_MISS else 1
+    )
     if solver.objective.soften(best.held_out):
         walk([r for r in wider if r > best.radius] or [best.radius], patience=1)
     return best

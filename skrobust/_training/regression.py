@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from skrobust._data.sample import to_array
 from skrobust._data.statistics import residual_scale
 from skrobust._data.targets import NumericTargets
 from skrobust._model.fitted import FittedModel
@@ -51,7 +52,7 @@ class RegressionObjective(Objective):
     def use_convex_start(self, active: bool) -> None:
         if self.adapts:
             noise = self.noise * (self.widening if self._fades else 1)
-            self.loss = self._loss_for(_to_array(noise))
+            self.loss = self._loss_for(_in_float64(noise))
             self._placed = self.loss.like(self.noise)
         super().use_convex_start(active)
 
@@ -76,7 +77,7 @@ class RegressionObjective(Objective):
     def observe(self, fitted: Outputs, only_if_new: bool = False) -> float:
         if not self.adapts or (only_if_new and self.noise.all()):
             return 0.0
-        old, new = _to_array(self.noise), self._noise_of(fitted)
+        old, new = _in_float64(self.noise), self._noise_of(fitted)
         old = np.where(old > 0, old, new)
         change = np.log(new / old) * min(1, len(fitted.y) / _ROWS_FOR_A_FULL_UPDATE)
         self.noise.copy_(torch.from_numpy(old * np.exp(change)).to(self.noise.dtype))
@@ -97,7 +98,7 @@ class RegressionObjective(Objective):
         return bool(0 < fitted.mean(far.to(fitted.y)) < _FEW)
 
     def _noise_of(self, fitted: Outputs) -> NDArray:
-        residuals = (fitted.y - fitted.output).numpy(force=True)
+        residuals = to_array(fitted.y - fitted.output)
         noise = residual_scale(residuals, fitted.weight_array())
         return np.maximum(noise, self._least_noise)
 
@@ -106,5 +107,5 @@ class RegressionObjective(Objective):
         return replace(loss, scale=torch.from_numpy(loss.efficient_scale * noise))
 
 
-def _to_array(tensor: Tensor) -> NDArray:
+def _in_float64(tensor: Tensor) -> NDArray:
     return tensor.cpu().double().numpy()

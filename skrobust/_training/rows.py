@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from skorch.dataset import Dataset
 from torch import Tensor
 
-from skrobust._data.sample import rows_per_block
+from skrobust._data.sample import rows_per_block, to_array
 from skrobust._data.sparse import FilledSparse
+from skrobust._data.splits import held_out_rows
 from skrobust._training.devices import has_room
 
 
@@ -39,7 +40,7 @@ class Outputs(NamedTuple):
         return (row_values * self.weight).sum() / self.weight.sum()
 
     def weight_array(self) -> NDArray | None:
-        return None if self.weight is None else self.weight.numpy(force=True)
+        return None if self.weight is None else to_array(self.weight)
 
 
 def concatenate(pieces: Sequence[Outputs]) -> Outputs:
@@ -61,12 +62,14 @@ class Rows(Dataset):
         weight: NDArray | None,
         device: torch.device,
         expand: Callable[[Tensor], Tensor] = torch.positive,
+        groups: NDArray | None = None,
     ) -> None:
         self._device, self._inputs, self._labels = device, inputs, labels
         if torch.is_tensor(inputs) and has_room(device, inputs.nbytes + labels.nbytes):
             self._inputs, self._labels = inputs.to(device), labels.to(device)
         self._index = torch.arange(len(labels), device=self._labels.device)
         self._expand, self._weight = expand, None
+        self._groups = np.arange(len(labels)) if groups is None else groups
         self.mean_weight = 1.0 if weight is None else float(weight.mean())
         if weight is not None and weight.min() < weight.max():
             relative = torch.from_numpy(weight / self.mean_weight)
@@ -92,26 +95,26 @@ class Rows(Dataset):
         subset._index = self._index[torch.as_tensor(rows, device=self._index.device)]
         return subset
 
-    def thinned(self, at_most: int) -> Self:
+    def spaced(self, at_most: int) -> Self:
         """Return evenly spaced rows."""
         return self.take(np.arange(0, len(self), math.ceil(len(self) / at_most)))
 
-    def split(self, n_held_out: int, rng: np.random.Generator) -> tuple[Self, Self]:
-        """Hold out rows at random, evenly over any classes, but no class's last."""
-        strata = (
-            self.y.numpy(force=True) if self._labels.ndim == 1 else np.zeros(len(self))
-        )
-        order = rng.permutation(len(self))
-        order = order[np.argsort(strata[order], kind="stable")]
-        _, starts, counts = np.unique(
-            strata[order], return_index=True, return_counts=True
-        )
-        rank = np.arange(len(self)) - np.repeat(starts, counts)
-        count = np.repeat(counts, counts)
-        share_before = np.where(rank == count - 1, 1, (rank + 0.5) / count)
-        order = order[np.argsort(share_before, kind="stable")]
-        held_out, kept = np.split(order, [n_held_out])
-        return self.take(np.sort(kept)), self.take(np.sort(held_out))
+    @property
+    def groups(self) -> NDArray:
+        return self._groups[self._index.numpy(force=True)]
+
+    def count_distinct(self) -> int:
+        """Return the number of rows, with each group of copies counted once."""
+        return len(np.unique(self.groups))
+
+    def split(
+        self, n_held_out: int, rng: np.random.Generator, by_groups: bool = True
+    ) -> tuple[Self, Self]:
+        """Return the kept rows and the others: so many groups, or so many rows."""
+        groups = self.groups if by_groups else np.arange(len(self))
+        classes = self.y.numpy(force=True) if self._labels.ndim == 1 else None
+        held_out = held_out_rows(groups, classes, n_held_out, rng)
+        return self.take(np.flatnonzero(~held_out)), self.take(np.flatnonzero(held_out))
 
     def blocks(self, multiple_of: int = 1) -> Iterator[Batch]:
         """Yield all rows in order, in pieces of bounded memory."""

@@ -12,8 +12,10 @@ from torch import nn
 from tqdm.auto import tqdm
 
 from skrobust._model.fitted import FittedModel
-from skrobust._training.net import Net, net_for
+from skrobust._training.classifier_net import net_for
+from skrobust._training.net import Net
 from skrobust._training.objective import Objective
+from skrobust._training.perturbation import Perturbation
 from skrobust._training.plan import Plan
 from skrobust._training.rows import Batch, Outputs, Rows, concatenate
 from skrobust._training.step.gradients import outputs_like
@@ -53,7 +55,10 @@ class Solver(ABC):
         return self.plan.perturbation(batch, scale, self.rng, self._generator)
 
     def build_net(self, radius: float | None, **options: Any) -> Net:
-        plan = replace(self.plan, callbacks=None)
+        # The net keeps this plan, and is pickled by checkpoints.
+        plan = replace(
+            self.plan, callbacks=None, last_net=None, perturbation=Perturbation()
+        )
         rule = Momentum if plan.solver == "sgd" else Adam
         options["optimizer"] = partial(rule, radius=radius, plan=plan)
         options |= {"lr": plan.learning_rate_init, "verbose": plan.verbose}

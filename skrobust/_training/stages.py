@@ -95,24 +95,28 @@ def _hold_out_for_validation(solver: Solver, rows: Rows) -> tuple[Rows, Rows]:
             f"The validation set is too small: validation_fraction={fraction} of "
             f"n_samples={len(rows)} is under 2 rows. Raise it, or pass X_val and y_val."
         )
-    return rows.split(n_held_out, solver.rng)
+    n_groups = min(math.ceil(fraction * (n := rows.count_distinct())), n - 1)
+    if n_groups < 2:
+        return rows.split(n_held_out, solver.rng, by_groups=False)
+    return rows.split(n_groups, solver.rng)
 
 
 def _choose_radius(
     solver: Solver, rows: Rows, validation: Rows | None
 ) -> tuple[float, Outputs | None]:
-    few_rows = len(rows) < _MIN_ROWS_TO_SEARCH
+    n_distinct = rows.count_distinct()
+    few_rows = n_distinct < _MIN_ROWS_TO_SEARCH
     max_iter = solver.plan.max_iter
     # The search may take half of a stated budget, and no more than its own default.
     allowed = (
         math.inf
         if max_iter is None
-        else max_iter // (2 * len(radii_for(solver, len(rows))))
+        else max_iter // (2 * len(radii_for(solver, n_distinct)))
     )
     if (few_rows and validation is None) or not allowed:
         return radius_without_search(solver, few_rows), None
     if validation is None:
-        n_held_out = min(round(_SEARCH_FRACTION * len(rows)), _MAX_SEARCH_ROWS)
+        n_held_out = min(round(_SEARCH_FRACTION * n_distinct), _MAX_SEARCH_ROWS)
         rows, validation = rows.split(n_held_out, solver.rng)
     iterations = int(min(solver.iterations_for(rows, 1), allowed))
     return search_radius(solver, rows, validation, iterations)
@@ -122,7 +126,7 @@ def _choose_radius(
 def _supervised(solver: Solver, rows: Rows, iterations: int | None) -> Iterator[None]:
     """Show progress, start the objective off, and refuse a model that blew up."""
     objective = solver.objective
-    probe = rows.thinned(_PROBE_ROWS)
+    probe = rows.spaced(_PROBE_ROWS)
     before = solver.outputs(probe)
     objective.observe(before, only_if_new=True)
     with ExitStack() as stack:
@@ -146,4 +150,5 @@ def _settle_inside_ball(module: nn.Module, radius: float | None) -> None:
     if radius is not None:
         for weight in weight_matrices(module):
             margin = 1 - 8 * torch.finfo(weight.dtype).eps
-            weight.copy_(project_onto_ball(weight.cpu().double(), radius * margin))
+            inside = project_onto_ball(weight.cpu().double(), radius * margin)
+            weight.copy_(inside.to(weight.dtype))

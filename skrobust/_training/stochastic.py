@@ -36,7 +36,7 @@ class StochasticSolver(Solver):
     def explore(self, rows: Rows, radius: float, iterations: int) -> None:
         n_steps = iterations * self._steps_per_epoch(rows)
         schedule = Cosine(float(self.plan.learning_rate_init), n_steps)
-        net = self._net(rows, radius, iterations, schedule, listeners=None)
+        net = self._net(rows, radius, iterations, schedule)
         convex_steps = self._convex_steps(rows, iterations)
         self._train(net, rows, None, convex_steps, lambda net: False)
 
@@ -45,17 +45,18 @@ class StochasticSolver(Solver):
     ) -> Net:
         plan, steps_per_epoch = self.plan, self._steps_per_epoch(rows)
         schedule = self._schedule(Cosine, iterations * steps_per_epoch)
-        net = self._net(rows, radius, iterations, schedule, plan.callbacks)
+        net = self._watched_net(rows, radius, iterations, schedule)
         convex_steps = self._convex_steps(rows, iterations)
         stops_early = plan.early_stopping and validation is not None
         # The default budget is sized for the whole of a cosine's fall.
         can_stall = plan.max_iter is not None or plan.learning_rate != "cosine"
         watch = _StallWatch(plan.tol, plan.n_iter_no_change)
         best: list[Any] = []
+        n_earlier = len(net.history)
 
         def should_stop(net: Net) -> bool:
             epoch = net.history[-1]
-            if stops_early and epoch["valid_loss_best"]:
+            if stops_early and epoch["valid_loss"] < watch.best:
                 best[:] = weights_of(self.module), weights_of(self.objective)
             schedule.end_epoch(self.log.rows_seen)
             on_stand_in = self.log.steps - steps_per_epoch < convex_steps
@@ -72,13 +73,15 @@ class StochasticSolver(Solver):
             self.module.load_state_dict(best[0])
             self.objective.load_state_dict(best[1])
         if validation is not None:
-            self.log.validation_scores = [-e["valid_loss"] for e in net.history]
+            # A checkpoint may have taken the history back to an earlier call.
+            epochs = net.history[n_earlier:] or net.history[-1:]
+            self.log.validation_scores = [-epoch["valid_loss"] for epoch in epochs]
         return net
 
     def stream(self, rows: Rows, radius: float | None, memory: dict[str, Any]) -> Net:
         """Train one more epoch, continuing from an optimizer's memory."""
         schedule = self._schedule(Streaming, self.log.steps)
-        net = self._net(rows, radius, 1, schedule, self.plan.callbacks)
+        net = self._watched_net(rows, radius, 1, schedule)
         net.optimizer_.recall(memory)
         self._train(net, rows, None, _CONVEX_STEPS, lambda net: False)
         return net
@@ -103,7 +106,7 @@ class StochasticSolver(Solver):
         self, cosine: Callable[[float, int], Schedule], steps: int
     ) -> Schedule:
         plan, rate = self.plan, float(self.plan.learning_rate_init)
-        if callbacks.set_the_rate(plan.callbacks):
+        if callbacks.schedulers(plan.callbacks):
             return Schedule(rate)
         if plan.learning_rate == "cosine":
             return cosine(rate, steps)
@@ -114,21 +117,23 @@ class StochasticSolver(Solver):
         return Schedule(rate)
 
     def _net(
-        self,
-        rows: Rows,
-        radius: float | None,
-        epochs: int,
-        schedule: Schedule,
-        listeners: list[Any] | None,
+        self, rows: Rows, radius: float | None, epochs: int, schedule: Schedule
     ) -> Net:
         return self.build_net(
             radius,
-            schedule=None if callbacks.set_the_rate(listeners) else schedule,
+            schedule=schedule,
             rng=self.rng if self.plan.shuffle else None,
             max_epochs=epochs,
             batch_size=self.plan.batch_size_for(len(rows)),
-            callbacks=callbacks.copied(listeners),
         )
+
+    def _watched_net(self, *arguments: Any) -> Net:
+        net = self._net(*arguments)
+        if self.plan.callbacks:
+            net.adopt_callbacks(
+                self.plan.callbacks, self.plan.last_net, self.model.progress
+            )
+        return net
 
     def _train(
         self,
@@ -159,11 +164,11 @@ class _StallWatch:
 
     def __init__(self, tol: float, patience: float) -> None:
         self._tol, self._patience = tol, patience
-        self._best, self._misses = np.inf, 0
+        self.best, self._misses = np.inf, 0
 
     def stalled(self, loss: float) -> bool:
-        self._misses = self._misses + 1 if loss > self._best - self._tol else 0
-        self._best = min(self._best, loss)
+        self._misses = self._misses + 1 if loss > self.best - self._tol else 0
+        self.best = min(self.best, loss)
         if self._misses <= self._patience:
             return False
         self._misses = 0

@@ -9,6 +9,7 @@ from skrobust._data.targets import NumericTargets
 from skrobust._model.fitted import FittedModel
 from skrobust._model.noise import ROWS_PER_BIN, NoiseProfile
 from skrobust._model.summary import Moments, TrainingSummary
+from skrobust._training.data import Data
 from skrobust._training.plan import Plan
 from skrobust._training.rows import Outputs
 from skrobust._training.stages import Result
@@ -17,13 +18,10 @@ Regressor = FittedModel[NumericTargets]
 
 
 def summarise(
-    plan: Plan,
-    model: FittedModel,
-    sample: Sample,
-    validation: Sample | None,
-    result: Result,
+    plan: Plan, model: FittedModel, data: Data, result: Result
 ) -> TrainingSummary:
     """`model` has its new weights, and the summary that it had before, if any."""
+    sample, distinct, _, validation = data
     sketch = RowSketch.of(sample.X)
     if model.summary is not None:
         sketch = model.summary.sketch.joined(sketch)
@@ -33,7 +31,9 @@ def summarise(
         return TrainingSummary(result.radius, len(sample.y), sketch)
     outputs = model.outputs(sample.X)
     moments = _moments(plan, model, sample, outputs)
-    noise = _noise(plan, model, sample, outputs, result.held_out)
+    if distinct is not sample:
+        outputs = model.outputs(distinct.X)
+    noise = _noise(plan, model, distinct, outputs, result.held_out)
     return TrainingSummary(result.radius, len(sample.y), sketch, moments, noise)
 
 

@@ -15,7 +15,7 @@ from threadpoolctl import ThreadpoolController
 WORTH_THREADS = 2**24
 
 _lock = threading.Lock()
-_blas_limit = ExitStack()
+_blas_keeper = ExitStack()
 _holders = 0
 
 
@@ -48,18 +48,42 @@ def one_torch_thread() -> Iterator[None]:
 
 
 @contextmanager
+def _blas_limited_by_a_keeper() -> Iterator[None]:
+    """A shared pool's limit can only be lifted by the thread that set it.
+
+    That thread must outlast all concurrent fits, so it is none of theirs.
+    """
+    limited, done = threading.Event(), threading.Event()
+
+    def keep(pools: ThreadpoolController) -> None:
+        with pools.limit(limits=1):
+            limited.set()
+            done.wait()
+
+    keeper = threading.Thread(target=keep, args=[_pools("blas")], daemon=True)
+    keeper.start()
+    try:
+        limited.wait()
+        yield
+    finally:
+        done.set()
+        keeper.join()
+
+
+@contextmanager
 def one_thread() -> Iterator[None]:
     """Limit torch for this thread, and BLAS until the last concurrent fit is done."""
     global _holders
     with _lock:
         if not _holders:
-            _blas_limit.enter_context(_pools("blas").limit(limits=1))
+            _blas_keeper.enter_context(_blas_limited_by_a_keeper())
         _holders += 1
     try:
-        with one_torch_thread():
+        # Again, for a BLAS whose limit belongs to each thread.
+        with _pools("blas").limit(limits=1), one_torch_thread():
             yield
     finally:
         with _lock:
             _holders -= 1
             if not _holders:
-                _blas_limit.close()
+                _blas_keeper.close()

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from skrobust._data.sample import Sample
@@ -15,9 +16,11 @@ from skrobust._model.network import Network
 from skrobust._model.saving import as_arrays, as_tensors
 from skrobust._model.summary import Progress
 from skrobust._training import stages
+from skrobust._training.classifier_net import net_for
+from skrobust._training.data import Data
 from skrobust._training.devices import choose_device
 from skrobust._training.lbfgs import LbfgsSolver
-from skrobust._training.net import Net, net_for
+from skrobust._training.net import Net
 from skrobust._training.objective import Objective
 from skrobust._training.plan import Plan
 from skrobust._training.regression import RegressionObjective
@@ -31,14 +34,6 @@ from skrobust._training.summarise import summarise
 _FARTHEST_TARGET = 1e4
 
 
-class Data(NamedTuple):
-    """The rows as they were given and as they are trained on, and the user's own."""
-
-    given: Sample
-    merged: Sample
-    validation: Sample | None
-
-
 class Outcome(NamedTuple):
     """The model, whose `progress` has this call's curves alone, and its skorch net."""
 
@@ -49,7 +44,7 @@ class Outcome(NamedTuple):
 
 def train(plan: Plan, start: FittedModel, data: Data, seed: int) -> Outcome:
     """Train a copy of `start`, which may be new or may have been trained before."""
-    network = _placed(plan, start.network, data.merged)
+    network = _placed(plan, start.network, data.trained)
     model, earlier = replace(start, network=network), start.progress
     objective = _objective(model, plan.follows_noise)
     rng = np.random.default_rng([seed, earlier.steps])
@@ -59,15 +54,17 @@ def train(plan: Plan, start: FittedModel, data: Data, seed: int) -> Outcome:
     radius: Any = plan.b_M if plan.b_M in (None, "auto") else float(plan.b_M)
     if radius == "auto" and start.summary is not None:
         radius = start.summary.radius
-    rows = _rows(plan, model, data.merged)
+    rows = _rows(plan, model, data.trained)
     if plan.incremental:
         result = stages.partial_fit(solver, rows, radius, as_tensors(earlier.optimizer))
     else:
         validation = data.validation and _rows(plan, model, data.validation)
         result = stages.fit(solver, rows, validation, radius)
     objective.use_convex_start(False)
+    if plan.standardize and not model.targets.is_classifier:
+        network.silence(_constant_outputs(start, data.given))
     model = replace(model, loss=objective.loss)
-    summary = summarise(plan, model, data.given, data.validation, result)
+    summary = summarise(plan, model, data, result)
     stopped_early = plan.early_stopping and log.validation_scores is not None
     progress = Progress(
         steps=log.steps,
@@ -79,6 +76,7 @@ def train(plan: Plan, start: FittedModel, data: Data, seed: int) -> Outcome:
         epochs=result.net.history.to_list(),
         optimizer=as_arrays(result.net.optimizer_.memory),
         criterion=as_arrays(objective.state_dict()),
+        rate=result.net.rate_state(),
     )
     model = replace(model, summary=summary, progress=progress)
     return Outcome(model, result.net, log.converged)
@@ -89,6 +87,20 @@ def idle_net(model: FittedModel) -> Net:
     net = net_for(model, _objective(model, follows_noise=False)).initialize()
     net.history.extend(model.progress.epochs)
     return net
+
+
+def _constant_outputs(start: FittedModel, sample: Sample) -> NDArray:
+    """Mark the outputs whose every target, so far, an output of zero predicts.
+
+    Training would only come near that, by a share of the constant's size.
+    """
+    zeros = torch.zeros(start.targets.n_outputs, dtype=torch.float64, device="cpu")
+    at_zero = start.targets.predictions(zeros)
+    constant = ~np.ptp(sample.y, axis=0).astype(bool)
+    constant &= np.isclose(sample.y[0], at_zero, rtol=1e-12, atol=0)
+    if start.summary is not None and constant.any():
+        constant &= ~start.outputs(sample.X).numpy().any(axis=0)
+    return constant
 
 
 def _objective(model: FittedModel, follows_noise: bool) -> Objective:
@@ -104,9 +116,10 @@ def _placed(plan: Plan, network: Network, sample: Sample) -> Network:
     work = plan.multiplications_per_step(network.module, len(sample.y))
     # A convolution uses each weight at many pixels, fewer as the image shrinks.
     work *= max(math.prod(sample.X.shape[2:]) // 8, 1)
-    device = choose_device(plan.device, work)
-    whole = plan.solver == "lbfgs" or plan.fits_one_batch(len(sample.y))
-    dtype = network.dtype_for(device, exact=whole)
+    # Sparse rows are made dense on the host, and a GPU would wait for each batch.
+    device = choose_device(plan.device, work if isinstance(sample.X, np.ndarray) else 0)
+    is_small = device.type == "cpu" and plan.fits_one_batch(len(sample.y))
+    dtype = network.dtype_for(device, exact=is_small or plan.solver == "lbfgs")
     return replace(network, module=copy.deepcopy(network.module).to(device, dtype))
 
 
@@ -121,4 +134,4 @@ def _rows(plan: Plan, model: FittedModel, sample: Sample) -> Rows:
         labels = targets.scaled(sample.y).clamp(-limit, limit).to(like.dtype)
     inputs = model.features.scaling.transform(sample.X, like.dtype)
     expand = targets.indicators if targets.is_classifier else torch.positive
-    return Rows(inputs, labels, sample.weight, like.device, expand)
+    return Rows(inputs, labels, sample.weight, like.device, expand, sample.groups)

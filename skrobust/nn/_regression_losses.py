@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor
@@ -146,6 +146,9 @@ class ThresholdLoss(RegressionLoss):
             return self
         return replace(self, scale=self.scale.to(tensor))
 
+    def _k(self, prediction: Tensor) -> Any:
+        return self.scale.to(prediction) if torch.is_tensor(self.scale) else self.scale
+
     @property
     def _largest_scale(self) -> float:
         return float(self.scale.max() if isinstance(self.scale, Tensor) else self.scale)
@@ -168,7 +171,8 @@ class HuberLoss(ThresholdLoss):
         return slope * (prediction - target - slope / 2)
 
     def gradient(self, prediction: Tensor, target: Tensor) -> Tensor:
-        return (prediction - target).clamp(-self.scale, self.scale)  # type: ignore[arg-type]
+        k = self._k(prediction)
+        return (prediction - target).clamp(-k, k)
 
     @property
     def lipschitz_constant(self) -> float:
@@ -187,13 +191,13 @@ class CauchyLoss(ThresholdLoss):
     efficient_scale = 2.385
 
     def elementwise(self, prediction: Tensor, target: Tensor) -> Tensor:
-        ratio = (target - prediction) / self.scale
+        ratio = (target - prediction) / (k := self._k(prediction))
         squarable = math.sqrt(torch.finfo(ratio.dtype).max) / 2
-        return ratio.clamp(-squarable, squarable).square().log1p() * (self.scale**2 / 2)
+        return ratio.clamp(-squarable, squarable).square().log1p() * (k**2 / 2)
 
     def gradient(self, prediction: Tensor, target: Tensor) -> Tensor:
         error = prediction - target
-        ratio = error / self.scale
+        ratio = error / self._k(prediction)
         return error / torch.ones_like(ratio).addcmul_(ratio, ratio)
 
     @property
@@ -213,13 +217,15 @@ class TukeyLoss(ThresholdLoss):
     efficient_scale = 4.685
 
     def elementwise(self, prediction: Tensor, target: Tensor) -> Tensor:
-        v = ((target - prediction) / self.scale).clamp(-1, 1).square()
+        v = ((target - prediction) / (k := self._k(prediction))).clamp(-1, 1).square()
         # 1 - (1 - v)³, expanded because it cancels for small v.
-        return v * (3 + v * (v - 3)) * (self.scale**2 / 6)
+        return v * (3 + v * (v - 3)) * (k**2 / 6)
 
     def gradient(self, prediction: Tensor, target: Tensor) -> Tensor:
         error = prediction - target
-        return error * (1 - (error / self.scale).clamp(-1, 1).square()).square()
+        return (
+            error * (1 - (error / self._k(prediction)).clamp(-1, 1).square()).square()
+        )
 
     @property
     def lipschitz_constant(self) -> float:

@@ -66,7 +66,9 @@ def quickest_view(tensor: Tensor) -> Any:
     The tuned gradients run on NumPy's threads. Keeping the update there too stops
     torch's threads from competing with them.
     """
-    return tensor.numpy() if tensor.is_cpu else tensor
+    return (
+        tensor.numpy() if tensor.is_cpu and tensor.dtype != torch.bfloat16 else tensor
+    )
 
 
 def namespace(view: Any) -> ModuleType:

@@ -1,6 +1,7 @@
 """Gradients of a batch's loss, written into the parameters' flat buffer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -43,10 +44,27 @@ class Autograd:
         if penalty is None:
             total.backward()
             return output.detach(), 0.0
-        gradients = input_gradients(losses, inputs, create_graph=True)
-        term = penalty(gradients if scale is None else gradients * scale, batch.weight)
-        (total + term).backward(inputs=self.flat.parameters)
+        with _explained_missing_derivative():
+            gradients = input_gradients(losses, inputs, create_graph=True)
+            term = penalty(
+                gradients if scale is None else gradients * scale, batch.weight
+            )
+            (total + term).backward()
         return output.detach(), term.detach()
+
+
+@contextmanager
+def _explained_missing_derivative() -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise
+    except RuntimeError as error:
+        raise ValueError(
+            "The penalty on input gradients differentiates the module and the loss "
+            f"twice, and torch could not: {error} Set lambda_grad=0 and no "
+            "wasserstein_radius, or replace that operation."
+        ) from error
 
 
 def outputs_like(output: Tensor, target: Tensor) -> Tensor:

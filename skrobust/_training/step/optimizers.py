@@ -65,7 +65,7 @@ class ProjectedOptimizer(torch.optim.Optimizer, ABC):
             return
         self.memory["steps"] = memory["steps"]
         for name in (self.memory.keys() & memory.keys()) - {"steps"}:
-            self.memory[name].copy_(torch.as_tensor(memory[name]))
+            self.memory[name].copy_(memory[name])
 
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         self.update()
