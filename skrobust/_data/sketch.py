@@ -1,26 +1,16 @@
 """A fixed-size memory of the training rows, by which they are recognised again."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import fisher_exact
 from sklearn.utils import gen_batches
 
 from skrobust._data.sample import Matrix
 
 _SIZE = 4096
 _CELLS_PER_CHUNK = 2**16
-_FALSE_ALARM_RATE = 1e-4
-
-
-class Overlap(NamedTuple):
-    """The rows that could be checked, those found, and whether chance is ruled out."""
-
-    checked: int
-    found: int
-    is_leak: bool
 
 
 @dataclass(frozen=True)
@@ -33,7 +23,7 @@ class RowSketch:
 
     @classmethod
     def of(cls, X: Matrix) -> Self:
-        hashes = _row_hashes(X)
+        hashes = row_hashes(X)
         distinct, counts = np.unique(hashes, return_counts=True)
         return cls(distinct[:_SIZE].copy(), counts[:_SIZE].copy(), int(hashes.sum()))
 
@@ -44,28 +34,18 @@ class RowSketch:
         np.maximum.at(counts, where, np.r_[self.counts, other.counts])
         return type(self)(hashes[:_SIZE].copy(), counts[:_SIZE].copy(), self.total)
 
-    def overlap(self, X: Matrix) -> Overlap:
-        """Compare the rows found with the training rows' own rate of repeats.
+    @property
+    def reach(self) -> np.uint64:
+        """The largest hash of which it is known whether training had it."""
+        return self.hashes[-1] if len(self.hashes) == _SIZE else ~np.uint64(0)
 
-        A fresh row equals a training row about as often as one training row equals
-        another, so honest duplicates are no leak.
-        """
-        hashes = _row_hashes(X)
-        checked = (
-            hashes if len(self.hashes) < _SIZE else hashes[hashes <= self.hashes[-1]]
-        )
-        found = int(np.isin(checked, self.hashes).sum())
-        alone = int((self.counts == 1).sum())
-        table = [[found, len(checked) - found], [int(self.counts.sum()) - alone, alone]]
-        chance = fisher_exact(table, alternative="greater").pvalue
-        all_found = 0 < found == len(checked) and alone > len(self.counts) * 0.9
-        is_leak = (
-            int(hashes.sum()) == self.total or all_found or chance < _FALSE_ALARM_RATE
-        )
-        return Overlap(len(checked), found, bool(is_leak))
+    @property
+    def coverage(self) -> float:
+        """The share of all rows whose hashes lie within `reach`."""
+        return float(self.reach) / 2**64
 
 
-def _row_hashes(X: Matrix) -> NDArray:
+def row_hashes(X: Matrix) -> NDArray:
     """Hash values in float32, so that a pipeline's rounding does not hide a row.
 
     Saved models depend on this function: it may only change with the format version.
@@ -73,15 +53,18 @@ def _row_hashes(X: Matrix) -> NDArray:
     n_cells = int(np.prod(X.shape[1:]))
     keys = _scramble(np.arange(1, n_cells + 1, dtype=np.uint64)) | np.uint64(1)
     if not isinstance(X, np.ndarray):
-        sums = np.cumsum(_scramble(_bits(X.data) * keys[X.indices]))
+        sums = np.cumsum(_scramble(value_bits(X.data) * keys[X.indices]))
         return _scramble(np.diff(np.r_[np.zeros(1, np.uint64), sums][X.indptr]))
     sums = np.empty(len(X), dtype=np.uint64)
     for rows in gen_batches(len(X), max(_CELLS_PER_CHUNK // n_cells, 1)):
-        sums[rows] = _scramble(_bits(X[rows]).reshape(-1, n_cells) * keys).sum(axis=1)
+        sums[rows] = _scramble(value_bits(X[rows]).reshape(-1, n_cells) * keys).sum(
+            axis=1
+        )
     return _scramble(sums)
 
 
-def _bits(values: NDArray) -> NDArray:
+def value_bits(values: NDArray) -> NDArray:
+    """Return 32 bits a value, which are equal where the hash takes values as equal."""
     with np.errstate(over="ignore"):
         single = values.astype(np.float32) + np.float32(0)  # -0 becomes 0
     single[np.isnan(single)] = np.inf

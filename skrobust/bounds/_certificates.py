@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from scipy.optimize import brentq
-from scipy.special import betaincinv, rel_entr
+from scipy.special import betainccinv, rel_entr
 
 from skrobust._checks import count, number, positive
 
@@ -36,6 +36,11 @@ def kl_bound(mean: float, *, m: int, t: float, maximum: float = 1.0) -> float:
     return maximum * (root + _TOLERANCE)
 
 
+def kl_bound_of_sum(total: float, *, m: int, t: float) -> float:
+    """Return `kl_bound` for a sum of losses in [0, 1]."""
+    return kl_bound(min(total / m, 1.0), m=m, t=t)
+
+
 def clopper_pearson_bound(errors: int, *, m: int, t: float) -> float:
     """Return Clopper and Pearson's one-sided bound on an error rate.
 
@@ -49,7 +54,7 @@ def clopper_pearson_bound(errors: int, *, m: int, t: float) -> float:
     """
     number(0, m, "both")("errors", errors)
     _CHANCE("t", t)
-    return 1.0 if errors == m else float(betaincinv(errors + 1, m - errors, 1 - t))
+    return 1.0 if errors == m else float(betainccinv(errors + 1, m - errors, t))
 
 
 def vacuity(

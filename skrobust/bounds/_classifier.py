@@ -1,24 +1,30 @@
 """What a report says of a classifier's decisions and of each of its rows."""
 
+from collections.abc import Iterator
+from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy.spatial.distance import pdist, squareform
 from scipy.special import expit
 
 from skrobust._data.labels import are_wrong
-from skrobust._data.sample import Matrix, tensor_blocks
+from skrobust._data.sample import Matrix
 from skrobust._model.fitted import FittedModel
 from skrobust.bounds._certificates import clopper_pearson_bound, vacuity
 from skrobust.bounds._findings import Findings, rounded_up
+from skrobust.bounds._holdout import Holdout, describe_new_rows
+from skrobust.bounds._norms import Gaps
 from skrobust.bounds._subject import Subject
+from skrobust.bounds._text import as_name
 from skrobust.bounds._wasserstein import (
     WorstCase,
     add_wasserstein_terms,
     slopes_of_logits,
 )
+from skrobust.bounds._wasserstein_formulas import worst_case_accuracy
 from skrobust.nn import dual_norms, input_gradients
 
 
@@ -31,10 +37,9 @@ def row_columns(model: FittedModel) -> list[str]:
 def row_values(subject: Subject, cells: Matrix, cut: float) -> NDArray:
     model, independent = subject.model, subject.model.targets.has_independent_logits
     if (slopes := slopes_of_logits(model)) is not None:
-        each = np.linalg.norm(slopes, axis=0)
-        limits = torch.from_numpy(each if independent else squareform(pdist(slopes.T)))
-    blocks = []
-    for (X,) in tensor_blocks(cells):
+        lengths, gaps = np.linalg.norm(slopes, axis=0), Gaps(slopes)
+    values, start = np.empty((cells.shape[0], 2 + (slopes is not None))), 0
+    for (X,) in subject.blocks(cells):
         logits = model.forward(X.requires_grad_())
         if independent:
             # A cut at infinity is never reached, but the columns must stay finite.
@@ -46,98 +51,112 @@ def row_values(subject: Subject, cells: Matrix, cut: float) -> NDArray:
         gradient = input_gradients(margin, X) * subject.unit
         columns = [margin, dual_norms(gradient, model.transport.norm)]
         if slopes is not None:
-            radii = margins / (limits if independent else limits[winner[:, 0]])
+            limits = lengths if independent else gaps.of(winner[:, 0].numpy())
+            radii = margins.detach() / torch.from_numpy(limits)
             columns.append(radii.nan_to_num(0, posinf=torch.inf).amin(dim=1))
-        blocks.append(torch.column_stack(columns).numpy(force=True))
-    return np.concatenate(blocks)
+        values[start : start + len(X)] = torch.column_stack(columns).numpy(force=True)
+        start += len(X)
+    return values
 
 
 def safe_radii(subject: Subject, cells: Matrix, labels: NDArray, cut: float) -> NDArray:
     """Return each row's certified radius, or zero if it is wrong."""
-    predicted = subject.model.targets.predictions(subject.model.outputs(cells), cut)
-    radii = row_values(subject, cells, cut)[:, -1]
-    return np.where(are_wrong(predicted, labels), 0, radii)
+    wrong = are_wrong(subject.decisions(cells, cut), labels)
+    return np.where(wrong, 0, row_values(subject, cells, cut)[:, -1])
+
+
+def groups(labels: NDArray) -> tuple[NDArray, list[str]]:
+    """Number the rows by class or, with several labels, by their rarest."""
+    if labels.ndim == 1:
+        present, numbers = np.unique(labels, return_inverse=True)
+        return numbers, [f"class {as_name(label)}" for label in present.tolist()]
+    order = np.argsort(labels.sum(axis=0))
+    numbers = np.where(labels.any(axis=1), labels[:, order].argmax(axis=1), len(order))
+    return numbers, [*(f"label {index}" for index in order), "no label"]
 
 
 def examine(
     findings: Findings,
     subject: Subject,
     cells: Matrix,
-    y: Any,
+    labels: NDArray,
+    holdout: Holdout,
     *,
     t: float,
-    held_out: bool,
     cut: float,
     radius: float | None,
 ) -> None:
-    model, labels = subject.model, subject.labels(y)
+    model, known = subject.model, np.ones(len(labels), dtype=bool)
     # A class that training never met is an error, and has no finite loss.
-    known = np.arange(len(labels))
-    if labels.ndim == 1 and np.isin(labels, model.targets.classes).any():
-        known = np.flatnonzero(np.isin(labels, model.targets.classes))
-    worst_case = WorstCase(subject, cells[known], labels[known])
+    if labels.ndim == 1:
+        classes = set(model.targets.classes.tolist())
+        known = np.array([label in classes for label in labels.tolist()])
+    rows = slice(None) if known.all() or not known.any() else np.flatnonzero(known)
+    worst_case = WorstCase(subject, cells[rows], labels[rows])
     radius = add_wasserstein_terms(findings, subject, worst_case, radius)
-    if len(known) < len(labels):
+    if not known.all():
         findings.notes.append(
-            f"The losses leave out {len(labels) - len(known)} rows of classes that "
-            "training never met."
+            f"The losses leave out {np.sum(~known)} rows of classes that training "
+            "never met."
         )
     if model.targets.has_independent_logits:
         meaning = "the probability that decides"
         findings.section("certificate").setting("threshold", expit(cut), meaning)
-    if held_out:
-        predicted = model.targets.predictions(model.outputs(cells), cut)
-        _certify(findings, model, predicted, labels, t)
+    predicted = subject.decisions(cells, cut)
+    wrong = are_wrong(predicted, labels)
+    if holdout.certifies:
+        _certify(findings, holdout, wrong, labels, t)
+        for name, members, missed in _classes(model, predicted, labels):
+            bound = holdout.bound(clopper_pearson_bound, missed, t, members)
+            counts = {"rows": len(members), "errors": int(missed.sum())}
+            findings.classes.append({"class": name, **counts, "bound": bound})
+    else:
+        describe_new_rows(findings, holdout, wrong, "error rate", "")
     if worst_case.lipschitz is not None:
-        safe = np.mean(safe_radii(subject, cells, labels, cut) > radius)
-        findings.section("theorem").bound(
-            "certified_accuracy", safe, "share right whatever the move", is_lower=True
-        )
+        safe = np.where(wrong, 0, row_values(subject, cells, cut)[:, -1])
+        add = partial(findings.section("theorem").bound, is_lower=True)
+        meaning = "share right if each row moves at most radius"
+        add("certified_accuracy", np.mean(safe > radius), meaning)
+        least = worst_case_accuracy(safe, radius=radius, order=worst_case.order)
+        add("worst_case_accuracy", least, "share right in the whole Wasserstein ball")
 
 
 def _certify(
-    findings: Findings,
-    model: FittedModel,
-    predicted: NDArray,
-    labels: NDArray,
-    t: float,
+    findings: Findings, holdout: Holdout, wrong: NDArray, labels: NDArray, t: float
 ) -> None:
-    n_rows, wrong = len(labels), are_wrong(predicted, labels)
-    error, bound = wrong.mean(), clopper_pearson_bound(int(wrong.sum()), m=n_rows, t=t)
-    kinds = labels.astype(str) if labels.ndim == 1 else labels
-    constant = 1 - np.unique(kinds, axis=0, return_counts=True)[1].max() / n_rows
+    error, bound = wrong.mean(), holdout.bound(clopper_pearson_bound, wrong, t)
+    axis = 0 if labels.ndim == 2 else None
+    constant = 1 - np.unique(labels, axis=axis, return_counts=True)[1].max() / len(
+        wrong
+    )
     terms, judged = findings.section("certificate"), vacuity(error, bound, constant, t)
     terms.measured("holdout_error", error, "error rate")
     terms.bound("holdout_bound", bound, "error rate on future rows", **judged)
     terms.measured("constant_error", constant, "error rate of the commonest answer")
     verdict = ", so this bound is vacuous" if judged["vacuous"] else ""
     threshold = findings.terms.get("threshold", {}).get("value", 0.5)
-    where = "The" if threshold == 0.5 else f"At a threshold of {threshold:.3g}, the"
-    findings.certified.append(
+    where = "The" if threshold == 0.5 else f"At a threshold of {threshold:.8g}, the"
+    findings.certified.insert(
+        0,
         f"{where} error rate is at most {rounded_up(bound, percent=True)}. It was "
         f"{error:.1%} on these rows. Always giving the commonest answer errs on "
-        f"{constant:.1%}{verdict}."
+        f"{constant:.1%}{verdict}.",
     )
-    for name, rows, missed in _groups(model, predicted, labels):
-        count, errors = int(rows.sum()), int((rows & missed).sum())
-        bound = clopper_pearson_bound(errors, m=count, t=t)
-        findings.classes.append(
-            {"class": name, "rows": count, "errors": errors, "bound": bound}
-        )
 
 
-def _groups(
+def _classes(
     model: FittedModel, predicted: NDArray, labels: NDArray
-) -> list[tuple[str, NDArray, NDArray]]:
-    """Return each class's name, its rows, and the rows that count as errors for it."""
+) -> Iterator[tuple[str, NDArray, NDArray]]:
+    """Yield each class's name, its rows, and which of those are errors."""
     wrong = predicted != labels
-    if labels.ndim == 1:
-        classes: Any = dict.fromkeys(
-            [*model.targets.classes.tolist(), *labels.tolist()]
-        )
-        return [(str(label), labels == label, wrong) for label in classes]
-    return [
-        (f"label {index} = {value}", labels[:, index] == value, wrong[:, index])
-        for index in range(labels.shape[1])
-        for value in (1, 0)
-    ]
+    if labels.ndim == 2:
+        for index, value in product(range(labels.shape[1]), (1, 0)):
+            rows = np.flatnonzero(labels[:, index] == value)
+            yield f"label {index} = {value}", rows, wrong[rows, index]
+        return
+    members: dict[Any, list[int]] = {c: [] for c in model.targets.classes.tolist()}
+    for row, label in enumerate(labels.tolist()):
+        members.setdefault(label, []).append(row)
+    for label, listed in members.items():
+        rows = np.array(listed, dtype=np.intp)
+        yield str(label), rows, wrong[rows]

@@ -1,10 +1,12 @@
 """What a report has found, before it is laid out."""
 
 from dataclasses import dataclass, field
-from decimal import ROUND_CEILING, Context
+from decimal import ROUND_CEILING, Context, Decimal
 from typing import Any, Literal, NamedTuple
 
-Kind = Literal["bound", "plug-in bound", "approximation", "measurement", "setting"]
+Kind = Literal[
+    "bound", "plug-in bound", "idealised", "approximation", "measurement", "setting"
+]
 
 
 class Section(NamedTuple):
@@ -64,6 +66,12 @@ def rounded_up(value: float, percent: bool = False) -> str:
     if percent:
         return f"{float(100 * shown):g}%"
     return rounded(float(shown))
+
+
+def confidence_of(t: float) -> str:
+    """Show 1 - t in per cent, never as more than it is."""
+    failing = Context(prec=3, rounding=ROUND_CEILING).create_decimal(repr(t))
+    return f"{(100 * (Decimal(1) - failing)).normalize():f}%"
 
 
 def rounded_down(value: float) -> str:

@@ -1,11 +1,19 @@
 """A report's findings as text and as HTML."""
 
+import re
 import textwrap
 from collections.abc import Iterable, Sequence
 from html import escape
 from typing import Any
 
-from skrobust.bounds._findings import Findings, rounded, rounded_down, rounded_up
+from skrobust.bounds._findings import (
+    Findings,
+    confidence_of,
+    rounded,
+    rounded_down,
+    rounded_up,
+)
+from skrobust.bounds._text import as_name, one_line
 
 _WIDTH = 88
 _CLASSES_ON_A_SCREEN = 5
@@ -21,7 +29,7 @@ _STYLE = """
 
 def as_text(findings: Findings) -> str:
     lines = [
-        findings.title,
+        one_line(findings.title, _WIDTH),
         "",
         _certificate_heading(findings),
         *_wrapped(findings.certified),
@@ -30,13 +38,10 @@ def as_text(findings: Findings) -> str:
         worst = sorted(findings.classes, key=lambda c: -c["bound"])[
             :_CLASSES_ON_A_SCREEN
         ]
-        lines += _aligned(
-            [_CLASS_HEADER, *_class_rows(c for c in findings.classes if c in worst)]
-        )
+        rows = _class_rows(c for c in findings.classes if c in worst)
+        lines += _aligned([_CLASS_HEADER, *((as_name(r[0]), *r[1:]) for r in rows)])
         if others := len(findings.classes) - len(worst):
-            lines.append(
-                f"  The other {others} have lower bounds; to_html() lists all."
-            )
+            lines.append(f"  The other {others} are no worse; to_html() lists all.")
     lines += ["", findings.theorem, *_aligned(_term_rows(findings, "theorem"))]
     lines += ["", *_wrapped([*_absences(findings), *findings.notes])]
     return "\n".join(lines)
@@ -82,11 +87,9 @@ def as_html(findings: Findings, whole_page: bool) -> str:
 def _certificate_heading(findings: Findings) -> str:
     if "holdout_size" not in findings.terms:
         return "Nothing is certified"
-    confidence, rows = (
-        1 - findings.terms["t"]["value"],
-        findings.terms["holdout_size"]["value"],
-    )
-    level = f"{100 * confidence:g}% confidence"
+    terms = findings.values()
+    rows = terms["holdout_size"] - terms.get("holdout_copies", 0)
+    level = f"{confidence_of(terms['t'])} confidence"
     return f"Certified on {rows:,.0f} held-out rows, each bound with {level}"
 
 
@@ -111,7 +114,7 @@ def _term_rows(findings: Findings, section: str) -> list[Sequence[Any]]:
 
 def _value(term: dict[str, Any]) -> str:
     value = term["value"]
-    if term["kind"].endswith("bound"):
+    if term["kind"].endswith(("bound", "idealised")):
         return rounded_down(value) if term.get("is_lower") else rounded_up(value)
     return f"{value:,.0f}" if value.is_integer() and value < 1e12 else rounded(value)
 
@@ -129,8 +132,13 @@ def _verdict(term: dict[str, Any]) -> str:
 
 
 def _wrapped(sentences: Iterable[str]) -> list[str]:
-    indent = {"initial_indent": "- ", "subsequent_indent": "  "}
-    return [textwrap.fill(sentence, _WIDTH, **indent) for sentence in sentences]  # type: ignore[arg-type]
+    """A name in quotes is never broken, so that no part of it starts a line."""
+    wrapper = textwrap.TextWrapper(_WIDTH, "- ", "  ", break_on_hyphens=False)
+    glued = (
+        re.sub('"[^"]{,30}"', lambda name: name[0].replace(" ", "\0"), one_line(text))
+        for text in sentences
+    )
+    return [wrapper.fill(text).replace("\0", " ") for text in glued]
 
 
 def _aligned(rows: Sequence[Sequence[Any]]) -> list[str]:
@@ -141,7 +149,7 @@ def _aligned(rows: Sequence[Sequence[Any]]) -> list[str]:
 
 def _tag(name: str, text: Any) -> str:
     # Notebooks typeset what stands between two dollar signs of one text node.
-    return f"<{name}>{escape(str(text)).replace('$', '<span>$</span>')}</{name}>"
+    return f"<{name}>{escape(one_line(text)).replace('$', '<span>$</span>')}</{name}>"
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:

@@ -17,14 +17,23 @@ from skrobust._model.fitted import FittedModel
 from skrobust.bounds import _lederer_formulas as formulas
 from skrobust.bounds._findings import Findings, Kind
 from skrobust.bounds._norms import log_frobenius_product, log_path_norm, on_grid
+from skrobust.bounds._searches import choices_of
+from skrobust.bounds._subject import Subject
 from skrobust.nn import Link
 
 MEANINGS = {
     "uniform_bound": "risk (ours)",
     "theorem2_bound": "risk (Theorem 2)",
-    "theorem4_risk": "risk, if exactly minimised",
-    "sharp_excess": "risk above the best (ours)",
-    "theorem4_excess": "risk above the best",
+    "theorem4_risk": "an exact fit's risk",
+    "sharp_excess": "an exact fit's excess (ours)",
+    "theorem4_excess": "an exact fit's excess",
+}
+#: These are about an exact minimiser of the training loss, which no trained network
+#: is. Each holds for the fit only where it is no less than the bound beside it.
+IDEALISED = {
+    "theorem4_risk": "uniform_bound",
+    "sharp_excess": "excess_bound",
+    "theorem4_excess": "excess_bound",
 }
 _LEAST_T_OF_THEOREM4_RISK = 2e-6
 
@@ -122,11 +131,13 @@ def point_of(name: str, terms: Mapping[str, float]) -> dict[str, float]:
 
 def add_lederer_terms(
     findings: Findings,
-    model: FittedModel,
+    subject: Subject,
     t: float,
     holdout_noise: NDArray | None,
     moments: Mapping[str, Any],
+    training_has_copies: bool,
 ) -> None:
+    model = subject.model
     summary, network = model.summary.moments, model.network
     outputs, layers = range(model.targets.n_outputs), network.layers()
     findings.theorem = "Lederer's Theorem 4, on the scaled data"
@@ -152,29 +163,51 @@ def add_lederer_terms(
     )
     _add_ingredients(findings, parts, model, moments)
 
-    has_class = _has_class(model)
+    has_class, choices = _has_class(model), choices_of(subject.estimator)
+    if choices.candidates > 1:
+        meaning = "a search's candidates that differ in more than b_M, and share t"
+        findings.section("ingredient").setting(
+            "candidates", choices.candidates, meaning
+        )
+    t /= choices.candidates
     whole = path = log_class_size(model), t
-    if not has_class or summary.radius_was_searched:
+    if not has_class or summary.radius_was_searched or choices.of_radius:
         whole = on_grid(*whole)
         path = on_grid(log_path_norm(layers), t)
     _add_class_size(findings, "", "the other bounds", *whole, parts.depth)
     _add_class_size(findings, "_uniform", "uniform_bound", *path, parts.depth)
-    _add_bounds(findings, parts, model, moments)
-    findings.notes.append(
-        "Risk is the mean loss on future rows. A vacuous bound says no more than a "
-        "constant prediction achieves. A plug-in bound takes sample values for true "
-        "ones."
+    fixed_in_advance = choices.were_listed and not (
+        subject.unwrapped.preprocessing
+        or model.features.reader.allows_blanks
+        or summary.threshold_was_fitted
     )
+
+    def kind(*needed: str) -> Kind:
+        if training_has_copies:
+            return "idealised"
+        known = fixed_in_advance and {"s_x", *needed} <= set(moments)
+        return "bound" if known else "plug-in bound"
+
+    _add_bounds(findings, parts, model, kind)
     rivals = "in the ball" if has_class else "whose own B is no larger"
     findings.notes.append(
-        f'"The best" is the best network {rivals}. The last three assume an exact '
-        "minimiser of the training loss; this fit adds up to empirical_risk."
+        "Risk is the mean loss on future rows, and excess is risk above the best "
+        f"network {rivals}. Idealised terms are no bounds for this fit: they assume an "
+        "exact minimiser. A plug-in bound takes sample values for true ones. A vacuous "
+        "one says no more than a constant achieves."
     )
+    if training_has_copies:
+        findings.notes.append(
+            "Many training rows are copies, so n overstates the independent rows, and "
+            "every term that rests on it is idealised."
+        )
     findings.fine_print += [
         "Theorems 2 and 4 assume independent training rows from one distribution, and "
         "measure s_y_given_x as the noise around a network of the class.",
         "A B that depends on the data is rounded up to a power of 1.1 and pays with "
-        "a smaller t.",
+        "a smaller t. So does a search, for each of its candidates.",
+        "After partial_fit or a warm start, n and empirical_risk are those of the last "
+        "call's rows, which must be such a sample themselves.",
     ]
 
 
@@ -193,16 +226,9 @@ def _add_bounds(
     findings: Findings,
     parts: Ingredients,
     model: FittedModel,
-    moments: Mapping[str, Any],
+    kind: Callable[..., Kind],
 ) -> None:
     summary, n, n_outputs = model.summary.moments, model.summary.n_rows, len(parts.c_h)
-    is_scaled = model.features.reader.allows_blanks
-    fixed_in_advance = not (is_scaled or summary.threshold_was_fitted)
-
-    def kind(*needed: str) -> Kind:
-        known = fixed_in_advance and {"s_x", *needed} <= set(moments)
-        return "bound" if known else "plug-in bound"
-
     terms, theorem = findings.values(), findings.section("theorem")
     size: Any = {"b_M": terms["radius_of_B"], "depth": parts.depth, "s_x": parts.s_x}
     add = partial(findings.section("ingredient").add, kind())
@@ -211,22 +237,29 @@ def _add_bounds(
     theorem.measured("empirical_risk", summary.risk, "mean training loss")
     theorem.measured("constant_risk", summary.constant_risk, "the same for a constant")
     trivial = min(summary.constant_risk, model.largest_loss())
-    for name, meaning in MEANINGS.items():
-        point = point_of(name, terms)
-        too_sure = point["t"] / n_outputs < _LEAST_T_OF_THEOREM4_RISK
+
+    def add_risk(kind: Kind, name: str, meaning: str, formula: str, gap: float) -> None:
+        point = point_of(formula, terms)
+        value, needed = gap + parts.bound(formula, **point), None
+        if (vacuous := not value < trivial) and gap < trivial:
+            needed = parts.rows_needed(formula, goal=trivial - gap, **point)
+        theorem.add(kind, name, value, meaning, vacuous=vacuous, n_needed=needed)
+
+    too_sure = terms["t_adjusted"] / n_outputs < _LEAST_T_OF_THEOREM4_RISK
+    for name, needs in [("uniform_bound", "s_y"), ("theorem2_bound", "s_y_given_x")]:
+        add_risk(kind(needs), name, MEANINGS[name], name, 0)
+    # The fit is above the least training loss by no more than its own.
+    add_risk(kind(), "excess_bound", "excess (ours)", "sharp_excess", summary.risk)
+    for name, proven in IDEALISED.items():
         if name == "theorem4_risk" and (n < 2 or too_sure):
             findings.absent[name] = (
                 "It needs n >= 2 and an adjusted t of at least 2e-6."
             )
             continue
-        value = parts.bound(name, **point)
-        needs = {"uniform_bound": ["s_y"], "sharp_excess": []}.get(
-            name, ["s_y_given_x"]
-        )
-        vacuous = not value < trivial
-        needed = parts.rows_needed(name, goal=trivial, **point) if vacuous else None
-        theorem.add(
-            kind(*needs), name, value, meaning, vacuous=vacuous, n_needed=needed
+        beside = findings.terms[proven]
+        holds = parts.bound(name, **point_of(name, terms)) >= beside["value"]
+        add_risk(
+            beside["kind"] if holds else "idealised", name, MEANINGS[name], name, 0
         )
 
 

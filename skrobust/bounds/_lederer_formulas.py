@@ -86,10 +86,10 @@ def theorem4_risk(
 def sharp_excess(
     *, c_h: float, b_M: float, depth: int, n: float, t: float, s_x: float
 ) -> float:
-    """Return a bound on what `theorem4_excess` bounds. It is not in the paper.
+    """Return a bound on an exact minimiser's excess risk. It is not in the paper.
 
     It is 2 c_h B s_x (kappa + sqrt((1 - t) / t)) / sqrt(n), with
-    kappa = 1 + sqrt(2 l ln 2).
+    kappa = 1 + sqrt(2 l ln 2). For a trained network, add its training loss.
     """
     _check(c_h=c_h, depth=depth, n=n, t=t, s_x=s_x)
     factor = _kappa(depth) + math.sqrt((1 - t) / t)

@@ -3,7 +3,10 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import gen_batches
 
+from skrobust._data.sample import rows_per_block
 from skrobust._model.network import Layers
 
 _GRID_RATIO = 1.1
@@ -34,3 +37,25 @@ def on_grid(log_B: float, t: float) -> tuple[float, float]:
     """Pay for a B that the data chose: round it up, and give each grid point its t."""
     step = math.ceil(max(log_B, 0) / math.log(_GRID_RATIO))
     return step * math.log(_GRID_RATIO), t / ((step + 1) * (step + 2))
+
+
+class Gaps:
+    """The distances between a matrix's columns, which are too many to hold at once."""
+
+    def __init__(self, matrix: NDArray) -> None:
+        self._columns = matrix - matrix.mean(axis=1, keepdims=True)
+        # A little too large, so that cancellation never shrinks a distance.
+        margin = 1 + 4 * (len(matrix) + 2) * np.finfo(float).eps
+        self._squares = margin * np.square(self._columns).sum(axis=0)
+
+    def of(self, columns: NDArray | slice) -> NDArray:
+        """Return the distances from some columns to all."""
+        products = self._columns[:, columns].T @ self._columns
+        products *= -2
+        products += self._squares[columns, None] + self._squares
+        return np.sqrt(products, out=products)
+
+    def largest(self) -> float:
+        size = len(self._squares)
+        blocks = gen_batches(size, rows_per_block([size]))
+        return float(max(self.of(block).max() for block in blocks))

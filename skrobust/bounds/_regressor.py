@@ -8,12 +8,14 @@ import torch
 from numpy.typing import NDArray
 
 from skrobust._data.sample import Matrix, tensor_blocks
-from skrobust._data.validation import check_numeric_target, check_same_shape
+from skrobust._data.validation import check_same_shape
 from skrobust._model.fitted import FittedModel
-from skrobust.bounds._certificates import kl_bound, vacuity
-from skrobust.bounds._findings import Findings, rounded, rounded_up
+from skrobust.bounds._certificates import kl_bound_of_sum, vacuity
+from skrobust.bounds._findings import Findings, rounded, rounded_down, rounded_up
+from skrobust.bounds._holdout import Holdout, describe_new_rows
 from skrobust.bounds._lederer import add_lederer_terms, log_class_size
 from skrobust.bounds._subject import Subject
+from skrobust.nn import Link, LogLink
 
 # Errors are capped at this many robust deviations of the training targets by default.
 _CAP_IN_SPREADS = 2
@@ -21,7 +23,9 @@ _CAP_IN_SPREADS = 2
 
 def row_columns(model: FittedModel) -> list[str]:
     predictions = [f"prediction{s}" for s in _suffixes(model.targets.n_outputs)]
-    envelope = [] if model.network.why_no_envelope else ["envelope"]
+    # The envelope is the network's, which under a link is not the prediction's.
+    prefix = {Link: "", LogLink: "log_"}.get(type(model.targets.link), "link_")
+    envelope = [] if model.network.why_no_envelope else [f"{prefix}envelope"]
     return [*predictions, "norm", *envelope, "gradient_norm"]
 
 
@@ -44,27 +48,40 @@ def row_values(subject: Subject, cells: Matrix) -> NDArray:
     return np.concatenate(blocks)
 
 
+def groups(y: NDArray) -> tuple[NDArray, list[str]]:
+    """Number the rows by the tails of the first target, which get oversampled."""
+    low, high = np.quantile(y[:, 0], [0.15, 0.85])
+    names = ["low targets", "middling targets", "high targets"]
+    return 1 + (y[:, 0] > high) - (y[:, 0] < low), names
+
+
 def examine(
     findings: Findings,
     subject: Subject,
     cells: Matrix,
-    y: Any,
+    y: NDArray,
+    holdout: Holdout,
     *,
     t: float,
-    held_out: bool,
     error_cap: Any,
     moments: Mapping[str, Any],
 ) -> None:
-    model, targets, y = subject.model, subject.model.targets, check_numeric_target(y)
+    model, targets = subject.model, subject.model.targets
     prediction = targets.predictions(outputs := model.outputs(cells))
     check_same_shape(prediction, y)
     target, noise = targets.scaled(y), None
-    if held_out:
+    if holdout.certifies:
         cap = _CAP_IN_SPREADS * targets.spread if error_cap is None else error_cap
         cap = np.broadcast_to(cap, targets.n_outputs)
-        _certify_error(findings, model, prediction, y, cap, t / targets.n_outputs)
-        _certify_loss(findings, model, outputs, target, cap / targets.scale, t)
+        _certify_error(findings, model, holdout, prediction, y, cap, t / len(cap))
+        _certify_loss(findings, model, holdout, outputs, target, cap / targets.scale, t)
         noise = (target - outputs).square().mean(dim=0).sqrt().numpy()
+    else:
+        for errors, suffix in zip(
+            np.abs(prediction - y).T, _suffixes(y.shape[1]), strict=True
+        ):
+            name = f"mean absolute error{suffix.replace('_', ' of output ')}"
+            describe_new_rows(findings, holdout, errors, name, suffix)
     certificate = findings.section("certificate")
     ingredients = findings.section("ingredient")
     for index, suffix in enumerate(_suffixes(targets.n_outputs)):
@@ -78,12 +95,13 @@ def examine(
                 f"{_of_output(suffix)}The predicted total is {ratio:.3g} times the "
                 "actual one on these rows."
             )
-    add_lederer_terms(findings, model, t, noise, moments)
+    add_lederer_terms(findings, subject, t, noise, moments, holdout.training_has_copies)
 
 
 def _certify_error(
     findings: Findings,
     model: FittedModel,
+    holdout: Holdout,
     prediction: NDArray,
     y: NDArray,
     cap: NDArray,
@@ -96,7 +114,7 @@ def _certify_error(
         limit, errors = float(cap[index]), np.abs(prediction - y)[:, index]
         mean = min(float(np.minimum(errors, limit).mean()), limit)
         rival = float(np.minimum(np.abs(constant - y)[:, index], limit).mean())
-        bound = kl_bound(mean, m=len(y), t=t, maximum=limit)
+        bound = limit * holdout.bound(kl_bound_of_sum, np.fmin(errors / limit, 1), t)
         judged = vacuity(mean, bound, rival, t, limit)
         terms.setting(
             f"error_cap{suffix}", limit, "where errors are capped, in y's units"
@@ -108,17 +126,19 @@ def _certify_error(
             f"absolute_error_bound{suffix}", bound, "the same on future rows", **judged
         )
         verdict = ", so this bound is vacuous" if judged["vacuous"] else ""
-        findings.certified.append(
+        findings.certified.insert(
+            index,
             f"{_of_output(suffix)}The mean absolute error, with each error "
-            f"capped at {rounded(limit)}, is at most {rounded_up(bound)}. It was "
+            f"capped at {rounded_down(limit)}, is at most {rounded_up(bound)}. It was "
             f"{rounded(mean)} on these rows, {np.mean(errors > limit):.1%} of which "
-            f"passed the cap. A constant gets {rounded(rival)}{verdict}."
+            f"passed the cap. A constant gets {rounded(rival)}{verdict}.",
         )
 
 
 def _certify_loss(
     findings: Findings,
     model: FittedModel,
+    holdout: Holdout,
     outputs: torch.Tensor,
     target: torch.Tensor,
     cap: NDArray,
@@ -142,7 +162,8 @@ def _certify_loss(
     mean, rival_mean = (
         min(v.clamp(0, maximum).mean().item(), maximum) for v in (losses, rival)
     )
-    bound = kl_bound(mean, m=len(losses), t=t, maximum=maximum)
+    shares = (losses / maximum).clamp(0, 1).numpy()
+    bound = maximum * holdout.bound(kl_bound_of_sum, shares, t)
     findings.section("ingredient").setting("M", maximum, "the largest loss of a row")
     terms, judged = (
         findings.section("theorem"),

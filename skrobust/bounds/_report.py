@@ -4,6 +4,7 @@ import copy
 import json
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, asdict, dataclass
+from decimal import Decimal
 from importlib.metadata import version
 from typing import Any, Self
 
@@ -16,9 +17,9 @@ from sklearn.base import (
     clone,
 )
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import train_test_split
 from sklearn.utils import (
     Tags,
+    _safe_indexing,
     check_consistent_length,
     estimator_html_repr,
     get_tags,
@@ -28,9 +29,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from skrobust._checks import Rule, check_parameters, number, positive
 from skrobust._data.sample import Matrix
+from skrobust._data.validation import check_numeric_target
 from skrobust._model import saving
 from skrobust._version import __version__
-from skrobust.bounds import _classifier, _layout, _regressor
+from skrobust.bounds import _classifier, _holdout, _layout, _regressor
 from skrobust.bounds._findings import Findings
 from skrobust.bounds._subject import Subject
 
@@ -76,12 +78,14 @@ class BoundReport(TransformerMixin, BaseEstimator):
     confidence : float, default=0.95
         The chance, above 0.5, with which each bound holds on its own.
     radius : float or None, default=None
-        The Wasserstein radius, in scaled units. None takes the classifier's
+        The Wasserstein radius, in scaled units: a column's unit is its `input_scale_`
+        times its `perturbation_scale`. None takes the classifier's
         `wasserstein_radius`, or the one that its `lambda_grad` implies, or else 0.1.
         Ignored for a regressor.
     holdout_fraction : float or None, default=0.2
         The share of rows that `fit` keeps from training, at random, for the
-        certificate. Ignored for a frozen estimator, for which all rows are held out.
+        certificate. Copies of a row stay together. Ignored for a frozen estimator, for
+        which all rows are held out.
     threshold : float or None, default=None
         The probability from which the second of two classes, or a label, is predicted.
         None takes a wrapper's threshold, or else 0.5. Ignored for a regressor.
@@ -147,24 +151,26 @@ class BoundReport(TransformerMixin, BaseEstimator):
                 "BoundReport requires y to be passed, but the target y is None."
             )
         estimator, X, y, trained_on_all = self._fitted_estimator(*indexable(X, y))
-        subject, t = Subject(estimator), round(1 - self.confidence, 15)
+        subject, t = Subject(estimator), float(1 - Decimal(str(float(self.confidence))))
         cells = subject.cells(X)
         check_consistent_length(cells, y)
         findings = Findings(
             title=f"Bound report for {type(subject.unwrapped.estimator).__name__}"
         )
         findings.section("ingredient").setting("t", t, "the chance that a bound fails")
-        held_out = _are_held_out(findings, subject, cells, trained_on_all)
-        cut = 0.0
-        shared: Any = {"t": t, "held_out": held_out}
-        if subject.model.targets.is_classifier:
-            cut = subject.logit_cut(self.threshold, X)
+        cut, kind = 0.0, _kind_of(subject)
+        if kind is _classifier:
+            cut, y = subject.logit_cut(self.threshold, X), subject.labels(y)
             options: Any = {"cut": cut, "radius": self.radius}
-            _classifier.examine(findings, subject, cells, y, **shared, **options)
         else:
+            y = check_numeric_target(y)
             options = {"error_cap": self.error_cap, "moments": self.moments or {}}
-            _regressor.examine(findings, subject, cells, y, **shared, **options)
-        _add_circumstances(findings, subject, cells, held_out)
+        groups, names = kind.groups(y)
+        holdout = _holdout.judge(
+            findings, subject, X, cells, groups, names, trained_on_all
+        )
+        kind.examine(findings, subject, cells, y, holdout, t=t, **options)
+        _add_circumstances(findings, subject, cells, holdout.certifies)
 
         self.estimator_, self._findings, self._logit_cut = estimator, findings, cut
         self.terms_ = findings.values()
@@ -175,9 +181,11 @@ class BoundReport(TransformerMixin, BaseEstimator):
 
         For a regressor the columns are the prediction, the norm of the network's input,
         the envelope that the scaled prediction cannot exceed, and the scaled
-        prediction's gradient norm. For a classifier they are the logit margin, its
-        gradient norm, and the radius within which the prediction cannot change. A
-        column that does not hold for the model is left out.
+        prediction's gradient norm. Under a link the last two are of the network's
+        output: for the Poisson loss, `log_envelope` bounds the scaled prediction's
+        logarithm. For a classifier they are the logit margin, its gradient norm, and
+        the radius within which the prediction cannot change, in the units of `radius`.
+        A column that does not hold for the model is left out.
 
         Parameters
         ----------
@@ -211,8 +219,7 @@ class BoundReport(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         subject = Subject(self.estimator_)
-        kind = _classifier if subject.model.targets.is_classifier else _regressor
-        return np.array(kind.row_columns(subject.model), dtype=object)
+        return np.array(_kind_of(subject).row_columns(subject.model), dtype=object)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the whole report as data that strict JSON can hold.
@@ -249,16 +256,14 @@ class BoundReport(TransformerMixin, BaseEstimator):
         """Return it, the rows to examine it on, and whether it was trained on those."""
         if isinstance(self.estimator, FrozenEstimator):
             return self.estimator, X, y, False
-        n_held_out = int(
-            (self.holdout_fraction or 0)
-            * (y.shape[0] if hasattr(y, "shape") else len(y))
-        )
-        if not n_held_out:
+        n_rows = y.shape[0] if hasattr(y, "shape") else len(y)
+        if not (n_held_out := int((self.holdout_fraction or 0) * n_rows)):
             return clone(self.estimator).fit(X, y), X, y, True
-        X_train, X, y_train, y = train_test_split(
-            X, y, test_size=n_held_out, random_state=self.random_state
+        training, (X, y) = (
+            (_safe_indexing(X, rows), _safe_indexing(y, rows))
+            for rows in _holdout.split(X, n_rows, n_held_out, self.random_state)
         )
-        return clone(self.estimator).fit(X_train, y_train), X, y, False
+        return clone(self.estimator).fit(*training), X, y, False
 
     def __str__(self) -> str:
         return (
@@ -323,33 +328,8 @@ def safe_radii(report: BoundReport, X: Any, y: ArrayLike) -> NDArray:
     return _classifier.safe_radii(subject, subject.cells(X), subject.labels(y), cut)
 
 
-def _are_held_out(
-    findings: Findings, subject: Subject, cells: Matrix, trained_on_all: bool
-) -> bool:
-    if trained_on_all:
-        findings.certified.append(
-            "The model was trained on all of these rows, and a certificate needs rows "
-            "that it never saw. Set holdout_fraction."
-        )
-        return False
-    checked, found, is_leak = subject.model.summary.sketch.overlap(cells)
-    if is_leak:
-        findings.certified.append(
-            f"The model has seen these rows: {found:,} of the {checked:,} that could "
-            "be checked were in its training or validation data. A certificate needs "
-            "rows that it never saw."
-        )
-        return False
-    findings.section("ingredient").measured(
-        "holdout_size", cells.shape[0], "held-out rows"
-    )
-    findings.fine_print.append(
-        f"{checked:,} of the rows could be checked against the training rows, and "
-        f"{found:,} were among them, which chance repeats explain. The check sees the "
-        "last step's inputs, so a step that treats training rows differently, as "
-        "TargetEncoder does, hides them from it."
-    )
-    return True
+def _kind_of(subject: Subject) -> Any:
+    return _classifier if subject.model.targets.is_classifier else _regressor
 
 
 def _add_circumstances(
@@ -358,11 +338,12 @@ def _add_circumstances(
     if held_out:
         findings.certified.append(
             "This assumes that future rows are drawn like these, independently (later "
-            "dates seldom are), and that these were not used to choose among models."
+            "dates seldom are), and that these did not help to choose a model or "
+            "threshold."
         )
     findings.notes.append(f"Norms are measured in {subject.space}.")
     findings.context = {
-        "model": repr(subject.unwrapped.estimator),
+        "model": " ".join(repr(subject.unwrapped.estimator).split()),
         "space": subject.space,
         "training rows": subject.model.summary.n_rows,
         "examined rows": cells.shape[0],

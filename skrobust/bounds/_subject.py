@@ -1,5 +1,7 @@
 """The model that a report is about, found inside its wrappers."""
 
+import copy
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -7,9 +9,10 @@ import torch
 from numpy.typing import NDArray
 from scipy.special import logit
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+from sklearn.utils import gen_batches
 
 from skrobust._data.labels import check_labels
-from skrobust._data.sample import Matrix
+from skrobust._data.sample import Matrix, rows_per_block, tensor_blocks
 from skrobust._estimators.base import BaseMLP, fitted_model
 from skrobust._estimators.wrappers import Unwrapped, unwrap
 
@@ -53,10 +56,29 @@ class Subject:
         last_step = "the inputs of the Pipeline's last step"
         inputs = last_step if self.unwrapped.preprocessing else "X"
         scaled = self.model.features.reader.allows_blanks
-        return f"{inputs}, {'after the model scales it' if scaled else 'unscaled'}"
+        space = f"{inputs}, {'after the model scales it' if scaled else 'unscaled'}"
+        if (self.model.column_moves() == 1).all():
+            return space
+        return f"{space}, in steps of each column's perturbation_scale"
 
     def cells(self, X: Any) -> Matrix:
         return self.model.features.read(self.unwrapped.inputs(X))
+
+    def blocks(
+        self, cells: Matrix, *others: NDArray
+    ) -> Iterator[tuple[torch.Tensor, ...]]:
+        """Yield `tensor_blocks` whose outputs take bounded memory too."""
+        for rows in self._batches(cells):
+            yield from tensor_blocks(cells[rows], *(other[rows] for other in others))
+
+    def decisions(self, cells: Matrix, cut: float) -> NDArray:
+        """Return a classifier's labels, without holding all of its logits."""
+        outputs = (self.model.outputs(cells[rows]) for rows in self._batches(cells))
+        return np.concatenate([self.model.targets.predictions(o, cut) for o in outputs])
+
+    def _batches(self, cells: Matrix) -> Iterator[slice]:
+        size = rows_per_block([self.model.targets.n_outputs])
+        return gen_batches(cells.shape[0], size)
 
     def labels(self, y: Any) -> NDArray:
         if not self.model.targets.is_classifier:
@@ -84,12 +106,14 @@ class Subject:
         cut = float(
             level if wrapper.response_method == "decision_function" else logit(level)
         )
-        if fixed:
-            return -cut if wrapper.pos_label == targets.classes[0] else cut
-        # Which class a tuned threshold is for is private, so its answers must tell.
-        logits = self.model.outputs(self.cells(X)).numpy()[:, 0]
-        second = self.estimator.predict(X) == targets.classes[1]
-        return min(cut, -cut, key=lambda c: np.sum((logits >= c) != second))
+        positive = wrapper.pos_label if fixed else self._tuned_class(X)
+        return -cut if positive == targets.classes[0] else cut
+
+    def _tuned_class(self, X: Any) -> Any:
+        """Which class a tuned threshold is for is private, so its answers must tell."""
+        eager = copy.copy(self._wrapper)
+        eager.best_threshold_ = -np.inf
+        return eager.predict(unwrap(self.estimator).inputs(X))[0]
 
     def column_names(self) -> list[str]:
         keys = self.model.features.column_keys

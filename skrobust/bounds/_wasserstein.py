@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial.distance import pdist
 
-from skrobust._data.sample import Matrix, tensor_blocks
+from skrobust._data.sample import Matrix
 from skrobust._model.fitted import FittedModel
 from skrobust.bounds._findings import Findings, rounded_down
+from skrobust.bounds._norms import Gaps
 from skrobust.bounds._subject import Subject
+from skrobust.bounds._text import as_name
 from skrobust.bounds._wasserstein_formulas import surrogate_risk, worst_case_upper
 from skrobust.bounds._worst_case import LossSurface
 from skrobust.nn import CrossEntropyLoss, conjugate_power_mean
@@ -41,7 +42,7 @@ class WorstCase:
         self.order = trained.order if trained.radius else 2.0
         log_loss = CrossEntropyLoss(multilabel=targets.multilabel)
         self._surface = LossSurface(
-            partial(tensor_blocks, cells, targets.positions(labels)),
+            partial(subject.blocks, cells, targets.positions(labels)),
             lambda X, y: log_loss(model.forward(X), targets.indicators(y).double()),
             subject.unit,
             trained.norm,
@@ -59,7 +60,7 @@ class WorstCase:
         if targets.has_independent_logits:
             self.lipschitz = targets.n_outputs**0.5 * float(np.linalg.norm(slopes, 2))
         else:
-            self.lipschitz = float(pdist(slopes.T).max())
+            self.lipschitz = Gaps(slopes).largest()
 
     def default_radius(self) -> tuple[float, str]:
         """Return the radius that training implies, and where it comes from."""
@@ -109,7 +110,9 @@ def add_wasserstein_terms(
             guess = math.log(2) * targets.n_outputs
         vacuous = not upper < guess
         theorem.bound("worst_case_upper", upper, "worst loss, at most", vacuous=vacuous)
-        theorem.bound("lipschitz", worst_case.lipschitz, "the steepest slope anywhere")
+        theorem.bound(
+            "lipschitz", worst_case.lipschitz, "the loss's slope anywhere, at most"
+        )
         if worst_case.misfit is not None:
             meaning = "root mean square of 1 - p(true class)"
             ingredients.measured("misfit", worst_case.misfit, meaning)
@@ -118,7 +121,7 @@ def add_wasserstein_terms(
         for name, unit in zip(subject.column_names(), subject.column_units, strict=True)
     ]
     shown = ", ".join(
-        f"{c['column']} by {rounded_down(c['radius'])}"
+        f"{as_name(c['column'])} by {rounded_down(c['radius'])}"
         for c in findings.radius_by_column[:3]
     )
     findings.notes.append(
@@ -130,6 +133,9 @@ def add_wasserstein_terms(
         "The worst-case terms are about these rows, with their labels fixed, and not "
         "about the population. More rows would not make the upper bound smaller; it is "
         "called vacuous where it exceeds the loss of equal probabilities.",
+        "The Wasserstein ball limits a power mean of the moves, so a few rows may move "
+        "much further than the radius. certified_accuracy does not allow for that, and "
+        "worst_case_accuracy does. No move fills or makes a blank.",
         "The surrogate is no bound. Theorem 4's rate for its error needs a smooth "
         "activation, which ReLU is not.",
     ]

@@ -1,5 +1,8 @@
 """The terms around Kwon et al.'s Theorem 4. Numbers in, numbers out."""
 
+import numpy as np
+from numpy.typing import NDArray
+
 from skrobust._checks import number
 
 
@@ -36,4 +39,23 @@ def worst_case_upper(
     reach = lipschitz * radius if radius else 0.0
     return empirical_risk + reach * (
         1 if misfit is None else min(1, misfit + reach / 8)
+    )
+
+
+def worst_case_accuracy(radii: NDArray, *, radius: float, order: float) -> float:
+    """Return a lower bound on the accuracy within a Wasserstein radius of a sample.
+
+    `radii` holds each row's certified radius, and zero for a row that is wrong. The
+    budget goes to the cheapest rows first, and to a part of the last one.
+    """
+    if order == np.inf or not radius:
+        return float(np.mean(radii > radius))
+    with np.errstate(over="ignore"):
+        costs = np.sort(radii / radius) ** order
+        spent = np.r_[0, costs.cumsum()]
+    turned = int(np.searchsorted(spent, len(costs), side="right")) - 1
+    if turned == len(costs):
+        return 0.0
+    return float(
+        1 - (turned + (len(costs) - spent[turned]) / costs[turned]) / len(costs)
     )

@@ -8,13 +8,16 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from skrobust._checks import one_of
-from skrobust.bounds import MEANINGS, BoundReport, Ingredients, point_of
+from skrobust.bounds import IDEALISED, MEANINGS, BoundReport, Ingredients, point_of
 from skrobust.plot._display import Display
 
 
 @dataclass(eq=False)
 class BoundDisplay(Display):
     """A regressor's bounds as `b_M` or n varies and all else stays as it was fitted.
+
+    The curves are formulas. Only at the report's own n and B are they what it says.
+    Dashed ones are about an exact minimiser, and not about this fit.
 
     Parameters
     ----------
@@ -69,9 +72,14 @@ class BoundDisplay(Display):
 
     def _draw(self, ax: Any) -> None:
         for name, bound in self.bounds.items():
-            ax.loglog(self.values, bound, label=name)
+            style = "--" if name in IDEALISED else "-"
+            ax.loglog(self.values, bound, style, label=name)
         ax.axhline(
             self.constant_risk, color="black", linestyle=":", label="a constant's risk"
         )
         xlabel = "Training rows" if self.against == "n" else "b_M"
-        ax.set(xlabel=xlabel, ylabel="Bound, on the scaled data")
+        ax.set(
+            xlabel=xlabel,
+            ylabel="Formula's value, on the scaled data",
+            title="Dashed curves assume an exact minimiser",
+        )

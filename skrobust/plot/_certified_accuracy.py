@@ -18,7 +18,8 @@ class CertifiedAccuracyDisplay(Display):
     Parameters
     ----------
     radii : ndarray of shape (n_radii,)
-        Ascending radii, in scaled units.
+        Ascending radii, in the units of the report's `radius`. Each row moves at most
+        that far.
     accuracy : ndarray of shape (n_radii,)
         The share of rows that are right, and whose certified radius is larger.
     name : str or None, default=None
@@ -53,7 +54,7 @@ class CertifiedAccuracyDisplay(Display):
     def _draw(self, ax: Any) -> None:
         ax.step(self.radii, self.accuracy, where="post", label=self.name)
         ax.set(
-            xlabel="Radius, in scaled units",
+            xlabel="Longest move of each row, in scaled units times perturbation_scale",
             ylabel="Certified accuracy",
             ylim=(0, 1.02),
         )

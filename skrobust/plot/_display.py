@@ -3,6 +3,10 @@
 from abc import ABC, abstractmethod
 from typing import Any, Self
 
+from skrobust.bounds import one_line
+
+_LONGEST_LABEL = 80
+
 
 class Display(ABC):
     """After `plot`, `ax_` and `figure_` hold what was drawn on."""
@@ -12,10 +16,12 @@ class Display(ABC):
         if ax is None:
             ax = _pyplot().subplots(layout="constrained")[1]
         self._draw(ax)
+        labels = [ax.xaxis.label]
         if ax.get_legend_handles_labels()[0]:
-            # Users' names are text, whatever dollar signs they hold.
-            for label in ax.legend().get_texts():
-                label.set_parse_math(False)
+            labels += ax.legend().get_texts()
+        # Users' names are text, whatever dollar signs or line breaks they hold.
+        for label in labels:
+            label.set(text=one_line(label.get_text(), _LONGEST_LABEL), parse_math=False)
         self.ax_, self.figure_ = ax, ax.figure
         return self
 

@@ -17,7 +17,7 @@ class WorstCaseRiskDisplay(Display):
     Parameters
     ----------
     radii : ndarray of shape (n_radii,)
-        The radii, in scaled units.
+        The radii, in scaled units times `perturbation_scale`.
     lower, surrogate : ndarray of shape (n_radii,)
         The worst loss found, and Theorem 4's approximation.
     upper : ndarray of shape (n_radii,) or None
@@ -58,7 +58,7 @@ class WorstCaseRiskDisplay(Display):
         ax.plot(self.radii, self.lower, color="C0", label="lower bound (worst found)")
         ax.plot(self.radii, self.surrogate, "k--", label="Theorem 4's surrogate")
         ax.set(
-            xlabel="Wasserstein radius, in scaled units",
+            xlabel="Wasserstein radius, in scaled units times perturbation_scale",
             ylabel="Worst mean log loss",
             yscale="log",
         )

@@ -43,7 +43,8 @@ def projected_gradient_attack(
         One of skrobust's, alone or at the end of a pipeline or a search. A module
         must map rows to one logit a class, and y must hold the classes' positions.
     X : array-like or DataFrame of shape (n_samples, n_features, ...)
-        Dense data. Blanks stay blank.
+        Dense data. Blanks stay blank. A float32 array stays one, with each move
+        rounded towards zero, so give a column with a large offset in float64.
     y : array-like of shape (n_samples,) or (n_samples, n_outputs)
         The true targets.
     radius : float
@@ -115,7 +116,7 @@ def attack(
         for X, target in victim.blocks()
     ]
     cells = victim.cells
-    return cells.replaced_by(cells.values + np.concatenate(moves)[:, cells.positions])
+    return cells.moved_by(np.concatenate(moves)[:, cells.positions])
 
 
 @torch.enable_grad()

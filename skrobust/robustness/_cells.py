@@ -62,7 +62,7 @@ class Cells:
         if np.isnan(values).all(axis=axes).any():
             # Nothing in a column of blanks gets changed, so any number will do.
             values = np.where(np.isnan(values).all(axis=axes, keepdims=True), 0, values)
-        return nan_function(values, axis=axes, keepdims=True)[0]
+        return nan_function(values.astype(float), axis=axes, keepdims=True)[0]
 
     def replaced_by(self, values: NDArray) -> Any:
         """Return a copy of X, in its own kind of container, with these values."""
@@ -75,6 +75,13 @@ class Cells:
             nw.new_series(name, column, backend=backend)
             for name, column in zip(self.names, values.T, strict=True)
         ).to_native()
+
+    def moved_by(self, moves: NDArray) -> Any:
+        """Return the same with these moves, which no rounding makes longer."""
+        dtype = self.values.dtype if self._frame is None else np.float64
+        start, moved = self.values.astype(dtype), (self.values + moves).astype(dtype)
+        too_far = np.abs(moved.astype(float) - start) > np.abs(moves)
+        return self.replaced_by(np.where(too_far, np.nextafter(moved, start), moved))
 
     def _take(self, table: Any) -> NDArray:
         frame = nw.from_native(table, eager_only=True, pass_through=True)

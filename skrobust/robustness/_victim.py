@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import torch
 from scipy import sparse
-from sklearn.utils import check_consistent_length
+from sklearn.utils import check_consistent_length, gen_batches
 from torch import Tensor, nn
 
-from skrobust._data.sample import tensor_blocks
+from skrobust._data.sample import rows_per_block, tensor_blocks
 from skrobust._data.targets import ClassTargets
 from skrobust._estimators.base import BaseMLP, fitted_model
 from skrobust._estimators.wrappers import unwrap
@@ -70,10 +70,12 @@ class Victim:
 
     def blocks(self) -> Iterator[tuple[Tensor, Tensor]]:
         """Yield the rows, and targets in the outputs' shape, in bounded pieces."""
-        for X, labels in tensor_blocks(self._rows, self._labels):
-            if labels.ndim == 1:
-                labels = nn.functional.one_hot(labels, len(self.targets.classes))
-            yield X, labels.double()
+        size = rows_per_block([self.targets.n_outputs])
+        for rows in gen_batches(len(self._labels), size):
+            for X, labels in tensor_blocks(self._rows[rows], self._labels[rows]):
+                if labels.ndim == 1:
+                    labels = nn.functional.one_hot(labels, len(self.targets.classes))
+                yield X, labels.double()
 
     def log_loss(self, X: Tensor, target: Tensor) -> Tensor:
         return CrossEntropyLoss(multilabel=self.targets.multilabel)(

@@ -1,0 +1,167 @@
+"""Which of a report's rows are copies, of training rows or of each other."""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import binom, fisher_exact, poisson
+
+from skrobust._data.sketch import RowSketch
+from skrobust.bounds._variety import Variety
+
+_FALSE_ALARM_RATE = 1e-4
+#: By this factor repeats may pass their estimated chance, which is rough.
+_SLACK = 1.5
+#: Up to this share of copies, a table is taken to have some natural duplicates.
+_FEW_COPIES = 0.25
+_ROWS_TO_JUDGE_BY = 1024
+_FEW_DISTINCT_ROWS = 128
+
+
+class Overlap:
+    """A report's rows beside the training rows. Masks have one entry a distinct row.
+
+    `groups` numbers each row's class, and `n_rows` counts the last fit's rows.
+    """
+
+    def __init__(
+        self, sketch: RowSketch, n_rows: int, rows: Variety, groups: NDArray
+    ) -> None:
+        self.rows = rows
+        self._sketch, self._groups = sketch, groups[rows.first]
+        self._draws = sketch.counts.sum() / sketch.coverage
+        # Repeats between the chunks of a stream are not counted.
+        self._knows_repeats = self._draws < 1.5 * n_rows
+        self.checked = rows.hashes <= sketch.reach
+        self.found = np.isin(rows.hashes, sketch.hashes)
+        totals = np.zeros(len(sketch.hashes), dtype=np.int64)
+        totals[np.isin(sketch.hashes, rows.hashes)] = rows.counts[self.found]
+        self._is_short_list = _is_short_list(totals + sketch.counts, rows)
+
+    def count(self, mask: NDArray) -> int:
+        return int(self.rows.counts[mask].sum())
+
+    @cached_property
+    def suspect(self) -> NDArray:
+        """The rows found in training that the columns' variety does not explain."""
+        if self._is_short_list:
+            return np.zeros_like(self.found)
+        scopes = np.zeros_like(self._groups), self._groups
+        return _unexplained(self.rows, self.found, self.checked, self._draws, scopes)
+
+    @cached_property
+    def copied(self) -> NDArray:
+        """The same for the rows that recur among the report's own."""
+        return np.zeros_like(self.found) if self._is_short_list else copied(self.rows)
+
+    def is_leak(self) -> bool:
+        """Tell whether too many rows were found for draws from one table."""
+        sketch, rows = self._sketch, self.rows
+        if int((rows.hashes * rows.counts.astype(np.uint64)).sum()) == sketch.total:
+            return True
+        found, checked = self.count(self.found), self.count(self.checked)
+        if not found:
+            return False
+        # Draws that land among k rows must also land on each other, or else these
+        # were picked from those.
+        k = len(sketch.hashes)
+        collisions = found - k * (1 - (1 - 1 / k) ** found)
+        recurring = found - self.found.sum()
+        if poisson.cdf(recurring, collisions) < _FALSE_ALARM_RATE:
+            return True
+        if recurring and not (self._knows_repeats or self.suspect.any()):
+            return False
+        # A fresh row equals a training row about as often as those equal each other.
+        alone = int((sketch.counts == 1).sum())
+        table = [[found, checked - found], [int(sketch.counts.sum()) - alone, alone]]
+        return bool(
+            (found == checked and alone > 0.9 * k)
+            or fisher_exact(table, alternative="greater").pvalue < _FALSE_ALARM_RATE
+        )
+
+    def has_many_copies(self) -> bool:
+        return self.suspect.sum() > max(_FEW_COPIES * self.checked.sum(), 1)
+
+    def oversampled_group(self) -> int | None:
+        """Return a group that has far more than its share of the suspect rows."""
+        copies, sizes = (
+            np.bincount(self._groups, mask) for mask in (self.suspect, self.checked)
+        )
+        elsewhere = (copies.sum() - copies) / np.maximum(sizes.sum() - sizes, 1)
+        chances = binom.sf(copies - 1, sizes, np.clip(5 * elsewhere, 0.02, 0.5))
+        is_alone = sizes == sizes.sum()
+        worst = int(np.where(is_alone, 1, chances).argmin())
+        is_clear = not is_alone[worst] and chances[worst] * len(sizes) < 0.01
+        return worst if is_clear else None
+
+    def training_has_copies(self) -> bool:
+        """Tell whether many training rows repeat, and the variety does not say why."""
+        counts = self._sketch.counts
+        repeated = counts[counts > 1].sum() / counts.sum()
+        if self._is_short_list or repeated <= _FEW_COPIES:
+            return False
+        chances = self.rows.chance(self.rows.some_rows(), self._draws)
+        return bool(repeated > 2 * _SLACK * chances.mean())
+
+
+def copied(rows: Variety) -> NDArray:
+    """Mark the distinct rows that recur, if more do than the variety explains."""
+    repeated, n_rows = rows.counts > 1, len(rows.of_row)
+    # The first in the order of the hashes are a random sample.
+    judged = repeated.cumsum() <= _ROWS_TO_JUDGE_BY
+    scopes = (np.zeros_like(rows.counts),)
+    unexplained = _unexplained(rows, repeated & judged, judged, n_rows, scopes)
+    if _is_short_list(rows.counts, rows) or not unexplained.any():
+        return np.zeros_like(repeated)
+    return unexplained | (repeated & ~judged & (rows.chance_apart(n_rows) < 1 / 2))
+
+
+def _is_short_list(counts: NDArray, rows: Variety) -> bool:
+    """Tell draws from a few possible rows, whatever their columns hold.
+
+    Nearly every row is frequent, and not equally so, as it would be after a join.
+    """
+    return bool(
+        len(rows.counts) <= min(_FEW_DISTINCT_ROWS, len(rows.of_row) / 2)
+        and len(counts) <= _FEW_DISTINCT_ROWS
+        and np.median(counts) >= 10
+        and counts.var() > counts.mean() / 4
+    )
+
+
+def _unexplained(
+    rows: Variety,
+    met: NDArray,
+    checked: NDArray,
+    draws: float,
+    scopes: tuple[NDArray, ...],
+) -> NDArray:
+    """Mark the rows `met` among some draws against the odds, in any grouping."""
+    marked = np.zeros_like(met)
+    if not met.any():
+        return marked
+
+    def against_the_odds(chances: NDArray) -> NDArray:
+        return np.any([_too_many(chances, met, checked, s) for s in scopes], axis=0)
+
+    chances = rows.chance_apart(draws)
+    # Links between columns take long to judge, and can only raise a chance.
+    if len(doubtful := np.flatnonzero(against_the_odds(chances))):
+        chances[doubtful] = rows.chance(doubtful, draws)
+        marked = against_the_odds(chances)
+    return marked
+
+
+def _too_many(
+    chances: NDArray, met: NDArray, checked: NDArray, groups: NDArray
+) -> NDArray:
+    """In each group, mark the most rows whose number their largest chance rules out."""
+    rows = np.flatnonzero(met)
+    rows = rows[np.lexsort((chances[rows], groups[rows]))]
+    group, sizes = groups[rows], np.bincount(groups, checked)
+    rank = np.arange(len(rows)) - np.searchsorted(group, group)
+    odds = binom.sf(rank, sizes[group], np.minimum(_SLACK * chances[rows], 1))
+    is_ruled_out = odds * len(sizes) < _FALSE_ALARM_RATE
+    limit = np.full(len(sizes), -1.0)
+    np.maximum.at(limit, group[is_ruled_out], chances[rows[is_ruled_out]])
+    return met & (chances <= limit[groups])
