@@ -115,10 +115,10 @@ def examine(
     if worst_case.lipschitz is not None:
         safe = np.where(wrong, 0, row_values(subject, cells, cut)[:, -1])
         add = partial(findings.section("theorem").bound, is_lower=True)
-        meaning = "share right if each row moves at most radius"
+        meaning = "accuracy if each row moves at most radius"
         add("certified_accuracy", np.mean(safe > radius), meaning)
         least = worst_case_accuracy(safe, radius=radius, order=worst_case.order)
-        add("worst_case_accuracy", least, "share right in the whole Wasserstein ball")
+        add("worst_case_accuracy", least, "accuracy in the whole Wasserstein ball")
 
 
 def _certify(

@@ -13,7 +13,7 @@ from sklearn.model_selection import train_test_split
 from skrobust._data.sample import Matrix
 from skrobust._data.validation import check_features
 from skrobust.bounds._findings import Findings, rounded
-from skrobust.bounds._repeats import Overlap, copied
+from skrobust.bounds._repeats import Overlap, copied, is_short_list
 from skrobust.bounds._subject import Subject
 from skrobust.bounds._variety import Variety
 
@@ -69,6 +69,8 @@ def split(X: Any, n_rows: int, n_held_out: int, random_state: Any) -> list[NDArr
     if (table := _as_numbers(X)) is None:
         return sides
     rows = Variety(table)
+    if is_short_list(rows.counts, rows):
+        return sides
     leader = np.where(copied(rows)[rows.of_row], rows.first[rows.of_row], range(n_rows))
     order = np.concatenate(sides)
     is_held_out = np.isin(leader[order], sides[1])

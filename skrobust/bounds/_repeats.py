@@ -36,7 +36,8 @@ class Overlap:
         self.found = np.isin(rows.hashes, sketch.hashes)
         totals = np.zeros(len(sketch.hashes), dtype=np.int64)
         totals[np.isin(sketch.hashes, rows.hashes)] = rows.counts[self.found]
-        self._is_short_list = _is_short_list(totals + sketch.counts, rows)
+        is_listed = totals.sum() > 0.9 * len(groups)
+        self._is_short_list = is_listed and is_short_list(totals + sketch.counts, rows)
 
     def count(self, mask: NDArray) -> int:
         return int(self.rows.counts[mask].sum())
@@ -111,12 +112,12 @@ def copied(rows: Variety) -> NDArray:
     judged = repeated.cumsum() <= _ROWS_TO_JUDGE_BY
     scopes = (np.zeros_like(rows.counts),)
     unexplained = _unexplained(rows, repeated & judged, judged, n_rows, scopes)
-    if _is_short_list(rows.counts, rows) or not unexplained.any():
+    if not unexplained.any():
         return np.zeros_like(repeated)
     return unexplained | (repeated & ~judged & (rows.chance_apart(n_rows) < 1 / 2))
 
 
-def _is_short_list(counts: NDArray, rows: Variety) -> bool:
+def is_short_list(counts: NDArray, rows: Variety) -> bool:
     """Tell draws from a few possible rows, whatever their columns hold.
 
     Nearly every row is frequent, and not equally so, as it would be after a join.

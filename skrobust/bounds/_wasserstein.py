@@ -18,6 +18,7 @@ from skrobust.bounds._worst_case import LossSurface
 from skrobust.nn import CrossEntropyLoss, conjugate_power_mean
 
 _RADIUS_IF_NONE_IS_IMPLIED = 0.1
+_MANY_CLASSES = 1000
 
 
 def slopes_of_logits(model: FittedModel) -> NDArray | None:
@@ -47,6 +48,7 @@ class WorstCase:
             subject.unit,
             trained.norm,
             self.order,
+            is_brief=targets.n_outputs > _MANY_CLASSES,
         )
         losses, self._slopes = self._surface.probe()
         self.empirical_risk = losses.mean().item()

@@ -25,6 +25,8 @@ class LossSurface(NamedTuple):
     unit: Tensor
     norm: str
     order: float
+    #: Whether to try one move only, which is feasible too, if less harmful.
+    is_brief: bool = False
 
     @torch.enable_grad()
     def probe(self, distances: Tensor | None = None) -> tuple[Tensor, Tensor]:
@@ -33,10 +35,11 @@ class LossSurface(NamedTuple):
         Row i may move by `distances[i]`.
         """
         losses, slopes, start = [], [], 0
+        turns = 1 if self.is_brief else _TURNS
         for X, target in self.blocks():
             loss, gradient = self._at(X, target)
             worst, slope = loss, dual_norms(gradient, self.norm)
-            for _ in range(0 if distances is None else _TURNS):
+            for _ in range(0 if distances is None else turns):
                 assert distances is not None
                 reach = distances[start : start + len(X)]
                 reach = reach.reshape(-1, *[1] * (X.ndim - 1))
@@ -57,7 +60,7 @@ class LossSurface(NamedTuple):
         Every try is feasible, so the best is a lower bound on the worst risk.
         """
         best = -torch.inf
-        for _ in range(1 if self.order == torch.inf else _ALLOCATIONS):
+        for _ in range(1 if self.is_brief or self.order == torch.inf else _ALLOCATIONS):
             typical = conjugate_power_mean(slopes, self.order, None)
             shares = (
                 (slopes / typical) ** (1 / (self.order - 1)) if typical else slopes + 1

@@ -157,6 +157,15 @@ def test_copies_among_the_reports_rows_add_no_evidence(blobs):
     assert "1,900 rows are copies" in words(often)
 
 
+def test_resampling_a_few_new_rows_adds_no_evidence(blobs):
+    X, y = blobs
+    model = tiny().fit(X[:200], y[:200])
+    rows = np.random.default_rng(0).integers(200, 250, size=2000)
+    errors = np.sum(model.predict(X[200:250]) != y[200:250])
+    bound = bound_report(model, X[rows], y[rows]).terms_["holdout_bound"]
+    assert bound == pytest.approx(exact_bound(errors, 50))
+
+
 def test_the_reports_own_split_keeps_copies_together(blobs):
     X, y = (np.repeat(part, 3, axis=0) for part in blobs)
     terms = BoundReport(tiny(), random_state=0).fit(X, y).terms_
