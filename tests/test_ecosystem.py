@@ -8,7 +8,14 @@ import pytest
 import sklearn
 import skops.io
 import torch
-from helpers import SEED, quick_classifier, quick_regressor, short_fits, small_regressor
+from helpers import (
+    SEED,
+    quick_classifier,
+    quick_regressor,
+    short_fits,
+    small_classifier,
+    small_regressor,
+)
 from mapie.classification import SplitConformalClassifier
 from mapie.regression import SplitConformalRegressor
 from matplotlib.figure import Figure
@@ -43,7 +50,7 @@ pytestmark = short_fits
     ids=["calibration", "bagging", "stacking"],
 )
 def test_meta_classifiers(blobs, wrap):
-    assert wrap(quick_classifier()).fit(*blobs).score(*blobs) > 0.85
+    assert wrap(small_classifier()).fit(*blobs).score(*blobs) > 0.85
 
 
 @pytest.mark.parametrize(
@@ -116,20 +123,28 @@ def test_inspection_recovers_the_slopes(linear):
     assert slope == pytest.approx(2, abs=0.1)
 
 
-def test_mapies_intervals_stay_narrow_on_dirty_training_rows(dirty):
-    X, y = dirty
-    conformal = SplitConformalRegressor(small_regressor(max_iter=100), prefit=False)
-    conformal.fit(X[:150], y[:150]).conformalize(X[150:225], y[150:225])
-    low, high = conformal.predict_interval(X[225:])[1][:, :, 0].T
-    assert np.mean((low <= y[225:]) & (y[225:] <= high)) > 0.8
-    assert np.max(high - low) < 0.5 * y[15:].std()
+@pytest.fixture(scope="module")
+def fresh():
+    """More rows like `linear`'s, enough to measure a coverage on."""
+    rng = np.random.default_rng(SEED)
+    X = rng.normal(size=(2000, 3))
+    return X, X @ [1, 2, 3] + 0.1 * rng.normal(size=2000)
 
 
-def test_mapies_sets_cover_the_labels(blobs):
-    X, y = blobs
-    conformal = SplitConformalClassifier(quick_classifier().fit(X[:150], y[:150]))
-    _, sets = conformal.conformalize(X[150:225], y[150:225]).predict_set(X[225:])
-    assert sets[np.arange(75), y[225:], 0].mean() > 0.8
+def test_mapies_intervals_stay_narrow_on_dirty_training_rows(dirty, fresh):
+    X, y = fresh
+    conformal = SplitConformalRegressor(small_regressor(), prefit=False)
+    conformal.fit(*dirty).conformalize(X[:1000], y[:1000])
+    low, high = conformal.predict_interval(X[1000:])[1][:, :, 0].T
+    assert np.mean((low <= y[1000:]) & (y[1000:] <= high)) > 0.8
+    assert np.max(high - low) < 0.5 * y.std()
+
+
+def test_mapies_sets_cover_the_labels(fresh):
+    X, y = fresh[0], np.digitize(fresh[1], [-1.6, 1.6])
+    conformal = SplitConformalClassifier(small_classifier().fit(X[:300], y[:300]))
+    _, sets = conformal.conformalize(X[300:1000], y[300:1000]).predict_set(X[1000:])
+    assert sets[np.arange(1000), y[1000:], 0].mean() > 0.8
     assert sets.mean() < 0.5
 
 

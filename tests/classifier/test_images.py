@@ -58,8 +58,9 @@ def test_pickle_and_to_torch(images, fitted):
 
 def test_an_attack_keeps_to_the_pixel_range(images, fitted):
     X, y = images
-    attacked = fgsm(fitted, X, y, 60, scale=1, clip=(0, 255))
-    assert (attacked.min(), attacked.max(), np.abs(attacked - X).max()) == (0, 255, 60)
+    # Far enough to push the background out of the range at both ends.
+    attacked = fgsm(fitted, X, y, 200, scale=1, clip=(0, 255))
+    assert (attacked.min(), attacked.max(), np.abs(attacked - X).max()) == (0, 255, 200)
     assert fitted.score(attacked, y) < fitted.score(X, y)
 
 

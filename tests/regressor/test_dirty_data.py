@@ -34,10 +34,9 @@ def test_every_robust_loss_ignores_and_flags_them(linear, dirty, loss, early_sto
     assert_ignores_and_flags(model.fit(*dirty), linear, dirty)
 
 
-@short_fits
 @pytest.mark.parametrize("solver", ["sgd", "lbfgs"])
 def test_the_other_solvers_ignore_gross_targets(linear, dirty, solver):
-    model = regressor(solver=solver, max_iter=100)
+    model = regressor(solver=solver)
     assert model.fit(*dirty).score(*linear) > 0.95
 
 

@@ -1,3 +1,4 @@
+import copy
 import inspect
 
 import numpy as np
@@ -52,13 +53,18 @@ CHANGES = {
 LEAVE_THE_FIT_ALONE = {"verbose", "device"}
 
 
+@pytest.fixture(scope="module")
+def plain(linear):
+    return quick_regressor().fit(linear[0][:120], linear[1][:120])
+
+
 @pytest.mark.parametrize(
     "name", sorted(regressor().get_params().keys() - LEAVE_THE_FIT_ALONE)
 )
-def test_every_parameter_changes_the_fit(linear, name):
+def test_every_parameter_changes_the_fit(linear, plain, name):
     X, y = linear[0][:120], linear[1][:120]
     value, context = CHANGES[name]
-    model = quick_regressor(**context).fit(X, y)
+    model = quick_regressor(**context).fit(X, y) if context else copy.deepcopy(plain)
     before = model.predict(X)
     after = model.set_params(**{name: value}).fit(X, y).predict(X)
     assert np.abs(after - before).max() > 1e-4

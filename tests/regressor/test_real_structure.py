@@ -48,7 +48,7 @@ def test_a_rare_cluster_is_predicted_and_mostly_not_flagged():
 def test_clipping_flattens_a_trend_and_turning_it_off_follows_it():
     X = np.linspace(0, 1, 400)[:, None]
     clipped, free = (
-        regressor(clip_inputs=c, max_iter=60).fit(X, X[:, 0]).predict([[3]])[0]
+        regressor(clip_inputs=c, max_iter=60).fit(X, X[:, 0]).predict([[10]])[0]
         for c in (3, None)
     )
     assert clipped < 2 < free

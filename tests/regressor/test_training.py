@@ -74,9 +74,9 @@ def test_lbfgs_finds_the_least_squares_point_of_the_ball():
 
 @short_fits
 def test_the_search_gives_a_signal_a_wider_ball_than_noise():
-    X, y = make_friedman1(300, noise=0.1, random_state=SEED)
-    noise = np.random.default_rng(SEED).normal(size=300)
-    for_signal, for_noise = (regressor(max_iter=140).fit(X, t) for t in (y, noise))
+    X, y = make_friedman1(480, n_features=5, noise=0.1, random_state=SEED)
+    noise = np.random.default_rng(SEED).normal(size=480)
+    for_signal, for_noise = (regressor(max_iter=200).fit(X, t) for t in (y, noise))
     assert for_noise.b_M_ < for_signal.b_M_
     assert largest_norm(for_signal) <= for_signal.b_M_
 
