@@ -17,16 +17,17 @@ def row_hashes(X: Matrix, precision: DTypeLike = np.float64) -> NDArray:
     n_cells = int(np.prod(X.shape[1:]))
     keys = _scramble(np.arange(1, n_cells + 1, dtype=np.uint64)) | np.uint64(1)
     if not isinstance(X, np.ndarray):
-        sums = np.cumsum(_scramble(_bits(X.data, precision) * keys[X.indices]))
+        sums = np.cumsum(_scramble(value_bits(X.data, precision) * keys[X.indices]))
         return _scramble(np.diff(np.r_[np.zeros(1, np.uint64), sums][X.indptr]))
     sums = np.empty(len(X), dtype=np.uint64)
     for rows in gen_batches(len(X), max(_CELLS_PER_CHUNK // max(n_cells, 1), 1)):
-        bits = _bits(X[rows], precision)
+        bits = value_bits(X[rows], precision)
         sums[rows] = _scramble(bits.reshape(len(bits), n_cells) * keys).sum(axis=1)
     return _scramble(sums)
 
 
-def _bits(values: NDArray, precision: DTypeLike) -> NDArray:
+def value_bits(values: NDArray, precision: DTypeLike) -> NDArray:
+    """Return integers that are equal where the hash takes values as equal."""
     with np.errstate(over="ignore"):
         rounded = values.astype(precision) + 0  # -0 becomes 0
     rounded[np.isnan(rounded)] = np.inf

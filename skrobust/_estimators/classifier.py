@@ -75,7 +75,7 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
     perturbation_scale : float, sequence, mapping or None, default=None
         How far each column may move, relative to 1, in the penalty, the surrogate and
         `augment`. 0 fixes a column, under mixup too. A mapping takes column names or
-        positions. Ignored if none of those is on.
+        positions. It also sets the unit of a report's radii.
     mixup : float, pair of float or None, default=None
         The parameters of the Beta distribution by which each row is mixed with
         another. None is off.

@@ -39,6 +39,7 @@ def summarise(
 
 def _moments(plan: Plan, model: Regressor, sample: Sample, outputs: Tensor) -> Moments:
     target = model.targets.scaled(sample.y)
+    last = model.summary and model.summary.moments
     constant = model.loss.best_constant(target)
     squares = map(model.network.squared_norms, model.inputs(sample.X))
     return Moments(
@@ -50,8 +51,10 @@ def _moments(plan: Plan, model: Regressor, sample: Sample, outputs: Tensor) -> M
         mean_squared_input=sum(part.sum().item() for part in squares) / len(target),
         mean_squared_target=target.square().mean(dim=0).numpy(),
         weighted=sample.weight is not None and bool(np.ptp(sample.weight)),
-        radius_was_searched=plan.b_M == "auto",
-        threshold_was_fitted=plan.follows_noise,
+        radius_was_searched=plan.b_M == "auto"
+        or bool(last and last.radius_was_searched),
+        threshold_was_fitted=plan.follows_noise
+        or bool(last and last.threshold_was_fitted),
     )
 
 

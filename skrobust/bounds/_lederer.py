@@ -9,10 +9,10 @@ from itertools import count, takewhile
 from typing import Any, Self
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from scipy.optimize import brentq
 
+from skrobust._data.sample import to_tensor
 from skrobust._model.fitted import FittedModel
 from skrobust.bounds import _lederer_formulas as formulas
 from skrobust.bounds._findings import Findings, Kind
@@ -39,7 +39,7 @@ _LEAST_T_OF_THEOREM4_RISK = 2e-6
 
 
 def _why_not_covered(model: FittedModel) -> str | None:
-    loss, zeros = model.loss, torch.zeros(1, model.targets.n_outputs).double()
+    loss, zeros = model.loss, to_tensor(np.zeros((1, model.targets.n_outputs)))
     if model.summary.moments.weighted:
         return "it needs equally weighted rows, and the fit had sample weights"
     if loss.lipschitz_constant is None:

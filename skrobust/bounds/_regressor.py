@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from skrobust._data.sample import Matrix, tensor_blocks
+from skrobust._data.sample import Matrix, tensor_blocks, to_tensor
 from skrobust._data.validation import check_same_shape
 from skrobust._model.fitted import FittedModel
 from skrobust.bounds._certificates import kl_bound_of_sum, vacuity
@@ -33,7 +33,7 @@ def row_columns(model: FittedModel) -> list[str]:
 def row_values(subject: Subject, cells: Matrix) -> NDArray:
     model, network, sizes = subject.model, subject.model.network, []
     if not network.why_no_envelope:
-        sizes = [torch.tensor(log_class_size(model), dtype=torch.float64).exp()]
+        sizes = [to_tensor(log_class_size(model)).exp()]
     blocks = []
     for (X,) in tensor_blocks(cells):
         squared_norm = network.squared_norms(model.scaled(X)).cpu().double()
@@ -108,7 +108,7 @@ def _certify_error(
     t: float,
 ) -> None:
     """Certify the absolute error in y's units. Each output's bound has its own `t`."""
-    constant = model.targets.predictions(torch.tensor(model.summary.moments.constant))
+    constant = model.targets.predictions(to_tensor(model.summary.moments.constant))
     terms = findings.section("certificate")
     for index, suffix in enumerate(_suffixes(y.shape[1])):
         limit, errors = float(cap[index]), np.abs(prediction - y)[:, index]
@@ -144,13 +144,13 @@ def _certify_loss(
     cap: NDArray,
     t: float,
 ) -> None:
-    constant = torch.tensor(model.summary.moments.constant).expand_as(target)
+    constant = to_tensor(model.summary.moments.constant).expand_as(target)
     losses, rival = (model.row_losses(f, target) for f in (outputs, constant))
     maximum, clipped = model.largest_loss(), ""
     if maximum == np.inf:
         # The loss of a target that lies `cap` from what an output of zero predicts.
         low, high = model.loss.target_range
-        errors = torch.tensor(np.array([cap] if low > -np.inf else [cap, -cap]))
+        errors = to_tensor([cap] if low > -np.inf else [cap, -cap]).double()
         zeros, clipped = torch.zeros_like(errors), ", clipped at M"
         farthest = (model.loss.link.inverse(zeros) + errors).clamp(max=high)
         maximum = model.row_losses(zeros, farthest).max().item()

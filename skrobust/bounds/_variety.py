@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import gen_batches
 
+from skrobust._data.hashing import value_bits
 from skrobust._data.sample import Matrix, dense
-from skrobust._data.sketch import row_hashes, value_bits
+from skrobust._data.sketch import sketch_hashes
 
 _CELLS_PER_BLOCK = 2**20
 _ROWS_PER_BLOCK = 256
@@ -35,9 +36,11 @@ class Variety:
 
     def __init__(self, X: Matrix, source: Matrix | None = None) -> None:
         self.hashes, self.first, self.of_row, self.counts = np.unique(
-            row_hashes(X), return_index=True, return_inverse=True, return_counts=True
+            sketch_hashes(X), return_index=True, return_inverse=True, return_counts=True
         )
-        if source is not None and len(np.unique(row_hashes(source))) == len(self.first):
+        if source is not None and len(np.unique(sketch_hashes(source))) == len(
+            self.first
+        ):
             X = source
         self._table = X.reshape(len(X), -1) if isinstance(X, np.ndarray) else X
 
@@ -83,7 +86,7 @@ class Variety:
         rarest = np.zeros(len(self.first))
         sizes, size_of_row = np.unique(self.counts, return_inverse=True)
         for block in self._blocks():
-            stored = (bits := value_bits(block.data)) != 0
+            stored = (bits := value_bits(block.data, np.float32)) != 0
             rows, columns = block.row[stored], block.col[stored]
             cells = columns.astype(np.uint64) << np.uint64(32) | bits[stored]
             own, value = self.counts[rows], np.unique(cells, return_inverse=True)[1]
@@ -107,7 +110,9 @@ class Variety:
         varied = np.sort(np.argsort(squares, kind="stable")[:_LINKED_COLUMNS])
         linked = []
         for column in varied[squares[varied] < 1]:
-            bits = value_bits(dense(self._table[:, [column]])[self.first, 0])
+            bits = value_bits(
+                dense(self._table[:, [column]])[self.first, 0], np.float32
+            )
             values = np.unique(bits, return_inverse=True)[1].astype(np.int32)
             linked.append((values, np.bincount(values, self.counts)))
         return linked

@@ -9,6 +9,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 
 from skrobust._checks import one_of
+from skrobust._data.sample import to_tensor
 from skrobust._model.losses import REGRESSION_LOSSES
 from skrobust.nn import AbsoluteLoss, SquaredLoss
 from skrobust.plot._display import Display
@@ -55,7 +56,7 @@ class LossDisplay(Display):
             if residuals is None
             else np.asarray(residuals, float)
         )
-        target = torch.tensor(points[:, None], requires_grad=True)
+        target = to_tensor(points[:, None]).requires_grad_()
         curves = {}
         for name, loss in losses.items():
             values = loss(torch.zeros_like(target), target)
