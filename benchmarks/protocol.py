@@ -1,6 +1,7 @@
 """The splits, options and tables that the benchmarks share."""
 
 import argparse
+import json
 from pathlib import Path
 
 import numpy as np
@@ -20,17 +21,35 @@ def argument_parser(description, sets):
     parser.add_argument(
         "--jobs", type=int, default=1, help="processes, one thread each"
     )
+    parser.add_argument("--cache", type=Path, help="a folder for the rivals' errors")
     return parser
 
 
-def load_split(path, seed):
+def load_frames(path, seed):
     """Drop duplicates, shuffle, keep at most MAX_ROWS, and train on 75%."""
     table = pd.read_csv(path).drop_duplicates()
     table = table.iloc[np.random.default_rng(seed).permutation(len(table))[:MAX_ROWS]]
-    X = table.drop(columns="target").to_numpy(dtype=float)
-    y = np.asarray(table["target"])
+    X, y = table.drop(columns="target"), np.asarray(table["target"])
     n_train = int(0.75 * len(y))
     return X[:n_train], X[n_train:], y[:n_train], y[n_train:]
+
+
+def load_split(path, seed):
+    X, X_test, y, y_test = load_frames(path, seed)
+    return X.to_numpy(dtype=float), X_test.to_numpy(dtype=float), y, y_test
+
+
+def measured(cache, key, measure):
+    """Return a rival's record. One from the folder `cache` has errors, and no time."""
+    if cache is None:
+        return measure()
+    path = cache / f"{'-'.join(map(str, key))}.json"
+    if path.exists():
+        return json.loads(path.read_text()) | {"seconds": np.nan}
+    record = measure()
+    cache.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(record))
+    return record
 
 
 def run_all(function, cases, jobs):

@@ -5,22 +5,23 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from skrobust._data.columns import Table
 from skrobust._data.hashing import row_hashes
-from skrobust._data.sample import Matrix, Sample
+from skrobust._data.sample import Matrix, Sample, identity
 
 # Where this share of all possible rows occurs, future rows are repeats as well.
 _FULL_GRID = 0.9
 
 
-def copy_groups(X: Matrix, y: NDArray) -> NDArray:
+def copy_groups(rows: Matrix | Table, y: NDArray) -> NDArray:
     """Return a number for each row, shared by rows that no split may separate.
 
     Rows of equal X are copies, unless the table has so few possible rows that honest
     draws repeat. Holding all of those out would judge a model on a task that it never
     gets. Groups are numbered in the order of their first rows.
     """
-    groups = _numbered(row_hashes(X))
-    if groups.max() < len(groups) / 2 and _repeats_are_draws(X, y, groups):
+    groups = _numbered(row_hashes(identity(rows)))
+    if groups.max() < len(groups) / 2 and _repeats_are_draws(rows, y, groups):
         return np.arange(len(groups))
     return groups
 
@@ -45,15 +46,17 @@ def thinned(sample: Sample) -> Sample:
     return sample.take(kept)._replace(weight=None if (shares == 1).all() else shares)
 
 
-def _repeats_are_draws(X: Matrix, y: NDArray, groups: NDArray) -> bool:
+def _repeats_are_draws(rows: Matrix | Table, y: NDArray, groups: NDArray) -> bool:
     """Judge by the columns' variety, and by whether equal rows differ in target."""
-    distinct = X[np.unique(groups, return_index=True)[1]]
-    n_distinct = distinct.shape[0]
-    levels = [count for count in _level_counts(distinct) if count > 1]
-    if len(levels) > 1 and max(levels) > n_distinct / 2:
-        return False  # A column that all but names its rows can hardly repeat.
-    if len(levels) > 1 and np.log(levels).sum() <= math.log(n_distinct / _FULL_GRID):
-        return True
+    distinct = identity(rows[np.unique(groups, return_index=True)[1]])
+    n_distinct, levels = distinct.shape[0], _level_counts(distinct)
+    # A category's levels are meant to repeat. A quantity's values are not.
+    quantities = levels[~rows.is_category()] if isinstance(rows, Table) else levels
+    if not (np.sum(levels > 1) == np.sum(quantities > 1) == 1):
+        if quantities.max(initial=0) > n_distinct / 2:
+            return False
+        if np.log(levels).sum() <= math.log(n_distinct / _FULL_GRID):
+            return True
     twins = _twins(groups, y)
     return bool(np.mean(np.bincount(twins)[twins] < np.bincount(groups)[groups]) > 0.5)
 

@@ -1,71 +1,99 @@
 """The map from a user's X to a network's inputs."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import validate_data
+from sklearn.utils import gen_batches
 
-from skrobust._data.sample import Matrix
+from skrobust._data.columns import TableEncoder
+from skrobust._data.hashing import row_hashes
+from skrobust._data.reading import FeatureReader
+from skrobust._data.sample import Matrix, Sample, identity
 from skrobust._data.scaling import InputScaling
-from skrobust._data.validation import check_features
+from skrobust._data.statistics import ColumnRule
 
-
-@dataclass(frozen=True)
-class FeatureReader:
-    """What X must look like. `owner` is the estimator that messages name."""
-
-    owner: str
-    names: NDArray | None
-    row_shape: tuple[int, ...]
-    allows_blanks: bool
-
-    @classmethod
-    def fit(cls, X: Any, owner: str, allows_blanks: bool) -> tuple[Self, Matrix]:
-        """Return a reader of rows like these, and what it reads in them."""
-        cells, checker = check_features(X, allows_blanks), _checker_class(owner)()
-        named = X if hasattr(X, "columns") else cells
-        validate_data(checker, named, skip_check_array=True)
-        names = getattr(checker, "feature_names_in_", None)
-        return cls(owner, names, cells.shape[1:], allows_blanks), cells
-
-    def read(self, X: Any) -> Matrix:
-        """Return X as numbers in its own units, with NaN for each blank."""
-        if hasattr(X, "columns"):
-            # Wrong columns explain wrong contents, so they are reported first.
-            self._check_columns(X)
-        cells = check_features(X, self.allows_blanks)
-        if not hasattr(X, "columns"):
-            self._check_columns(cells)
-        if cells.shape[1:] != self.row_shape:
-            raise ValueError(
-                f"The rows of X have shape {cells.shape[1:]}, but the model was "
-                f"fitted on {self.row_shape}."
-            )
-        return cells
-
-    def attributes(self) -> dict[str, Any]:
-        """Return what scikit-learn expects a fitted estimator to say of X."""
-        named = {} if self.names is None else {"feature_names_in_": self.names}
-        return {"n_features_in_": self.row_shape[0]} | named
-
-    def _check_columns(self, X: Any) -> None:
-        checker = _checker_class(self.owner)()
-        vars(checker).update(self.attributes())
-        validate_data(checker, X, reset=False, skip_check_array=True)
+_ENCODING_FOLDS = 5
+_CELLS_PER_PIECE = 2**22
 
 
 @dataclass(frozen=True)
 class FeatureMap:
-    """X is read as cells, in the user's units, which are then scaled to inputs."""
+    """X is read, encoded as cells, and scaled to inputs.
+
+    A number is one cell, in the user's units. A category, a text or a date is several.
+    """
 
     reader: FeatureReader
     scaling: InputScaling
+    encoder: TableEncoder | None = None
+    #: Tells the rows whose targets the encoder has seen, as a whole, from others.
+    fingerprint: int = 0
+
+    @classmethod
+    def fit(
+        cls,
+        reader: FeatureReader,
+        sample: Sample,
+        rule: ColumnRule | None,
+        clip: float | None,
+        indicators: bool,
+    ) -> tuple[Self, Matrix]:
+        """Also return the cells to train on. With no `rule`, numbers stay unscaled."""
+        cells, weight = sample.X, sample.weight
+        if reader.table is None:
+            scaling = (
+                InputScaling.fit(cells, weight, clip, indicators, rule)
+                if rule
+                else InputScaling.identity(cells)
+            )
+            return cls(reader, scaling), cells
+        encoder, cells = _cross_fitted(reader, sample)
+        is_scaled = encoder.is_scaled & (bool(rule) | ~encoder.is_number)
+        rules = {"center_and_scale": rule} if rule else {}
+        scaling = InputScaling.fit(
+            cells,
+            weight,
+            clip if rule else None,
+            indicators,
+            is_scaled=is_scaled,
+            **rules,
+        )
+        return cls(reader, scaling, encoder, _fingerprint(sample)), cells
 
     def read(self, X: Any) -> Matrix:
-        return self.reader.read(X)
+        return self.encode(self.reader.read(X))
+
+    def encode(self, rows: Any) -> Matrix:
+        """Return the cells of what the reader has read."""
+        return rows if self.encoder is None else self.encoder.transform(rows)
+
+    def read_in_pieces(self, X: Any) -> Iterator[Matrix]:
+        """Cells take many times a table's memory, so yield a few rows at a time."""
+        rows = self.reader.read(X)
+        if self.encoder is None:
+            yield rows
+            return
+        size = max(_CELLS_PER_PIECE // len(self.sources), 1)
+        yield from (self.encode(rows[piece]) for piece in gen_batches(len(rows), size))
+
+    def cells_to_train_on(self, sample: Sample) -> Matrix:
+        """Rows that come again must not find their own targets in their cells."""
+        if (
+            self.encoder
+            and self.uses_target
+            and _fingerprint(sample) == self.fingerprint
+        ):
+            encoder, cells = _cross_fitted(self.reader, sample)
+            if encoder.names == self.encoder.names:
+                return cells
+        return self.encode(sample.X)
+
+    @property
+    def uses_target(self) -> bool:
+        return self.encoder is not None and self.encoder.uses_target
 
     @property
     def column_keys(self) -> list[Any]:
@@ -73,8 +101,55 @@ class FeatureMap:
         names = self.reader.names
         return list(range(self.reader.row_shape[0]) if names is None else names)
 
+    @property
+    def sources(self) -> NDArray:
+        """The column of X that each cell comes from."""
+        return (
+            self.encoder.sources
+            if self.encoder
+            else np.arange(len(self.scaling.center))
+        )
 
-@cache
-def _checker_class(owner: str) -> type:
-    """scikit-learn checks columns against an estimator, and names its class."""
-    return type(owner, (BaseEstimator,), {})
+    @property
+    def is_number(self) -> NDArray:
+        """Marks the cells that are numbers of X. No others are ever perturbed."""
+        return (
+            self.encoder.is_number if self.encoder else np.ones(len(self.sources), bool)
+        )
+
+    @property
+    def cell_names(self) -> list[str]:
+        if self.encoder:
+            return list(self.encoder.names)
+        return [key if isinstance(key, str) else f"x{key}" for key in self.column_keys]
+
+    def by_column(self, cell_values: NDArray) -> NDArray:
+        """Return each number column's value, and NaN for each other column of X."""
+        values = np.full(self.reader.row_shape[0], np.nan)
+        values[self.sources[self.is_number]] = cell_values[self.is_number]
+        return values
+
+    def perturbation_scale(self, by_column: NDArray | None = None) -> NDArray | None:
+        """Return how far each input may be perturbed, or None if all by 1.
+
+        The indicators of blanks are fixed: no small change makes a cell blank.
+        """
+        moves = self.is_number * (1.0 if by_column is None else by_column[self.sources])
+        moves = np.r_[moves, np.zeros(len(self.scaling.indicated))]
+        return None if (moves == 1).all() else self.scaling.along_columns(moves)
+
+
+def _cross_fitted(
+    reader: FeatureReader, sample: Sample
+) -> tuple[TableEncoder, NDArray]:
+    """Copies share a fold. The folds are not random, so that they can be made again."""
+    assert reader.table is not None
+    groups = np.unique(sample.groups, return_inverse=True)[1]
+    folds = np.random.default_rng(0).permutation(groups.max() + 1) % _ENCODING_FOLDS
+    return TableEncoder.fit(
+        reader.table, sample.X, sample.y, sample.weight, folds[groups]
+    )
+
+
+def _fingerprint(sample: Sample) -> int:
+    return int(row_hashes(identity(sample.X)).sum())

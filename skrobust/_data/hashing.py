@@ -2,14 +2,15 @@
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+from scipy import sparse
 from sklearn.utils import gen_batches
-
-from skrobust._data.sample import Matrix
 
 _CELLS_PER_CHUNK = 2**16
 
 
-def row_hashes(X: Matrix, precision: DTypeLike = np.float64) -> NDArray:
+def row_hashes(
+    X: NDArray | sparse.csr_array, precision: DTypeLike = np.float64
+) -> NDArray:
     """Hash each row's values, rounded to `precision`.
 
     Saved models depend on the result in float32: it may only change with the format.

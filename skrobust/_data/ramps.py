@@ -5,8 +5,9 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from skrobust._data.features import FeatureMap
 from skrobust._data.sample import Matrix, to_tensor
-from skrobust._data.scaling import InputScaling, columns_of
+from skrobust._data.scaling import columns_of
 from skrobust._data.statistics import quantiles
 from skrobust.nn import scale_cells
 
@@ -26,12 +27,18 @@ _STEEPEST_TAIL = 1.0
 def choose_ramps(
     X: Matrix,
     weight: NDArray | None,
-    scaling: InputScaling,
+    features: FeatureMap,
     bins: int | Literal["auto"],
 ) -> dict[str, NDArray] | None:
     """Return the arguments of `Ramps` that cut each scaled column at its quantiles."""
-    if bins == "auto":
+    scaling, encoder = features.scaling, features.encoder
+    wanted = encoder.wants_ramps if encoder else features.is_number
+    if bins == "auto" and features.is_number.all():
         bins = min(_MAX_BINS, _MAX_RAMPS // X.shape[1], X.shape[0] // _ROWS_PER_BIN)
+    elif bins == "auto":
+        # Shared among the quantities, or a table's indicators would starve them.
+        share = 2 * _MAX_RAMPS // max(wanted.sum(), 1)
+        bins = min(_MAX_BINS, share, X.shape[0] // _ROWS_PER_BIN)
     if bins < 2:
         return None
     levels = np.linspace(_TAIL, 1 - _TAIL, bins + 1)
@@ -39,7 +46,7 @@ def choose_ramps(
     for index, (values, value_weight) in enumerate(columns_of(X, weight)):
         # Ramps over two values would only repeat the column.
         if (
-            not len(values)
+            not (wanted[index] and len(values))
             or not ((values.min() < values) & (values < values.max())).any()
         ):
             continue

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import torch
@@ -10,18 +10,21 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.utils import gen_batches
 
+from skrobust._data.columns import Table
+
 Matrix: TypeAlias = NDArray | sparse.csr_array
 
 _CELLS_PER_BLOCK = 2**20
 
 
 class Sample(NamedTuple):
-    """Cells, targets as their `TargetMap` reads them, and positive row weights.
+    """Rows, targets as their `TargetMap` reads them, and positive row weights.
 
+    X is what the `FeatureReader` gives, until the `FeatureMap` has made cells of it.
     Rows that share a number in `groups` stay on one side of every split.
     """
 
-    X: Matrix
+    X: Any
     y: NDArray
     weight: NDArray | None
     groups: NDArray | None = None
@@ -40,16 +43,20 @@ class Sample(NamedTuple):
         Training amplifies rounding, so a weight only gives the same model as repeated
         rows if both become the same arrays. For data that fits one batch.
         """
-        X = dense(self.X)
+        X = dense(identity(self.X))
         table = np.column_stack([X.reshape(len(X), -1), self.y])
         order = np.lexsort(table.T)
         table = table[order]
         starts = np.flatnonzero(np.r_[True, (table[1:] != table[:-1]).any(axis=1)])
         weight = np.ones(len(X)) if self.weight is None else self.weight[order]
         kept = order[starts]
-        return self.take(kept)._replace(
-            X=X[kept], weight=np.add.reduceat(weight, starts)
-        )
+        rows = self.X[kept] if isinstance(self.X, Table) else X[kept]
+        return self.take(kept)._replace(X=rows, weight=np.add.reduceat(weight, starts))
+
+
+def identity(X: Matrix | Table) -> Matrix:
+    """Return numbers whose rows are equal just where X's rows are."""
+    return X.identity() if isinstance(X, Table) else X
 
 
 def dense(X: Matrix) -> NDArray:

@@ -45,11 +45,15 @@ class InputScaling:
         clip: float | None,
         indicators: bool,
         center_and_scale: ColumnRule = center_and_range,
+        is_scaled: NDArray | None = None,
     ) -> Self:
-        """Find each column's centre and scale. An image's columns are its channels."""
+        """Find each column's centre and scale, or those of the marked ones.
+
+        An image's columns are its channels.
+        """
         center, scale = np.zeros(X.shape[1]), np.ones(X.shape[1])
         for index, (values, value_weight) in enumerate(columns_of(X, weight)):
-            if len(values):
+            if len(values) and (is_scaled is None or is_scaled[index]):
                 center[index], scale[index] = center_and_scale(values, value_weight)
         indicated = (
             _columns_with_blanks(X) if indicators and X.ndim == 2 else np.arange(0)
@@ -60,16 +64,6 @@ class InputScaling:
     def input_shape(self) -> tuple[int, ...]:
         """The shape of one row as the network sees it."""
         return (len(self.center) + len(self.indicated), *self.row_shape[1:])
-
-    def perturbation_scale(self, per_column: NDArray | None) -> NDArray | None:
-        """Return how far each input may be perturbed, or None if all by 1.
-
-        The indicators are fixed: no small change makes a cell blank.
-        """
-        if per_column is None and not len(self.indicated):
-            return None
-        columns = np.ones(len(self.center)) if per_column is None else per_column
-        return self.along_columns(np.r_[columns, np.zeros(len(self.indicated))])
 
     @cached_property
     def scaler(self) -> InputScaler:

@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.utils import assert_all_finite, check_array, check_consistent_length
 
-from skrobust._data.frames import refuse_dates, refuse_text
 from skrobust._data.sample import Matrix, Sample
 
 MAX_COLUMNS = 2**22
@@ -16,19 +15,14 @@ MAX_COLUMNS = 2**22
 
 def check_features(X: Any, allow_blanks: bool) -> Matrix:
     """Return X as an array or CSR matrix, with NaN for each blank."""
-    refuse_dates(X)
-    try:
-        features = check_array(
-            with_nan_for_blanks(X),
-            accept_sparse="csr",
-            dtype=(np.float64, np.float32, np.uint8),
-            allow_nd=True,
-            ensure_all_finite="allow-nan",
-            input_name="X",
-        )
-    except (TypeError, ValueError) as error:
-        refuse_text(X, error)
-        raise
+    features = check_array(
+        with_nan_for_blanks(X),
+        accept_sparse="csr",
+        dtype=(np.float64, np.float32, np.uint8),
+        allow_nd=True,
+        ensure_all_finite="allow-nan",
+        input_name="X",
+    )
     if features.shape[1] > MAX_COLUMNS:
         raise ValueError(
             f"X has {features.shape[1]:,} columns, and the limit is {MAX_COLUMNS:,}. "
@@ -38,12 +32,17 @@ def check_features(X: Any, allow_blanks: bool) -> Matrix:
         # Scaling is not additive, so a cell stored in parts must be summed first.
         features = sparse.csr_array(features, copy=not features.has_canonical_format)
         features.sum_duplicates()
-    if not allow_blanks and np.isnan(features.min()):
+    if not allow_blanks:
+        refuse_blank_features(features)
+    return features
+
+
+def refuse_blank_features(features: Matrix) -> None:
+    if np.isnan(features.min()):
         raise ValueError(
             "X contains NaN, which standardize=False would feed to the network. "
             "Impute the blanks first, or fit with standardize=True."
         )
-    return features
 
 
 def check_numeric_target(y: Any) -> NDArray:
@@ -81,11 +80,15 @@ def check_same_shape(prediction: NDArray, y: NDArray) -> None:
         )
 
 
-def weighted_sample(X: Matrix, y: NDArray, sample_weight: ArrayLike | None) -> Sample:
+def weighted_sample(X: Any, y: NDArray, sample_weight: ArrayLike | None) -> Sample:
     """Check the weights and drop the rows of weight zero, which then touch nothing."""
     check_consistent_length(X, y)
+    return Sample(X, y, check_weights(sample_weight, y)).without_zero_weights()
+
+
+def check_weights(sample_weight: ArrayLike | None, y: NDArray) -> NDArray | None:
     if sample_weight is None:
-        return Sample(X, y, None)
+        return None
     weight = check_array(
         np.full(len(y), sample_weight) if np.isscalar(sample_weight) else sample_weight,
         ensure_2d=False,
@@ -99,7 +102,7 @@ def weighted_sample(X: Matrix, y: NDArray, sample_weight: ArrayLike | None) -> S
         )
     if not weight.any():
         raise ValueError("sample_weight is zero for every row.")
-    return Sample(X, y, weight).without_zero_weights()
+    return weight
 
 
 def with_nan_for_blanks(table: Any) -> Any:

@@ -12,18 +12,19 @@ from skrobust._model.fitted import FittedModel
 def fitted_attributes(model: FittedModel) -> dict[str, Any]:
     """The weights and scales are copies, so that changing one changes nothing."""
     coefs, intercepts = model.network.layers()
-    scaling, progress = model.features.scaling, model.progress
+    features, progress = model.features, model.progress
     of_targets: Any = _of_classes if model.targets.is_classifier else _of_numbers
     return {
-        **model.features.reader.attributes(),
+        **features.reader.attributes(),
         **of_targets(model),
+        "column_kinds_": features.reader.kinds,
         "b_M_": model.summary.radius,
         "coefs_": coefs,
         "intercepts_": intercepts,
         "n_layers_": len(coefs) + 1,
         "n_outputs_": model.network.n_outputs,
-        "input_center_": scaling.center.copy(),
-        "input_scale_": scaling.scale.copy(),
+        "input_center_": features.by_column(features.scaling.center),
+        "input_scale_": features.by_column(features.scaling.scale),
         "n_iter_": progress.n_iter,
         "t_": progress.rows_seen,
         "loss_": progress.losses[-1],

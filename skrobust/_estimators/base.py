@@ -2,7 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any, ClassVar, Literal, Self
 
@@ -11,18 +11,19 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_consistent_length, check_is_fitted
 from torch import nn
 
 from skrobust._checks import Rule, check_parameters
-from skrobust._data.features import FeatureMap, FeatureReader
+from skrobust._data.features import FeatureMap
 from skrobust._data.ramps import choose_ramps
-from skrobust._data.sample import Sample
-from skrobust._data.scaling import InputScaling
+from skrobust._data.reading import FeatureReader
+from skrobust._data.sample import Matrix, Sample, dense
 from skrobust._data.statistics import ColumnRule
 from skrobust._data.targets import TargetMap
-from skrobust._data.validation import weighted_sample
+from skrobust._data.validation import check_weights, weighted_sample
 from skrobust._estimators.attributes import fitted_attributes
+from skrobust._estimators.display import columns_as_html
 from skrobust._model import format_1, saving
 from skrobust._model.fitted import FittedModel, Transport
 from skrobust._model.network import Network, Perceptron, check_fits_in_memory
@@ -77,6 +78,7 @@ class BaseMLP(BaseEstimator, ABC):
     encoding_bins: int | Literal["auto"] | None = "auto"
     fit_intercept: bool = True
     module: Any = None
+    categorical_features: Any = "from_dtype"
 
     _rules: ClassVar[dict[str, Rule]]
     _column_rule: ClassVar[ColumnRule]
@@ -120,8 +122,9 @@ class BaseMLP(BaseEstimator, ABC):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The features. Blanks are allowed unless `standardize=False`.
+        X : {DataFrame, array-like, sparse matrix} of shape (n_samples, n_features)
+            Numbers, categories, text and dates, from pandas, polars, Arrow or NumPy.
+            Blank numbers are allowed unless `standardize=False`.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             The targets.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -138,6 +141,22 @@ class BaseMLP(BaseEstimator, ABC):
         """
         validation = X_val, y_val, sample_weight_val
         return self._train(X, y, sample_weight, validation, incremental=False)
+
+    def encode(self, X: Any) -> NDArray:
+        """Return X as the numbers that the module from `to_torch` takes.
+
+        Parameters
+        ----------
+        X : {DataFrame, array-like, sparse matrix} of shape (n_samples, n_features)
+            The features.
+
+        Returns
+        -------
+        cells : ndarray of shape (n_samples, n_inputs)
+            In float64. A number stays as it is, with NaN for a blank. A category, a
+            text or a date becomes several columns. `to_torch().input_names` names them.
+        """
+        return dense(fitted_model(self).features.read(X)).astype(np.float64)
 
     def _train(
         self,
@@ -159,34 +178,36 @@ class BaseMLP(BaseEstimator, ABC):
                 f"{type(self).__name__} requires y to be passed, but the target y is "
                 "None."
             )
+        y, known = self._read_target(y, earlier.targets if earlier else known)
         if earlier is None:
-            reader, cells = FeatureReader.fit(X, type(self).__name__, self.standardize)
+            reader, rows = self._reader(X, y, weight)
         else:
-            cells, known = earlier.features.read(X), earlier.targets
-        y, known = self._read_target(y, known)
-        given = weighted_sample(cells, y, weight)
+            rows = earlier.features.reader.read(X)
+        given = weighted_sample(rows, y, weight)
         if earlier is None and self.module is None:
             self._check_size(plan, given, known)
         data = Data.of(plan, given, has_validation=validation[0] is not None)
-        sample = data.trained
-        targets = self._target_map(sample, known, incremental)
+        targets = self._target_map(data.trained, known, incremental)
         random_state = check_random_state(self.random_state)
         if earlier is None:
-            features = self._feature_map(reader, sample, incremental)
-            network = self._network(features, sample, targets.n_outputs)
+            features, cells = self._feature_map(reader, data.trained, incremental)
+            network = self._network(features, cells, data.trained.weight, targets)
             objective = self._objective(features, targets)
             start = FittedModel(
                 features, network.started(random_state), targets, *objective
             )
         else:
             start = self._continued(earlier, targets)
-        data = data._replace(validation=_validation_sample(start, *validation))
+            cells = start.features.cells_to_train_on(data.trained)
+        data = data.encoded(
+            start.features, cells, _validation_sample(start, *validation)
+        )
         seed = random_state.randint(2**31 - 1)
         with explained_out_of_memory():
             model, net, converged = train(
                 self._completed(plan, start), start, data, seed
             )
-        for doubt in () if incremental and earlier else self._doubts(model, given):
+        for doubt in () if incremental and earlier else self._doubts(model, data.given):
             warnings.warn(doubt, stacklevel=3)
         if not (incremental or converged or self.max_iter is None):
             warnings.warn(
@@ -215,7 +236,7 @@ class BaseMLP(BaseEstimator, ABC):
 
     def _check_size(self, plan: Plan, sample: Sample, known: Any) -> None:
         X, bins = sample.X, self.standardize and self.encoding_bins
-        if X.ndim > 2:
+        if len(X.shape) > 2:
             raise ValueError(
                 f"X has shape {X.shape}, and the MLP takes a table. Flatten the rows, "
                 "or pass a module such as WideResNet()."
@@ -225,36 +246,48 @@ class BaseMLP(BaseEstimator, ABC):
         n_ramps = 0 if isinstance(bins, str) else X.shape[1] * int(bins or 0)
         check_fits_in_memory(widths, n_ramps, plan.batch_size_for(X.shape[0]))
 
+    def _reader(self, X: Any, y: NDArray, weight: Any) -> tuple[FeatureReader, Any]:
+        if (weight := check_weights(weight, y)) is not None:
+            check_consistent_length(X, y)
+        return FeatureReader.fit(
+            X,
+            type(self).__name__,
+            self.standardize,
+            self.categorical_features,
+            weight,
+            # A ready-made module has no inputs to spare for an encoding.
+            numbers_only=isinstance(self.module, nn.Module),
+        )
+
     def _feature_map(
         self, reader: FeatureReader, sample: Sample, incremental: bool
-    ) -> FeatureMap:
-        X, weight = sample.X, sample.weight
-        if not self.standardize:
-            return FeatureMap(reader, InputScaling.identity(X))
-        if incremental and X.shape[0] < _MIN_ROWS_TO_FREEZE_SCALING:
+    ) -> tuple[FeatureMap, Matrix]:
+        n_rows = len(sample.y)
+        if self.standardize and incremental and n_rows < _MIN_ROWS_TO_FREEZE_SCALING:
             warnings.warn(
-                f"partial_fit fixes the scaling on its first call, and {X.shape[0]} "
+                f"partial_fit fixes the scaling on its first call, and {n_rows} "
                 "distinct rows are too few to estimate it. Start with at least "
                 f"{_MIN_ROWS_TO_FREEZE_SCALING}, or scale the data yourself and set "
                 "standardize=False.",
                 stacklevel=4,
             )
-        # A ready-made module has no inputs to spare for indicators.
         indicators = not isinstance(self.module, nn.Module)
         clip = None if self.clip_inputs is None else float(self.clip_inputs)
-        rule = type(self)._column_rule
-        return FeatureMap(reader, InputScaling.fit(X, weight, clip, indicators, rule))
+        rule = type(self)._column_rule if self.standardize else None
+        return FeatureMap.fit(reader, sample, rule, clip, indicators)
 
-    def _network(self, features: FeatureMap, sample: Sample, n_outputs: int) -> Network:
-        X, scaling = sample.X, features.scaling
-        sizes: Any = {"input_shape": scaling.input_shape, "n_outputs": n_outputs}
+    def _network(
+        self, features: FeatureMap, cells: Matrix, weight: Any, targets: TargetMap
+    ) -> Network:
+        input_shape = features.scaling.input_shape
+        sizes: Any = {"input_shape": input_shape, "n_outputs": targets.n_outputs}
         if self.module is not None:
             recipe = clone(self.module, safe=False)
             recipe = recipe.cpu() if isinstance(recipe, nn.Module) else recipe
             return Network(recipe=recipe, **sizes)
         shape, ramps = self._mlp_parameters(), None
         if self.standardize and self.encoding_bins:
-            ramps = choose_ramps(X, sample.weight, scaling, self.encoding_bins)
+            ramps = choose_ramps(cells, weight, features, self.encoding_bins)
         return Perceptron(ramps=ramps, **sizes, **shape)
 
     def _mlp_parameters(self) -> dict[str, Any]:
@@ -291,6 +324,21 @@ class BaseMLP(BaseEstimator, ABC):
         state = dict(vars(self))
         fitted = state.get("_fitted_names", ())
         return {name: value for name, value in state.items() if name not in fitted}
+
+    @property
+    def _repr_html_(self) -> Callable[[], str]:
+        diagram = super()._repr_html_  # Absent if scikit-learn is set to show text.
+        return lambda: diagram() + self._columns_as_html()
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
+        bundle = super()._repr_mimebundle_(**kwargs)
+        if "text/html" in bundle:
+            bundle["text/html"] += self._columns_as_html()
+        return bundle
+
+    def _columns_as_html(self) -> str:
+        model = vars(self).get("_model")
+        return "" if model is None else columns_as_html(model.features)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in vars(self)
@@ -336,4 +384,4 @@ def _validation_sample(
         return None
     if X is None or y is None:
         raise ValueError("Validation rows need both X_val and y_val.")
-    return weighted_sample(model.features.read(X), model.targets.read(y), weight)
+    return weighted_sample(model.features.reader.read(X), model.targets.read(y), weight)

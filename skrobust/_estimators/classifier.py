@@ -48,7 +48,8 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
 
     Penalties, radii and `augment` act on the scaled inputs: a unit is a column's
     standard deviation, taken without its wildest values, or, with
-    `standardize=False`, its own unit.
+    `standardize=False`, its own unit. Only numbers move: categories, text and dates
+    stay as they are.
 
     Parameters
     ----------
@@ -191,8 +192,7 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
         logits : ndarray of shape (n_samples, n_classes) or (n_samples,)
             With two classes, the log odds of the second.
         """
-        model = fitted_model(self)
-        logits = model.outputs(model.features.read(X)).numpy()
+        logits = fitted_model(self).outputs_for(X).numpy()
         return logits[:, 0] if logits.shape[1] == 1 else logits
 
     def predict_log_proba(self, X: Any) -> NDArray:
@@ -257,15 +257,16 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
         Returns
         -------
         module : torch.nn.Module
-            In eval mode, and differentiable. It maps raw features to logits of shape
-            (n_samples, n_classes). With two classes, the first logit is zero.
+            In eval mode, and differentiable. It maps what `encode` returns, which for
+            a table of numbers is the table itself, to logits of shape
+            (n_samples, n_classes). With two classes, the first logit is zero. Its
+            attribute `input_names` names its input columns.
         """
         return fitted_model(self).to_torch(dtype, device)
 
     def _log_probabilities(self, X: Any) -> NDArray:
         model = fitted_model(self)
-        logits = model.outputs(model.features.read(X))
-        return model.targets.log_probabilities(logits).numpy()
+        return model.targets.log_probabilities(model.outputs_for(X)).numpy()
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -320,7 +321,7 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
         if scale is not None:
             scale = per_column(scale, features.column_keys, 1.0, "perturbation_scale")
         return classification_loss(self.loss, targets.multilabel), Transport(
-            scale=features.scaling.perturbation_scale(scale),
+            scale=features.perturbation_scale(scale),
             lambda_grad=float(strength) if self.wasserstein_radius is None else 0.0,
             radius=float(self.wasserstein_radius or 0),
             order=float(self.wasserstein_order),

@@ -102,20 +102,26 @@ _TRAINING = """
         Your own network in place of the MLP. It is copied, never changed.
         `build(input_shape, n_outputs)` must return a new module, as
         :class:`WideResNet` does. X may then have more than two dimensions.
+    categorical_features : "from_dtype", None or array-like, default="from_dtype"
+        The names, positions or mask of further columns that hold codes, such as a
+        postcode. Columns of text and of a categorical dtype need no mention. None
+        judges a categorical dtype by its cells, so that integers count as numbers.
 """
 
 _ATTRIBUTES = """
     b_M_ : float or None
         The radius used.
+    column_kinds_ : ndarray of shape (`n_features_in_`,)
+        How each column is read: "number", "category", "text", "date" or "ignored".
     coefs_ : list of ndarray of shape (fan_in, fan_out)
-        Copies of the weight matrices. The first acts on the scaled columns, then on
-        the indicators of blanks, then on the ramps.
+        Copies of the weight matrices. The first acts on the scaled columns of
+        `encode`, then on the indicators of blanks, then on the ramps.
     intercepts_ : list of ndarray of shape (fan_out,)
         Copies of the biases, or zeros.
     input_center_ : ndarray of shape (`n_features_in_`,)
-        What is subtracted from each column.
+        What is subtracted from each column, or NaN if it is not a number.
     input_scale_ : ndarray of shape (`n_features_in_`,)
-        What each column is then divided by.
+        What each column is then divided by, or NaN.
     net_ : skorch.NeuralNet
         The fitted net, from scaled inputs to scaled outputs.
     loss_ : float

@@ -27,6 +27,15 @@ def _module(name: str, value: Any) -> None:
         )
 
 
+def _columns(name: str, value: Any) -> None:
+    is_list = np.ndim(np.array(value, dtype=object)) == 1
+    if not (is_list or value is None or str(value) == "from_dtype"):
+        raise ValueError(
+            f"{name} must be 'from_dtype', None, or a list of names, of positions or "
+            f"of booleans, got {value!r}."
+        )
+
+
 def _mixup(name: str, value: Any) -> None:
     is_pair = isinstance(value, (tuple, list)) and len(value) == 2
     for parameter in value if is_pair else [value]:
@@ -82,6 +91,7 @@ _SHARED_RULES: dict[str, Rule] = {
     "clip_inputs": positive(None),
     "fit_intercept": FLAG,
     "module": _module,
+    "categorical_features": _columns,
     "encoding_bins": number(2, kind=Integral, also=["auto", None]),
 }
 

@@ -178,8 +178,9 @@ class RobustMLPRegressor(RegressorMixin, BaseMLP):
         Returns
         -------
         module : torch.nn.Module
-            In eval mode, and differentiable. It maps raw features of shape
-            (n_samples, n_features) to predictions of shape (n_samples, n_outputs).
+            In eval mode, and differentiable. It maps what `encode` returns, which for
+            a table of numbers is the table itself, to predictions of shape
+            (n_samples, n_outputs). Its attribute `input_names` names its input columns.
         """
         return fitted_model(self).to_torch(dtype, device)
 
@@ -216,7 +217,7 @@ class RobustMLPRegressor(RegressorMixin, BaseMLP):
         if self._has_named_threshold(loss) and self.loss_scale != "auto":
             threshold = float(self.loss_scale) / targets.scale
             loss = replace(loss, scale=torch.from_numpy(threshold))
-        scale = features.scaling.perturbation_scale(None)
+        scale = features.perturbation_scale()
         return loss, Transport(scale, float(self.lambda_grad or 0))
 
     def _completed(self, plan: Plan, model: FittedModel) -> Plan:

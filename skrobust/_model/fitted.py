@@ -83,7 +83,11 @@ class FittedModel(Generic[Targets]):
         return self.features.scaling.scaler(cells).to(dtype).to(device)
 
     def predict(self, X: Any) -> NDArray:
-        return self.predictions(self.features.read(X))
+        pieces = map(self.predictions, self.features.read_in_pieces(X))
+        return np.concatenate(list(pieces))
+
+    def outputs_for(self, X: Any) -> Tensor:
+        return torch.cat(list(map(self.outputs, self.features.read_in_pieces(X))))
 
     def predictions(self, cells: Matrix) -> NDArray:
         pieces = map(self.targets.predictions, self.output_pieces(cells))
@@ -102,7 +106,7 @@ class FittedModel(Generic[Targets]):
         return sum(self.loss.of_output(index).supremum for index in outputs)
 
     def column_moves(self) -> NDArray:
-        """Return how far each column may move, in scaled units."""
+        """Return how far each cell may move, in scaled units."""
         n_columns, scale = len(self.features.scaling.center), self.transport.scale
         return np.ones(n_columns) if scale is None else scale.ravel()[:n_columns]
 
@@ -110,6 +114,7 @@ class FittedModel(Generic[Targets]):
         parts = self.features.scaling.scaler, self.network.module
         whole = torch.nn.Sequential(*copy.deepcopy(parts), self.targets.to_module())
         whole.zero_grad()
+        vars(whole)["input_names"] = self.features.cell_names
         return whole.cpu().to(device=device, dtype=dtype).eval()
 
     def _placement(self) -> tuple[torch.dtype, torch.device]:

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from skrobust._data.features import FeatureMap, FeatureReader
+from skrobust._data.features import FeatureMap
+from skrobust._data.reading import FeatureReader
 from skrobust._data.scaling import InputScaling
 from skrobust._data.sketch import RowSketch
 from skrobust._data.targets import ClassTargets, NumericTargets
@@ -44,7 +45,9 @@ def migrate(state: dict[str, Any], owner: str) -> tuple[dict[str, Any], Any]:
         return rest, None
     scaling = dict(state["_input_scaling"])
     names, allows_blanks = state.get("feature_names_in_"), scaling.pop("fills_blanks")
-    reader = FeatureReader(owner, names, scaling["row_shape"], allows_blanks)
+    reader = FeatureReader(
+        owner, names, scaling["row_shape"], allows_blanks, counts_dates=True
+    )
     arguments = state["_objective_arguments"]
     transport = Transport(
         arguments["mobility"],

@@ -16,7 +16,21 @@ import numpy as np
 import torch
 
 from skrobust import nn
-from skrobust._data.features import FeatureMap, FeatureReader
+from skrobust._data.columns.categories import LabelEncoding, LevelStatistics, OneHot
+from skrobust._data.columns.cycles import DateEncoding
+from skrobust._data.columns.dates import DateFormat
+from skrobust._data.columns.durations import DurationFormat
+from skrobust._data.columns.encoder import (
+    DurationEncoding,
+    NumberEncoding,
+    TableEncoder,
+)
+from skrobust._data.columns.labels import IdFormat, LabelFormat
+from skrobust._data.columns.numbers import NumberFormat
+from skrobust._data.columns.reader import TableReader
+from skrobust._data.columns.text import TextScores
+from skrobust._data.features import FeatureMap
+from skrobust._data.reading import FeatureReader
 from skrobust._data.sample import to_array, to_tensor
 from skrobust._data.scaling import InputScaling
 from skrobust._data.sketch import RowSketch
@@ -33,8 +47,22 @@ _VERSION_KEY = "_format_version"
 #: Each record's name, its class, and its fields.
 SCHEMA: dict[str, tuple[type, str]] = {
     "model": (FittedModel, "features network targets loss transport summary progress"),
-    "features": (FeatureMap, "reader scaling"),
-    "reader": (FeatureReader, "owner names row_shape allows_blanks"),
+    "features": (FeatureMap, "reader scaling encoder fingerprint"),
+    "reader": (FeatureReader, "owner names row_shape allows_blanks table counts_dates"),
+    "table_reader": (TableReader, "names formats"),
+    "number_format": (NumberFormat, "decimal unit remark was_blank"),
+    "date_format": (DateFormat, "order zone"),
+    "duration_format": (DurationFormat, "is_time_of_day"),
+    "label_format": (LabelFormat, "kind n_levels"),
+    "id_format": (IdFormat, ""),
+    "table_encoder": (TableEncoder, "encodings gaps names sources roles"),
+    "number_encoding": (NumberEncoding, "remark"),
+    "duration_encoding": (DurationEncoding, "is_time_of_day"),
+    "date_encoding": (DateEncoding, "start end daily weekdays yearly"),
+    "label_encoding": (LabelEncoding, "one_hot statistics text"),
+    "one_hot": (OneHot, "keys shares is_binary"),
+    "level_statistics": (LevelStatistics, "keys values"),
+    "text_scores": (TextScores, "idf coefficients"),
     "scaling": (InputScaling, "row_shape center scale clip indicated"),
     "network": (Network, "input_shape n_outputs recipe module"),
     "perceptron": (
@@ -87,6 +115,8 @@ def unstamped(state: Mapping[str, Any]) -> tuple[int, dict[str, Any]]:
 def to_plain(value: Any) -> Any:
     if torch.is_tensor(value):
         return {"record": "tensor", "values": to_array(value)}
+    if type(value) is tuple:
+        return tuple(map(to_plain, value))
     if (record := _RECORD_OF_CLASS.get(type(value))) is None:
         return value
     plain = {name: to_plain(getattr(value, name)) for name in SCHEMA[record][1].split()}
@@ -96,6 +126,8 @@ def to_plain(value: Any) -> Any:
 
 
 def from_plain(plain: Any) -> Any:
+    if type(plain) is tuple:
+        return tuple(map(from_plain, plain))
     if not (isinstance(plain, dict) and "record" in plain):
         return plain
     fields = {name: from_plain(v) for name, v in plain.items() if name != "record"}

@@ -1,9 +1,11 @@
 """The rows of one call to `fit` or `partial_fit`."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from skrobust._data.copies import copy_groups, thinned
-from skrobust._data.sample import Sample
+from skrobust._data.features import FeatureMap
+from skrobust._data.sample import Matrix, Sample, identity
+from skrobust._data.sketch import RowSketch
 from skrobust._training.plan import Plan
 
 
@@ -14,12 +16,12 @@ class Data(NamedTuple):
     distinct: Sample
     trained: Sample
     validation: Sample | None = None
+    sketch: Any = None
 
     @classmethod
     def of(cls, plan: Plan, given: Sample, has_validation: bool) -> Self:
-        if not plan.incremental:
-            given = given._replace(groups=copy_groups(given.X, given.y))
-        distinct = trained = thinned(given)
+        given = given._replace(groups=copy_groups(given.X, given.y))
+        distinct = trained = given if plan.incremental else thinned(given)
         # Stated epochs pass over the rows as they are. So does a single batch, where
         # repeats must equal weights, in the L2 penalty too.
         if plan.max_iter is not None or plan.fits_one_batch(len(given.y)):
@@ -29,3 +31,17 @@ class Data(NamedTuple):
         if plan.fits_one_batch(len(trained.y)) and not will_split:
             trained = trained.without_repeats()
         return cls(given, distinct, trained)
+
+    def encoded(
+        self, features: FeatureMap, cells: Matrix, validation: Sample | None
+    ) -> Self:
+        """Sketch the rows, and replace them by cells. `cells` are `trained`'s."""
+        sketch = RowSketch.of(identity(self.given.X))
+        if validation is not None:
+            sketch = sketch.joined(RowSketch.of(identity(validation.X)))
+        done = {id(self.trained): self.trained._replace(X=cells)}
+        for sample in (self.given, self.distinct, validation):
+            if sample is not None and id(sample) not in done:
+                done[id(sample)] = sample._replace(X=features.encode(sample.X))
+        given, distinct, trained = (done[id(sample)] for sample in self[:3])
+        return type(self)(given, distinct, trained, done.get(id(validation)), sketch)

@@ -4,7 +4,6 @@ import numpy as np
 from torch import Tensor
 
 from skrobust._data.sample import Sample
-from skrobust._data.sketch import RowSketch
 from skrobust._data.targets import NumericTargets
 from skrobust._model.fitted import FittedModel
 from skrobust._model.noise import ROWS_PER_BIN, NoiseProfile
@@ -21,12 +20,9 @@ def summarise(
     plan: Plan, model: FittedModel, data: Data, result: Result
 ) -> TrainingSummary:
     """`model` has its new weights, and the summary that it had before, if any."""
-    sample, distinct, _, validation = data
-    sketch = RowSketch.of(sample.X)
+    sample, distinct, sketch = data.given, data.distinct, data.sketch
     if model.summary is not None:
         sketch = model.summary.sketch.joined(sketch)
-    if validation is not None:
-        sketch = sketch.joined(RowSketch.of(validation.X))
     if model.targets.is_classifier:
         return TrainingSummary(result.radius, len(sample.y), sketch)
     outputs = model.outputs(sample.X)

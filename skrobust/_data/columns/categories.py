@@ -1,0 +1,154 @@
+"""Encodings of the levels of a category, or of a text."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skrobust._data.columns.cells import shorten
+from skrobust._data.columns.features import Feature
+from skrobust._data.columns.labels import Labels
+from skrobust._data.columns.targets import Supervision
+from skrobust._data.columns.text import TextScores
+
+# This and the next two did well on the benchmark's raw tables, and are not tuned.
+MOST_INDICATORS = 24
+# Where not every level can have an indicator, one needs this many rows.
+_FEWEST_ROWS = 5
+# A level's mean is shrunk as if it had this many more rows at the overall mean.
+_PRIOR_ROWS = 5.0
+
+
+@dataclass(frozen=True)
+class OneHot:
+    """Indicators of the commonest levels, whose `keys` are sorted.
+
+    Any other level gets their `shares` of the training rows. That puts it amid the
+    known levels, where all zeros would be a point that the network has never seen.
+    Two levels need only one indicator.
+    """
+
+    keys: NDArray
+    shares: NDArray
+    is_binary: bool
+
+    @classmethod
+    def fit(cls, row_keys: NDArray, weight: NDArray, keep_rare: bool) -> Self:
+        keys, codes = np.unique(row_keys, return_inverse=True)
+        totals = np.bincount(codes, weight)
+        # Rounded, so that the order of the rows cannot break a tie.
+        kept = np.argsort(-totals.round(6), kind="stable")[:MOST_INDICATORS]
+        if not keep_rare:
+            kept = kept[totals[kept].round(6) >= _FEWEST_ROWS]
+        kept = np.sort(kept)
+        return cls(keys[kept], totals[kept] / totals.sum(), len(keys) == len(kept) == 2)
+
+    @property
+    def indicated(self) -> NDArray:
+        """The key of each column."""
+        return self.keys[int(self.is_binary) :]
+
+    def transform(self, row_keys: NDArray) -> NDArray:
+        matches = row_keys[:, None] == self.keys
+        columns = np.where(matches.any(axis=1, keepdims=True), matches, self.shares)
+        return columns[:, int(self.is_binary) :]
+
+
+@dataclass(frozen=True)
+class LevelStatistics:
+    """For each level in the sorted `keys`, its mean summaries of y and its log count.
+
+    `values` has one more row, of zeros, for a level that training did not have.
+    """
+
+    keys: NDArray
+    values: NDArray
+
+    @classmethod
+    def fit(
+        cls, labels: Labels, y: Supervision, keep_singles: bool
+    ) -> tuple[Self, NDArray]:
+        """Also return each row's values, from the rows of the other folds."""
+
+        def statistics(without_fold: int | None) -> NDArray:
+            counts, sums = y.totals(labels.codes, len(labels.keys), without_fold)
+            values = np.c_[sums / (counts[:, None] + _PRIOR_ROWS), np.log1p(counts)]
+            if not keep_singles:
+                codes = labels.codes[y.folds != without_fold]
+                values[np.bincount(codes, minlength=len(counts)) < 2] = 0
+            return values.astype(np.float32)
+
+        held_out = np.empty((len(labels), len(y.names) + 1))
+        for fold in range(y.n_folds):
+            rows = y.folds == fold
+            held_out[rows] = statistics(fold)[labels.codes[rows]]
+        values = statistics(None)
+        known = values[:, -1] > 0
+        return cls(
+            labels.keys[known], np.pad(values[known], [(0, 1), (0, 0)])
+        ), held_out
+
+    def transform(self, row_keys: NDArray) -> NDArray:
+        places = np.searchsorted(self.keys, row_keys)
+        known = places < np.searchsorted(self.keys, row_keys, side="right")
+        return self.values[np.where(known, places, -1)]
+
+
+@dataclass(frozen=True)
+class LabelEncoding:
+    """Indicators and, where they cannot cover the column, what y says of each cell."""
+
+    one_hot: OneHot
+    statistics: LevelStatistics | None = None
+    text: TextScores | None = None
+
+    @classmethod
+    def fit(
+        cls,
+        name: str,
+        labels: Labels,
+        is_text: bool,
+        weight: NDArray,
+        supervision: Callable[[], Supervision],
+    ) -> tuple[Self, list[Feature]]:
+        labels = labels.compact()
+        is_small = not is_text and len(labels.keys) <= MOST_INDICATORS
+        one_hot = OneHot.fit(labels.row_keys, weight, keep_rare=is_small)
+        names = [
+            f"common text {number}" if is_text else shorten(labels.texts[code])
+            for number, code in enumerate(labels.keys.searchsorted(one_hot.indicated))
+        ]
+        features = [
+            Feature(f"{name}={level or 'blank'}", "code", values)
+            for level, values in zip(
+                names, one_hot.transform(labels.row_keys).T, strict=True
+            )
+        ]
+        if is_small:
+            return cls(one_hot), features
+        y = supervision()
+        statistics, held_out = LevelStatistics.fit(labels, y, keep_singles=not is_text)
+        features += [
+            Feature(f"{name}: mean {summary}", "score", values)
+            for summary, values in zip(y.names, held_out.T[:-1], strict=True)
+        ]
+        features.append(Feature(f"{name}: log count", "measure", held_out[:, -1]))
+        if not is_text:
+            return cls(one_hot, statistics), features
+        text, held_out = TextScores.fit(labels, y)
+        features += [
+            Feature(f"{name}: words' {summary}", "score", values)
+            for summary, values in zip(y.names, held_out.T, strict=True)
+        ]
+        return cls(one_hot, statistics, text), features
+
+    def transform(self, labels: Labels) -> list[NDArray]:
+        keys = labels.row_keys
+        columns = [*self.one_hot.transform(keys).T]
+        if self.statistics:
+            columns += [*self.statistics.transform(keys).T]
+        if self.text:
+            columns += [*self.text.transform(labels).T]
+        return columns

@@ -1,0 +1,204 @@
+"""The columns of any table, in one form whichever library holds them."""
+
+import re
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime, time, timedelta
+from decimal import Decimal
+from functools import cached_property
+from typing import Any
+from unicodedata import normalize
+
+import narwhals.stable.v1 as nw
+import numpy as np
+from numpy.typing import NDArray
+
+# What programs write for a blank. It is one in any kind of column.
+_BLANKS = {"?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT"}
+_BLANKS |= {"NULL", "null", "None", r"\N"}
+# What people and spreadsheets write. Among categories these may be real levels.
+_MARKER = re.compile(
+    r"[-\u2010-\u2015\u2212?.*_/]*|#[a-z/0]+[!?]?|#+|[-+]?nan|n[./]?[ad]\.?|<na>|nat"
+    r"|\(?(null|none|nil|blank|empty|missing|unknown|undefined)\)?"
+    r"|not (available|applicable)|no data|0000-00-00( 00:00:00)?",
+    re.IGNORECASE,
+)
+_REALS = (int, float, np.integer, np.floating, np.bool_)
+_QUOTED_CHARACTERS = 40
+# A title, an empty line, the real header and a row of units fit in as many.
+_HEADER_ROWS = 5
+
+
+class Numeral(str):
+    """The text of a cell that was a number, so that its point is a decimal point."""
+
+
+class UnreadableCell(ValueError):
+    """Says what is wrong with a cell. `Column.parse` adds where the cell is."""
+
+
+@dataclass(frozen=True)
+class Column:
+    """One column of a user's table."""
+
+    name: Any
+    cells: nw.Series[Any] | NDArray
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    @cached_property
+    def dtype(self) -> Any:
+        return self.cells.dtype
+
+    @property
+    def has_category_dtype(self) -> bool:
+        return isinstance(self.dtype, nw.Categorical | nw.Enum)
+
+    @cached_property
+    def typed(self) -> NDArray | None:
+        """The cells as float64, datetime64 (in UTC) or timedelta64, if they are so."""
+        if isinstance(self.cells, np.ndarray):
+            if self.dtype.kind in "biuf":
+                return self.cells.astype(np.float64, copy=False)
+            if self.dtype.kind in "Mm":
+                return self.cells
+        elif self.dtype.is_float() or self.dtype.is_integer():
+            numbers = self.cells.cast(nw.Float64).to_numpy()
+            if numbers.dtype == np.float64:
+                return numbers
+        elif isinstance(self.dtype, nw.Datetime | nw.Date | nw.Duration):
+            times = self.cells.to_numpy()
+            if times.dtype.kind in "Mm":
+                return times
+        types = set(map(type, self._objects)) - {type(None)}
+        if all(issubclass(t, _REALS) and t is not np.timedelta64 for t in types):
+            return np.array(self._objects, dtype=np.float64)
+        return None
+
+    def typed_as(self, kind: str) -> NDArray | None:
+        """Return `typed` if its dtype is of that NumPy kind."""
+        is_kind = self.typed is not None and self.typed.dtype.kind == kind
+        return self.typed if is_kind else None
+
+    @cached_property
+    def distinct(self) -> tuple[list[str], NDArray]:
+        """The distinct cells as tidy text, "" for a blank, and each row's index."""
+        try:
+            cells, cell_of_row = factorize(self._objects)
+            texts, text_of_cell = factorize([_spell(cell) for cell in cells])
+        except TypeError as error:
+            raise TypeError(
+                f"Column {quote(self.name)} holds lists or other containers. Each "
+                "cell of the argument must be a string, a number or a date."
+            ) from error
+        return texts, text_of_cell[cell_of_row]
+
+    @cached_property
+    def filled(self) -> dict[str, int]:
+        """How many rows hold each text that does not mark a blank number or date."""
+        texts, codes = self.distinct
+        counts = zip(texts, np.bincount(codes).tolist(), strict=True)
+        return {text: count for text, count in counts if not _MARKER.fullmatch(text)}
+
+    def parse(self, parse_text: Callable[[str], Any], blank: Any = np.nan) -> NDArray:
+        """Return each row's floats, calling `parse_text` once a distinct text."""
+        texts, codes = self.distinct
+        filled, values = self.filled, []
+        try:
+            for text in texts:
+                values.append(parse_text(text) if text in filled else blank)
+        except UnreadableCell as error:
+            raise self.refusal(text, str(error)) from None
+        return np.array(values, dtype=np.float64).reshape(-1, *np.shape(blank))[codes]
+
+    def refusal(self, text: str, problem: str) -> ValueError:
+        """Return an error that shows where `text` is, followed by `problem`."""
+        texts, codes = self.distinct
+        rows = np.flatnonzero(codes == texts.index(text))
+        is_header = len(rows) == 1 and rows[0] < _HEADER_ROWS < len(self)
+        return ValueError(
+            f"Column {quote(self.name)} holds {quote(text)} in row {rows[0]} (counting "
+            f"from 0), {problem} If the column holds codes, fit with "
+            f"categorical_features=[{quote(self.name)}]."
+            + (
+                f" If row {rows[0]} is a title, a header or a row of units, skip it "
+                "when you read the file."
+                if is_header
+                else ""
+            )
+        )
+
+    @cached_property
+    def _objects(self) -> list[Any]:
+        if not isinstance(self.cells, np.ndarray):
+            return self.cells.to_list()
+        # `tolist` would turn nanoseconds into plain integers.
+        return list(self.cells) if self.dtype.kind in "Mm" else self.cells.tolist()
+
+
+def split_columns(X: Any, rows: NDArray | None = None) -> list[Column]:
+    """Return the columns of a frame, an array or a list of rows, in those `rows`."""
+    if nw.dependencies.is_into_dataframe(X):
+        frame = nw.from_native(X, eager_only=True)
+        frame = frame if rows is None else frame[rows]
+        return [Column(series.name, series) for series in frame.iter_columns()]
+    # As objects, or NumPy would pad every cell to the length of the longest.
+    array = np.asarray(X, dtype=None if isinstance(X, np.ndarray) else object)
+    if array.ndim != 2:
+        raise ValueError(
+            f"X must be a table with rows of equal length, got shape {array.shape}. "
+            "Reshape your data to (n_rows, n_columns)."
+        )
+    array = array if rows is None else array[rows]
+    return [Column(position, cells) for position, cells in enumerate(array.T)]
+
+
+def factorize(cells: Sequence[Any]) -> tuple[list[Any], NDArray]:
+    """Return the distinct cells in order of appearance, and each cell's index."""
+    index = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
+    return list(index), np.fromiter(map(index.get, cells), np.intp, len(cells))
+
+
+def stray(text: str, expected: str) -> UnreadableCell:
+    """Return the error for a cell that is unlike the rest of its column."""
+    return UnreadableCell(
+        f"which is not {expected}. Correct the cell or, if it marks a blank, read the "
+        f"file with na_values=[{quote(text)}] (null_values in polars)."
+    )
+
+
+def quote(value: Any) -> str:
+    return repr(shorten(value) if isinstance(value, str) else value)
+
+
+def shorten(text: str) -> str:
+    cut = len(text) > _QUOTED_CHARACTERS
+    return text[:_QUOTED_CHARACTERS] + "..." * cut
+
+
+def _spell(cell: Any) -> str:
+    if isinstance(cell, str):
+        text = " ".join(cell.split())
+        if not text.isascii():
+            text = normalize("NFC", text).strip("\ufeff\u200b\u200e\u200f ")
+        return "" if text in _BLANKS else text
+    if isinstance(cell, bytes):
+        return _spell(cell.decode(errors="replace"))
+    if isinstance(cell, np.datetime64 | np.timedelta64):
+        return _spell(cell.astype(f"{cell.dtype.kind}8[us]").item())
+    if isinstance(cell, int | np.integer | np.bool_):
+        return Numeral(int(cell))
+    if isinstance(cell, float | np.floating | Decimal):
+        return Numeral(float(cell)) if cell == cell else ""
+    if isinstance(cell, complex | np.complexfloating):
+        raise ValueError("Complex data not supported.")
+    if isinstance(cell, Collection):
+        raise TypeError(type(cell))
+    if (text := str(cell)) in _BLANKS:
+        return ""
+    if isinstance(cell, datetime) and not cell.tzinfo and cell.time() == time():
+        return str(cell.date())
+    if isinstance(cell, timedelta):
+        return f"{cell.days} days {timedelta(0, cell.seconds, cell.microseconds)}"
+    return text

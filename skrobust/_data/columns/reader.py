@@ -1,0 +1,98 @@
+"""Settles in `fit` how each column is read, and then reads every table that way."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skrobust._data.columns.cells import Column, quote, split_columns
+from skrobust._data.columns.kinds import Format, settle_formats
+from skrobust._data.columns.numbers import NumberFormat
+from skrobust._data.columns.table import Table
+
+
+@dataclass(frozen=True)
+class TableReader:
+    """The name and the format of each input column."""
+
+    names: tuple[str, ...]
+    formats: tuple[Format, ...]
+
+    @classmethod
+    def fit(
+        cls,
+        X: Any,
+        categorical_features: Any = "from_dtype",
+        weight: NDArray | None = None,
+    ) -> Self:
+        """Settle the formats, on the rows whose weight is not zero."""
+        rows = None if weight is None or weight.all() else np.flatnonzero(weight)
+        columns = split_columns(X, rows)
+        if not columns or not len(columns[0]):
+            raise ValueError("X is empty. It needs at least one row and one column.")
+        formats = settle_formats(columns, _declared(categorical_features, columns))
+        if all(found.kind == "ignored" for found in formats):
+            raise ValueError(
+                f"X holds only IDs, such as column {quote(columns[0].name)}, which "
+                "differ in every row and so cannot predict a new one. Add other "
+                f"columns, or fit with categorical_features=[{quote(columns[0].name)}]."
+            )
+        names = (c.name if isinstance(c.name, str) else f"x{c.name}" for c in columns)
+        return cls(tuple(map(str, names)), formats)
+
+    @classmethod
+    def of_numbers(cls, X: Any) -> Self:
+        """Return a reader that takes each of X's columns for plain numbers."""
+        names = tuple(str(column.name) for column in split_columns(X))
+        return cls(names, (NumberFormat(),) * len(names))
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        """For each column, "number", "category", "text", "date" or "ignored"."""
+        return tuple(found.kind for found in self.formats)
+
+    def describe(self) -> tuple[str, ...]:
+        """Return what was decided for each column beyond its kind, which may be ""."""
+        return tuple(found.describe() for found in self.formats)
+
+    def read(self, X: Any) -> Table:
+        """Parse the columns of X, by position."""
+        columns = split_columns(X)
+        parsed = zip(self.formats, columns, strict=True)
+        cells = tuple(found.read(column) for found, column in parsed)
+        return Table(cells, self.kinds, len(columns[0]))
+
+
+def _declared(categorical_features: Any, columns: list[Column]) -> NDArray:
+    """Return a mask of the columns that hold codes, by dtype or as stated."""
+    if categorical_features is None:
+        return np.zeros(len(columns), dtype=bool)
+    mask = np.array([column.has_category_dtype for column in columns])
+    if isinstance(categorical_features, str) and categorical_features == "from_dtype":
+        return mask
+    if isinstance(categorical_features, str) or not np.iterable(categorical_features):
+        raise ValueError(
+            "categorical_features must be 'from_dtype', None, or a list of names, of "
+            f"positions or of booleans, got {quote(categorical_features)}."
+        )
+    chosen = list(categorical_features)
+    if chosen and all(isinstance(item, bool | np.bool_) for item in chosen):
+        if len(chosen) != len(columns):
+            raise ValueError(
+                f"categorical_features is a mask of {len(chosen)} booleans, but X has "
+                f"{len(columns)} columns."
+            )
+        return mask | chosen
+    positions = {column.name: position for position, column in enumerate(columns)}
+    for item in chosen:
+        if isinstance(item, str) and item in positions:
+            mask[positions[item]] = True
+        elif isinstance(item, int | np.integer) and 0 <= item < len(columns):
+            mask[item] = True
+        else:
+            raise ValueError(
+                f"categorical_features holds {quote(item)}, which is neither the name "
+                f"of a column of X nor a position from 0 to {len(columns) - 1}."
+            )
+    return mask

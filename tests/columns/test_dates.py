@@ -1,0 +1,226 @@
+from datetime import date, datetime, time, timedelta, timezone
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.ensemble import ExtraTreesRegressor
+
+from skrobust._data.columns import TableReader
+
+NAN = np.nan
+HOURS = pd.date_range("2021-01-01", periods=2000, freq="7h")
+
+
+def seconds(*texts):
+    return [
+        (pd.Timestamp(t).to_pydatetime() - datetime(1970, 1, 1)).total_seconds()
+        for t in texts
+    ]
+
+
+@pytest.mark.parametrize(
+    ("cell", "expected"),
+    [
+        ("2014-10-13", "2014-10-13"),
+        ("2014-10-13T18:30:05.25", "2014-10-13 18:30:05.25"),
+        ("20141013T000000", "2014-10-13"),
+        ("20141013 183000", "2014-10-13 18:30"),
+        ("2014/10/3 8:05", "2014-10-03 08:05"),
+        ("2014-10-13 6:30 pm", "2014-10-13 18:30"),
+        ("13.10.2014 18:30", "2014-10-13 18:30"),
+        ("10/13/2014 12:05:00 AM", "2014-10-13 00:05"),
+        ("10/13/86", "1986-10-13"),
+        ("13-OCT-86 06.30.00 PM", "1986-10-13 18:30"),
+        ("3 Sept 2014", "2014-09-03"),
+        ("Monday, October 13th, 2014 at 6 p.m.", "2014-10-13 18:00"),
+        ("Mon Oct 13 18:30:00 2014", "2014-10-13 18:30"),
+        ("Mon, 13 Oct 2014 18:30:00 +0200", "2014-10-13 18:30"),
+        ("13Oct2014", "2014-10-13"),
+        ("2014年10月3日", "2014-10-03"),
+        ("2014-10", "2014-10-01"),
+        ("Oct 2014", "2014-10-01"),
+        ("2014Q4", "2014-10-01"),
+        ("2700-01-01", "2700-01-01"),
+        (date(2014, 10, 13), "2014-10-13"),
+        (datetime(2700, 1, 1, 6), "2700-01-01 06:00"),
+    ],
+)
+def test_spellings(read, kind, cell, expected):
+    assert kind([cell, None]) == "date"
+    assert_array_equal(read([cell, None]), [*seconds(expected), NAN])
+
+
+@given(
+    st.lists(st.datetimes(datetime(1969, 1, 1), datetime(2068, 1, 1)), max_size=6),
+    st.sampled_from(
+        ["%d/%m/%Y", "%m/%d/%Y", "%m-%d-%y", "%d.%m.%y", "%y/%m/%d", "%d %b %Y"]
+    ),
+    st.sampled_from([" %H:%M:%S", " %I:%M:%S %p"]),
+)
+def test_any_date_comes_back(read, moments, day, clock):
+    moments = [m.replace(microsecond=0) for m in [*moments, datetime(1999, 12, 31)]]
+    assert_array_equal(
+        read([m.strftime(day + clock) for m in moments]), seconds(*moments)
+    )
+
+
+def test_two_digit_years_come_last_unless_first_is_as_plausible(read):
+    assert_array_equal(
+        read(["25/12/14", "01/02/15"]), seconds("2014-12-25", "2015-02-01")
+    )
+    with pytest.raises(ValueError, match="year first"):
+        read(["14/12/25", "15/02/01"])
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["01/01/2024", "01/02/2024"], "'01/02/2024' in row 1.*day first.*month first"),
+        (["13/01/2024", "14/01/2024", "01/15/2024"], "'01/15/2024'.*day first"),
+        (["2024-01-01", "2024-01-02", "soon"], "'soon' in row 2.*not a date"),
+        (["2024-01-01", "2024-02-30"], "'2024-02-30'"),
+        (["3. März 2020", "4. März 2020"], "'3. März 2020'"),
+        (["2024-01-01 10:00 IST"], "IST"),
+        (["Jan-14", "Feb-14"], "'Jan-14'.*to_datetime"),
+        (["13/Oct/2014:18:30:00 +0200"], "to_datetime"),
+        (["59:30", "1:02:03"], "'59:30'.*minutes and seconds"),
+    ],
+)
+def test_refusals_name_the_cell(read, cells, message):
+    with pytest.raises(ValueError, match=f"Column 'x'.*{message}"):
+        read(cells)
+
+
+def test_the_order_comes_from_fit_and_not_from_the_batch(read):
+    later = ["01/02/2024", "2024-02-01", "Feb 1, 2024"]
+    assert_array_equal(read(["13/01/2024"], later), seconds("2024-02-01") * 3)
+    assert read(["01/13/2024"], ["01/02/2024"]) == seconds("2024-01-02")
+    assert read(["13/01/2024"], [date(2024, 2, 1)]) == seconds("2024-02-01")
+    assert read([date(2024, 2, 1)], ["13/01/2024"]) == seconds("2024-01-13")
+    with pytest.raises(ValueError, match="ambiguous"):
+        read([date(2024, 2, 1)], ["13/01/2024", "01/02/2024"])
+    with pytest.raises(ValueError, match="day first"):
+        read(["13/01/2024"], ["01/13/2024"])
+
+
+@pytest.mark.parametrize("blanks", [[NAN], [None], ["NaT"], ["-"]])
+@pytest.mark.parametrize("cell", ["2024-01-01", timedelta(1), time(9), 1.0])
+def test_an_all_blank_batch(read, cell, blanks):
+    assert_array_equal(read([cell], blanks), [NAN])
+
+
+@pytest.mark.parametrize("unit", ["s", "ms", "us", "ns"])
+def test_every_unit_and_container_gives_the_same(encode, unit):
+    fitted = encode(pd.DataFrame({"x": HOURS}))
+    X = pd.DataFrame({"x": HOURS[:9].as_unit(unit).insert(9, pd.NaT)})
+    arrow = X.astype(f"timestamp[{unit}][pyarrow]")
+    for other in (
+        X,
+        pl.from_pandas(X),
+        arrow,
+        X.to_numpy(),
+        X.astype(object),
+        X.astype(str),
+    ):
+        assert_array_equal(fitted(other)[:9], fitted.matrix[:9])
+        assert np.isnan(fitted(other)[9, 0])
+
+
+@pytest.mark.parametrize(
+    "zone",
+    ["Europe/Oslo", "UTC", timezone(timedelta(hours=5.5))],
+)
+def test_one_instant_always_encodes_the_same(encode, zone):
+    local = HOURS.tz_localize("UTC").tz_convert(zone)
+    fitted = encode(pd.DataFrame({"x": local}))
+    assert_array_equal(fitted["x: hour"], local.hour + local.minute / 60)
+    X = pd.DataFrame({"x": local.tz_convert("Asia/Tokyo")})
+    naive = pd.DataFrame({"x": local.tz_localize(None)})
+    for other in X, pl.from_pandas(X), X.astype(str), X.to_numpy(), naive:
+        assert_array_equal(fitted(other), fitted.matrix)
+
+
+def test_text_keeps_its_commonest_offset(read):
+    cells = ["2024-07-01T12:00+02:00", "2024-07-02T12:00+02:00", "2024-07-01 10:00Z"]
+    assert_array_equal(read(cells)[[0, 2]], seconds("2024-07-01 12:00") * 2)
+    assert read(cells, ["1 Jul 2024 06:00 EDT"]) == seconds("2024-07-01 12:00")
+
+
+@pytest.mark.parametrize("cell", ["2024-07-01T12:00Z", pd.Timestamp(0, tz="UTC")])
+def test_a_zone_is_refused_if_training_had_none(read, cell):
+    with pytest.raises(ValueError, match="time zone"):
+        read(["2024-07-01"], [cell])
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        ([timedelta(hours=26), None], [93600, NAN]),
+        (
+            ["1 days 02:00:00", "-1 days +23:00:00", "1 day, 0:00:01.5"],
+            [93600, -3600, 86401.5],
+        ),
+        (["1h 30m", "45 min", "2 hours", "-1h 30m"], [5400, 2700, 7200, -5400]),
+        (["PT1H30M", "P1DT1S"], [5400, 86401]),
+        (["36:15:00", "-01:30:00"], [130500, -5400]),
+        ([time(9, 30), None], [34200, NAN]),
+        (["9:30 AM", "12:00 am", "6 PM"], [34200, 0, 64800]),
+        (["9 am", "10 am"], [32400, 36000]),
+    ],
+)
+def test_durations_and_times_of_day(read, kind, cells, expected):
+    assert kind(cells) == "date"
+    assert_array_equal(read(cells), expected)
+
+
+def test_durations_in_arrays_and_lists():
+    array = np.array([[-90], ["NaT"]], dtype="timedelta64[m]")
+    for X in (
+        array,
+        array.astype("m8[ns]"),
+        array.tolist(),
+        [list(row) for row in array],
+    ):
+        assert_array_equal(TableReader.fit(X).read(X).columns[0], [-5400, NAN])
+
+
+@pytest.mark.parametrize(
+    ("step", "n_rows", "cycles"),
+    [
+        ("min", 100, []),
+        ("h", 100, ["hour"]),
+        ("D", 100, ["Mon"]),
+        ("7D", 100, ["season"]),
+        ("YS", 30, ["Mon"]),
+        ("7h", 2000, ["hour", "Mon", "season"]),
+    ],
+)
+def test_only_cycles_that_training_shows_are_encoded(encode, step, n_rows, cycles):
+    X = pd.DataFrame({"x": pd.date_range("2021-01-01", periods=n_rows, freq=step)})
+    names = " ".join(encode(X).names)
+    assert [cycle for cycle in ("hour", "Mon", "season") if cycle in names] == cycles
+
+
+def test_office_hours_and_weekends_can_be_learned(encode):
+    y = 3.0 * ((HOURS.hour >= 9) & (HOURS.hour < 17)) + 2 * (HOURS.day_of_week >= 5)
+    fitted = encode(pd.DataFrame({"x": HOURS[:1500]}))
+    assert_array_equal(fitted["x=Sat"], HOURS[:1500].day_of_week == 5)
+    trees = ExtraTreesRegressor(5, random_state=0).fit(fitted.matrix, y[:1500])
+    assert trees.score(fitted(pd.DataFrame({"x": HOURS[1500:]})), y[1500:]) > 0.99
+
+
+def test_a_far_date_stays_within_the_training_range(encode, frame):
+    fitted = encode(pd.DataFrame({"x": HOURS}))
+    far = fitted(frame(x=[datetime(2700, 1, 1), datetime(1700, 1, 1)]))
+    assert far[:, 0].tolist() == [fitted["x: days"].max(), 0]
+
+
+def test_the_time_between_two_dates_is_a_column(encode, frame):
+    X = frame(start=["2024-01-01", "2024-03-01"], end=["2024-01-03 12:00", None])
+    fitted = encode(X)
+    assert_allclose(fitted["end: days since start"], [2.5, NAN])
+    assert_array_equal(fitted(X), fitted.matrix)
