@@ -16,11 +16,8 @@ from helpers import (
     short_fits,
 )
 from numpy.testing import assert_array_equal
-from sklearn.compose import ColumnTransformer
 from sklearn.metrics import root_mean_squared_error
 from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
 
 from skrobust import bound_report, plot
 
@@ -55,40 +52,25 @@ def features_and_target(table):
     return table[[*NUMBERS, TEXT]], table[TARGET]
 
 
-def encoder_from_the_error(X, y):
-    with pytest.raises(ValueError, match="not numeric") as error:
-        quick_regressor().fit(X, y)
-    names = {"ColumnTransformer": ColumnTransformer, "OneHotEncoder": OneHotEncoder}
-    return eval(str(error.value).splitlines()[-1], names)
-
-
 @each_reader
 @pytest.mark.parametrize("make", [quick_regressor, quick_classifier])
-def test_each_kind_of_text_is_named_with_its_own_remedy(csv, read, make):
+def test_each_kind_of_text_is_read_as_what_it_is(csv, read, make):
     X, y = features_and_target(read(csv))
-    with pytest.raises(ValueError, match="not numeric") as error:
-        make().fit(X, y > 0)
-    _, marked, categorical, encoder = str(error.value).splitlines()
-    assert "'$ per m²' holds '?'" in marked
-    assert "na_values=['?']" in marked
-    assert f"{TEXT!r} holds 'Lima'" in categorical
-    assert repr([TEXT]) in encoder
+    model = make(max_iter=1, b_M=3).fit(X, y > 0)
+    assert list(model.column_kinds_) == ["number", "number", "number", "category"]
+    marked = features_and_target(read(csv, marker="?"))[0]
+    assert_array_equal(model.encode(X), model.encode(marked))
 
 
 @each_reader
 @pytest.mark.parametrize(
-    ("cell", "remedy"),
-    [
-        ('"1,5"', "decimal and thousands separators"),
-        ('"1,200.50"', "decimal and thousands separators"),
-        (" ", r"na_values=\[' '\]"),
-        ("-", r"na_values=\['-'\]"),
-    ],
+    ("cell", "number"),
+    [('"1,5"', 1.5), ('"1,200.50"', 1200.5), (" ", np.nan), ("-", np.nan)],
 )
-def test_numbers_that_were_read_as_text(read, cell, remedy):
+def test_numbers_that_were_read_as_text(read, cell, number):
     table = read(f"a,b\n1,2\n2,{cell}\n3,4\n4,5\n")
-    with pytest.raises(ValueError, match=f"'b' holds .*{remedy}"):
-        quick_regressor().fit(table, [1, 2, 3, 4])
+    model = quick_regressor(max_iter=1, b_M=3).fit(table, [1, 2, 3, 4])
+    assert_array_equal(model.encode(table)[:, 1], [2, number, 4, 5])
 
 
 @each_reader
@@ -99,20 +81,11 @@ def test_blank_targets_are_counted(read, make):
         make().fit(table[["a"]], table["y"])
 
 
-@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
-def test_dates_are_named(frame):
-    days = np.arange(4).astype("datetime64[D]").astype("datetime64[ms]")
-    with pytest.raises(ValueError, match=r"dates or durations: \['day'\]"):
-        quick_regressor().fit(frame({"a": [1, 2, 3, 4], "day": days}), [1, 2, 3, 4])
-
-
-def test_from_the_errors_advice_to_a_report_and_a_plot(csv):
+def test_from_the_file_to_a_report_and_a_plot(csv):
     predictions = []
     for read in READERS.values():
-        X, y = features_and_target(read(csv, marker="?"))
-        pipeline = make_pipeline(encoder_from_the_error(X, y), quick_regressor())
-        search = GridSearchCV(pipeline, {"robustmlpregressor__b_M": [0.1, 8]}, cv=2)
-        search.set_params(estimator__robustmlpregressor__max_iter=100)
+        X, y = features_and_target(read(csv))
+        search = GridSearchCV(quick_regressor(max_iter=100), {"b_M": [0.1, 8]}, cv=2)
         search.fit(X[:200], y[:200])
         assert search.score(X[200:], y[200:]) > 0.9
         assert bound_report(search, X[200:], y[200:]).terms_["holdout_size"] == 100

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import gen_batches
 
-from skrobust._data.columns import TableEncoder
+from skrobust._data.columns import Table, TableEncoder
 from skrobust._data.hashing import row_hashes
 from skrobust._data.reading import FeatureReader
 from skrobust._data.sample import Matrix, Sample, identity
@@ -67,8 +67,10 @@ class FeatureMap:
         return self.encode(self.reader.read(X))
 
     def encode(self, rows: Any) -> Matrix:
-        """Return the cells of what the reader has read."""
-        return rows if self.encoder is None else self.encoder.transform(rows)
+        """Return the cells of what the reader has read. Cells stay as they are."""
+        if self.encoder and isinstance(rows, Table):
+            return self.encoder.transform(rows)
+        return rows
 
     def read_in_pieces(self, X: Any) -> Iterator[Matrix]:
         """Cells take many times a table's memory, so yield a few rows at a time."""
@@ -102,6 +104,10 @@ class FeatureMap:
         return list(range(self.reader.row_shape[0]) if names is None else names)
 
     @property
+    def column_names(self) -> list[str]:
+        return [key if isinstance(key, str) else f"x{key}" for key in self.column_keys]
+
+    @property
     def sources(self) -> NDArray:
         """The column of X that each cell comes from."""
         return (
@@ -121,7 +127,7 @@ class FeatureMap:
     def cell_names(self) -> list[str]:
         if self.encoder:
             return list(self.encoder.names)
-        return [key if isinstance(key, str) else f"x{key}" for key in self.column_keys]
+        return self.column_names
 
     def by_column(self, cell_values: NDArray) -> NDArray:
         """Return each number column's value, and NaN for each other column of X."""

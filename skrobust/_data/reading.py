@@ -1,5 +1,6 @@
 """The first look at a user's X: its columns are checked, and its cells parsed."""
 
+import sys
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Self
@@ -14,6 +15,8 @@ from sklearn.utils.validation import validate_data
 from skrobust._data.columns import Table, TableReader
 from skrobust._data.sample import Matrix
 from skrobust._data.validation import check_features, refuse_blank_features
+
+_PLAIN_CELLS = (int, float, np.integer, np.floating, np.bool_, type(None))
 
 
 @dataclass(frozen=True)
@@ -38,30 +41,39 @@ class FeatureReader:
         owner: str,
         allows_blanks: bool,
         categorical_features: Any,
-        weight: NDArray | None,
-        numbers_only: bool,
+        weight: NDArray | None = None,
+        numbers_only: bool = False,
     ) -> tuple[Self, Matrix | Table]:
         """Return a reader of rows like these, and what it reads in them."""
+        X, table = as_table(X), None
         is_stated = not isinstance(categorical_features, str | None)
-        checker, table = _checker_class(owner)(), None
-        if is_stated and len(categorical_features) and sparse.issparse(X):
-            raise ValueError("categorical_features needs dense X. Pass X.toarray().")
-        if not sparse.issparse(X) and (is_stated or not _is_numeric(X)):
-            table = (
-                TableReader.fit(X, categorical_features, weight)
-                if is_stated or not numbers_only
-                else None
-            )
+        if sparse.issparse(X):
+            if is_stated and len(categorical_features):
+                raise ValueError(
+                    "categorical_features needs dense X. Pass X.toarray()."
+                )
+        elif is_stated or not (numbers_only or is_numeric(X)):
+            table = TableReader.fit(X, categorical_features, weight)
         reader = cls(owner, None, (), allows_blanks, table)
-        rows = reader._parse(X)
+        checker = _checker_class(owner)()
+        try:
+            rows = reader._parse(X)
+        except ValueError as error:
+            if table is None and not is_numeric(X):
+                error.add_note(
+                    "A ready-made module reads plain numbers only. For other columns, "
+                    "pass an object whose build(input_shape, n_outputs) makes one."
+                )
+            raise
         validate_data(checker, X if _is_frame(X) else rows, skip_check_array=True)
         names = getattr(checker, "feature_names_in_", None)
         return replace(reader, names=names, row_shape=rows.shape[1:]), rows
 
     def read(self, X: Any) -> Matrix | Table:
         """Return X's numbers, with NaN for each blank, or its parsed table."""
+        X = as_table(X)
         # Wrong columns explain wrong contents, so they are reported first.
-        if is_checked := _is_frame(X) or (self.table and np.ndim(_as_rows(X)) == 2):
+        if is_checked := _is_frame(X) or (self.table and X.ndim == 2):
             self._check_columns(X)
         rows = self._parse(X)
         if not is_checked:
@@ -88,10 +100,12 @@ class FeatureReader:
             is_counted = (
                 self.counts_dates and isinstance(X, np.ndarray) and X.dtype.kind in "mM"
             )
-            if not (is_counted or _is_numeric(X)):
+            if not (is_counted or is_numeric(X)):
                 X = TableReader.of_numbers(X).read(X).identity()
             return check_features(X, self.allows_blanks)
         rows = self.table.read(X.toarray() if sparse.issparse(X) else X)
+        if not len(rows):
+            raise ValueError("X has 0 samples, and needs at least one.")
         if not self.allows_blanks:
             for numbers in rows.numbers().values():
                 refuse_blank_features(numbers)
@@ -103,18 +117,23 @@ class FeatureReader:
         validate_data(checker, X, reset=False, skip_check_array=True)
 
 
-def _is_frame(X: Any) -> bool:
-    return nw.dependencies.is_into_dataframe(X)
-
-
-def _as_rows(X: Any) -> Any:
+def as_table(X: Any) -> Any:
+    """Return a frame or a sparse matrix as it is, and anything else as an array."""
+    if _is_frame(X) or sparse.issparse(X) or isinstance(X, np.ndarray):
+        return X
+    if not isinstance(X, list | tuple) or all(map(_is_typed_row, X)):
+        return np.asarray(X)
     # As objects, or NumPy would pad every cell to the length of the longest text.
-    return np.asarray(X, dtype=object) if isinstance(X, list | tuple) else X
+    cells = np.asarray(X, dtype=object)
+    if cells.ndim == 1 and any(isinstance(row, list | tuple) for row in X):
+        raise ValueError("The rows of X differ in length.")
+    return cells
 
 
-def _is_numeric(X: Any) -> bool:
-    """Tell whether X is for scikit-learn to check: typed numbers, or no table."""
-    if sparse.issparse(X):
+def is_numeric(X: Any) -> bool:
+    """Tell whether a table is for scikit-learn to check: plain numbers, or no rows."""
+    # A pandas frame has this attribute if all its columns are sparse.
+    if sparse.issparse(X) or (hasattr(X, "sparse") and "sparse" not in X.columns):
         return True
     if _is_frame(X):
         frame = nw.from_native(X, eager_only=True)
@@ -122,8 +141,21 @@ def _is_numeric(X: Any) -> bool:
         return frame.is_empty() or all(
             d.is_numeric() or d == nw.Boolean for d in dtypes
         )
-    array = np.asarray(_as_rows(X))
-    return array.dtype.kind in "biufc" or array.ndim != 2 or not array.size
+    if X.dtype.kind != "O" or X.ndim != 2:
+        return X.dtype.kind in "biufc" or X.ndim != 2 or not X.size
+    blank = type(getattr(sys.modules.get("pandas"), "NA", None))
+    return all(
+        issubclass(kind, (*_PLAIN_CELLS, blank)) and kind is not np.timedelta64
+        for kind in set(map(type, X.flat))
+    )
+
+
+def _is_typed_row(row: Any) -> bool:
+    return isinstance(row, np.ndarray) and row.dtype.kind not in "SU"
+
+
+def _is_frame(X: Any) -> bool:
+    return nw.dependencies.is_into_dataframe(X)
 
 
 @cache

@@ -1,8 +1,7 @@
 """What a notebook shows of a fitted model's columns."""
 
-from html import escape
-
 from skrobust._data.features import FeatureMap
+from skrobust._estimators.text import html_table, html_tag
 
 _MOST_COLUMNS_SHOWN = 200
 
@@ -13,14 +12,7 @@ def columns_as_html(features: FeatureMap) -> str:
     if table is None:
         return ""
     rows = list(zip(table.names, table.kinds, table.describe(), strict=True))
-    lines = ["<th>Column</th><th>Read as</th><th></th>"]
-    lines += ["".join(map(_cell, row)) for row in rows[:_MOST_COLUMNS_SHOWN]]
+    body = html_table(("Column", "Read as", ""), rows[:_MOST_COLUMNS_SHOWN])
     if (n_left := len(rows) - _MOST_COLUMNS_SHOWN) > 0:
-        lines.append(_cell(f"column_kinds_ has {n_left:,} more."))
-    body = "".join(f"<tr>{line}</tr>" for line in lines)
-    return f"<details open><summary>Columns</summary><table>{body}</table></details>"
-
-
-def _cell(text: str) -> str:
-    # Notebooks typeset what stands between two dollar signs of one text node.
-    return f"<td>{escape(text).replace('$', '<span>$</span>')}</td>"
+        body += html_tag("p", f"column_kinds_ has {n_left:,} more.")
+    return f"<details open><summary>Columns</summary>{body}</details>"

@@ -3,6 +3,7 @@
 The names that `__all__` leaves out serve the plots, and may change.
 """
 
+from skrobust._estimators.text import one_line
 from skrobust.bounds._certificates import clopper_pearson_bound, kl_bound
 from skrobust.bounds._lederer import IDEALISED, MEANINGS, Ingredients, point_of
 from skrobust.bounds._lederer_formulas import (
@@ -17,7 +18,6 @@ from skrobust.bounds._lederer_formulas import (
 )
 from skrobust.bounds._report import BoundReport, bound_report, safe_radii
 from skrobust.bounds._subject import Subject
-from skrobust.bounds._text import one_line
 from skrobust.bounds._wasserstein import WorstCase
 from skrobust.bounds._wasserstein_formulas import surrogate_risk, worst_case_upper
 

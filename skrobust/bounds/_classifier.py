@@ -11,14 +11,13 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from skrobust._data.labels import are_wrong
-from skrobust._data.sample import Matrix
+from skrobust._estimators.text import as_name
 from skrobust._model.fitted import FittedModel
 from skrobust.bounds._certificates import clopper_pearson_bound, vacuity
 from skrobust.bounds._findings import Findings, rounded_up
 from skrobust.bounds._holdout import Holdout, describe_new_rows
 from skrobust.bounds._norms import Gaps
-from skrobust.bounds._subject import Subject
-from skrobust.bounds._text import as_name
+from skrobust.bounds._subject import Cells, Subject
 from skrobust.bounds._wasserstein import (
     WorstCase,
     add_wasserstein_terms,
@@ -34,7 +33,7 @@ def row_columns(model: FittedModel) -> list[str]:
 
 
 @torch.enable_grad()
-def row_values(subject: Subject, cells: Matrix, cut: float) -> NDArray:
+def row_values(subject: Subject, cells: Cells, cut: float) -> NDArray:
     model, independent = subject.model, subject.model.targets.has_independent_logits
     if (slopes := slopes_of_logits(model)) is not None:
         lengths, gaps = np.linalg.norm(slopes, axis=0), Gaps(slopes)
@@ -59,7 +58,7 @@ def row_values(subject: Subject, cells: Matrix, cut: float) -> NDArray:
     return values
 
 
-def safe_radii(subject: Subject, cells: Matrix, labels: NDArray, cut: float) -> NDArray:
+def safe_radii(subject: Subject, cells: Cells, labels: NDArray, cut: float) -> NDArray:
     """Return each row's certified radius, or zero if it is wrong."""
     wrong = are_wrong(subject.decisions(cells, cut), labels)
     return np.where(wrong, 0, row_values(subject, cells, cut)[:, -1])
@@ -78,7 +77,7 @@ def groups(labels: NDArray) -> tuple[NDArray, list[str]]:
 def examine(
     findings: Findings,
     subject: Subject,
-    cells: Matrix,
+    cells: Cells,
     labels: NDArray,
     holdout: Holdout,
     *,
@@ -86,18 +85,14 @@ def examine(
     cut: float,
     radius: float | None,
 ) -> None:
-    model, known = subject.model, np.ones(len(labels), dtype=bool)
-    # A class that training never met is an error, and has no finite loss.
-    if labels.ndim == 1:
-        classes = set(model.targets.classes.tolist())
-        known = np.array([label in classes for label in labels.tolist()])
-    rows = slice(None) if known.all() or not known.any() else np.flatnonzero(known)
-    worst_case = WorstCase(subject, cells[rows], labels[rows])
-    radius = add_wasserstein_terms(findings, subject, worst_case, radius)
-    if not known.all():
-        findings.notes.append(
-            f"The losses leave out {np.sum(~known)} rows of classes that training "
-            "never met."
+    model, worst_case = subject.model, None
+    findings.theorem = "Kwon et al.'s Theorem 4: the log loss if these rows were moved"
+    if model.column_moves().any():
+        worst_case = _worst_case_of_known_classes(findings, subject, cells, labels)
+        radius = add_wasserstein_terms(findings, subject, worst_case, radius)
+    else:
+        findings.absent["worst case or certified radii"] = (
+            "They need a column of numbers that may move, and the model has none."
         )
     if model.targets.has_independent_logits:
         meaning = "the probability that decides"
@@ -112,13 +107,31 @@ def examine(
             findings.classes.append({"class": name, **counts, "bound": bound})
     else:
         describe_new_rows(findings, holdout, wrong, "error rate", "")
-    if worst_case.lipschitz is not None:
+    if worst_case and worst_case.lipschitz is not None:
+        assert radius is not None
         safe = np.where(wrong, 0, row_values(subject, cells, cut)[:, -1])
         add = partial(findings.section("theorem").bound, is_lower=True)
         meaning = "accuracy if each row moves at most radius"
         add("certified_accuracy", np.mean(safe > radius), meaning)
         least = worst_case_accuracy(safe, radius=radius, order=worst_case.order)
         add("worst_case_accuracy", least, "accuracy in the whole Wasserstein ball")
+
+
+def _worst_case_of_known_classes(
+    findings: Findings, subject: Subject, cells: Cells, labels: NDArray
+) -> WorstCase:
+    """A class that training never met is an error, and has no finite loss."""
+    known = np.ones(len(labels), dtype=bool)
+    if labels.ndim == 1:
+        classes = set(subject.model.targets.classes.tolist())
+        known = np.array([label in classes for label in labels.tolist()])
+    if not known.all():
+        findings.notes.append(
+            f"The losses leave out {np.sum(~known)} rows of classes that training "
+            "never met."
+        )
+    rows = slice(None) if known.all() or not known.any() else np.flatnonzero(known)
+    return WorstCase(subject, cells[rows], labels[rows])
 
 
 def _certify(

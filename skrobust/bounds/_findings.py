@@ -45,6 +45,7 @@ class Findings:
     #: Further assumptions, for the page that is signed off.
     fine_print: list[str] = field(default_factory=list)
     radius_by_column: list[dict[str, Any]] = field(default_factory=list)
+    fixed_columns: list[str] = field(default_factory=list)
     context: dict[str, Any] = field(default_factory=dict)
 
     def section(self, name: Literal["certificate", "theorem", "ingredient"]) -> Section:

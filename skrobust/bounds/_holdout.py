@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from scipy.stats import nbinom
 from sklearn.model_selection import train_test_split
 
-from skrobust._data.sample import Matrix
-from skrobust._data.validation import check_features
+from skrobust._data.columns import Table
+from skrobust._data.reading import FeatureReader
+from skrobust._data.sample import Matrix, identity
 from skrobust.bounds._findings import Findings, rounded
 from skrobust.bounds._repeats import Overlap, copied, is_short_list
 from skrobust.bounds._subject import Subject
@@ -61,12 +62,14 @@ class Holdout:
         return self.has_suspects or not self.kept.all()
 
 
-def split(X: Any, n_rows: int, n_held_out: int, random_state: Any) -> list[NDArray]:
+def split(
+    estimator: Any, X: Any, n_rows: int, n_held_out: int, random_state: Any
+) -> list[NDArray]:
     """Return training and held-out rows, with copies on the side of their first."""
     sides = train_test_split(
         np.arange(n_rows), test_size=n_held_out, random_state=random_state
     )
-    if (table := _as_numbers(X)) is None:
+    if (table := _as_numbers(X, _stated_categories(estimator))) is None:
         return sides
     rows = Variety(table)
     if is_short_list(rows.counts, rows):
@@ -78,10 +81,17 @@ def split(X: Any, n_rows: int, n_held_out: int, random_state: Any) -> list[NDArr
     return regrouped if all(map(len, regrouped)) else sides
 
 
-def _as_numbers(X: Any) -> Matrix | None:
-    """Return None for what only the steps of a Pipeline can read."""
+def _stated_categories(estimator: Any) -> Any:
+    """Return the `categorical_features` of the estimator, or of one inside it."""
+    parameters = estimator.get_params().items()
+    stated = (v for name, v in parameters if name.endswith("categorical_features"))
+    return next(stated, "from_dtype")
+
+
+def _as_numbers(X: Any, categories: Any = "from_dtype") -> Matrix | None:
+    """Return the rows' `identity`, or None if only a Pipeline's steps can read them."""
     try:
-        return check_features(X, True)
+        return identity(FeatureReader.fit(X, "BoundReport", True, categories)[1])
     except (TypeError, ValueError):
         return None
 
@@ -90,14 +100,15 @@ def judge(
     findings: Findings,
     subject: Subject,
     X: Any,
-    cells: Matrix,
+    read: Matrix | Table,
     groups: NDArray,
     group_names: Sequence[str],
     trained_on_all: bool,
 ) -> Holdout:
     """Compare the rows with the training rows, and say what follows from that."""
     summary = subject.model.summary
-    rows = Variety(cells, _as_numbers(X) if subject.unwrapped.preprocessing else None)
+    source = _as_numbers(X) if subject.unwrapped.preprocessing else None
+    rows = Variety(identity(read), source)
     overlap = Overlap(summary.sketch, summary.n_rows, rows, groups)
     of_row, is_first = rows.of_row, np.zeros(len(groups), dtype=bool)
     is_first[rows.first] = True

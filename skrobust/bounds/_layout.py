@@ -3,9 +3,9 @@
 import re
 import textwrap
 from collections.abc import Iterable, Sequence
-from html import escape
 from typing import Any
 
+from skrobust._estimators.text import as_name, html_table, html_tag, one_line
 from skrobust.bounds._findings import (
     Findings,
     confidence_of,
@@ -13,7 +13,6 @@ from skrobust.bounds._findings import (
     rounded_down,
     rounded_up,
 )
-from skrobust.bounds._text import as_name, one_line
 
 _WIDTH = 88
 _CLASSES_ON_A_SCREEN = 5
@@ -48,39 +47,45 @@ def as_text(findings: Findings) -> str:
 
 
 def as_html(findings: Findings, whole_page: bool) -> str:
-    """Every piece of text passes through `_tag`, which escapes it."""
+    """Every piece of text passes through `html_tag`, which escapes it."""
     header = ("term", "value", "kind", "meaning", "")
     parts = [
-        _tag("h2", findings.title),
-        _tag("h3", _certificate_heading(findings)),
-        *(_tag("p", sentence) for sentence in findings.certified),
-        _table(_CLASS_HEADER, _class_rows(findings.classes)),
-        _tag("h3", findings.theorem),
-        _table(header, _term_rows(findings, "theorem")),
-        *(_tag("p", sentence) for sentence in [*_absences(findings), *findings.notes]),
+        html_tag("h2", findings.title),
+        html_tag("h3", _certificate_heading(findings)),
+        *(html_tag("p", sentence) for sentence in findings.certified),
+        html_table(_CLASS_HEADER, _class_rows(findings.classes)),
+        html_tag("h3", findings.theorem),
+        html_table(header, _term_rows(findings, "theorem")),
+        *(
+            html_tag("p", sentence)
+            for sentence in [*_absences(findings), *findings.notes]
+        ),
     ]
     if whole_page:
         radii = [
             (c["column"], rounded_down(c["radius"])) for c in findings.radius_by_column
         ]
         parts += [
-            _tag("h3", "Assumptions"),
-            *(_tag("p", sentence) for sentence in findings.fine_print),
-            _tag("h3", "All other terms"),
-            _table(
+            html_tag("h3", "Assumptions"),
+            *(html_tag("p", sentence) for sentence in findings.fine_print),
+            html_tag("h3", "All other terms"),
+            html_table(
                 header,
                 _term_rows(findings, "certificate")
                 + _term_rows(findings, "ingredient"),
             ),
-            _table(("column", "the radius in its own units"), radii),
-            _tag("h3", "What was examined"),
-            _table((), list(findings.context.items())),
-            _tag("p", "Approved by: ______________________   Date: ______________"),
+            html_table(("column", "the radius in its own units"), radii),
+            html_table(
+                ["columns that stay fixed"], [[name] for name in findings.fixed_columns]
+            ),
+            html_tag("h3", "What was examined"),
+            html_table((), list(findings.context.items())),
+            html_tag("p", "Approved by: ______________________   Date: ______________"),
         ]
     body = f'<style>{_STYLE}</style><div class="skrobust-report">{"".join(parts)}</div>'
     if not whole_page:
         return body
-    head = f'<head><meta charset="utf-8">{_tag("title", findings.title)}</head>'
+    head = f'<head><meta charset="utf-8">{html_tag("title", findings.title)}</head>'
     return f'<!DOCTYPE html>\n<html lang="en">{head}<body>{body}</body></html>\n'
 
 
@@ -145,18 +150,3 @@ def _aligned(rows: Sequence[Sequence[Any]]) -> list[str]:
     cells = [[str(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return [("  " + "  ".join(map(str.ljust, row, widths))).rstrip() for row in cells]
-
-
-def _tag(name: str, text: Any) -> str:
-    # Notebooks typeset what stands between two dollar signs of one text node.
-    return f"<{name}>{escape(one_line(text)).replace('$', '<span>$</span>')}</{name}>"
-
-
-def _table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
-    lines = ["".join(_tag("th", cell) for cell in header)]
-    lines += ["".join(_tag("td", cell) for cell in row) for row in rows]
-    return (
-        f"<table>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>"
-        if rows
-        else ""
-    )

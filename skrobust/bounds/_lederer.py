@@ -179,11 +179,12 @@ def add_lederer_terms(
     fixed_in_advance = choices.were_listed and not (
         subject.unwrapped.preprocessing
         or model.features.reader.allows_blanks
+        or model.features.encoder
         or summary.threshold_was_fitted
     )
 
     def kind(*needed: str) -> Kind:
-        if training_has_copies:
+        if training_has_copies or model.features.uses_target:
             return "idealised"
         known = fixed_in_advance and {"s_x", *needed} <= set(moments)
         return "bound" if known else "plug-in bound"
@@ -200,6 +201,13 @@ def add_lederer_terms(
         findings.notes.append(
             "Many training rows are copies, so n overstates the independent rows, and "
             "every term that rests on it is idealised."
+        )
+    if model.features.uses_target:
+        findings.notes.append(
+            "Text, or a category of many levels, is encoded with the training targets. "
+            "That encoding lies outside the ball, so all of Lederer's terms are "
+            "idealised, and none is a bound. A certificate from held-out rows does not "
+            "depend on them."
         )
     findings.fine_print += [
         "Theorems 2 and 4 assume independent training rows from one distribution, and "

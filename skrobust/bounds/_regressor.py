@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from skrobust._data.sample import Matrix, tensor_blocks, to_tensor
+from skrobust._data.sample import to_tensor
 from skrobust._data.validation import check_same_shape
 from skrobust._model.fitted import FittedModel
 from skrobust.bounds._certificates import kl_bound_of_sum, vacuity
 from skrobust.bounds._findings import Findings, rounded, rounded_down, rounded_up
 from skrobust.bounds._holdout import Holdout, describe_new_rows
 from skrobust.bounds._lederer import add_lederer_terms, log_class_size
-from skrobust.bounds._subject import Subject
+from skrobust.bounds._subject import Cells, Subject
 from skrobust.nn import Link, LogLink
 
 # Errors are capped at this many robust deviations of the training targets by default.
@@ -30,12 +30,12 @@ def row_columns(model: FittedModel) -> list[str]:
 
 
 @torch.enable_grad()
-def row_values(subject: Subject, cells: Matrix) -> NDArray:
+def row_values(subject: Subject, cells: Cells) -> NDArray:
     model, network, sizes = subject.model, subject.model.network, []
     if not network.why_no_envelope:
         sizes = [to_tensor(log_class_size(model)).exp()]
     blocks = []
-    for (X,) in tensor_blocks(cells):
+    for (X,) in subject.blocks(cells):
         squared_norm = network.squared_norms(model.scaled(X)).cpu().double()
         norm = (squared_norm + network.has_constant_unit).sqrt()
         outputs, squares = model.forward(X.requires_grad_()), torch.zeros_like(norm)
@@ -58,7 +58,7 @@ def groups(y: NDArray) -> tuple[NDArray, list[str]]:
 def examine(
     findings: Findings,
     subject: Subject,
-    cells: Matrix,
+    cells: Cells,
     y: NDArray,
     holdout: Holdout,
     *,
@@ -67,7 +67,8 @@ def examine(
     moments: Mapping[str, Any],
 ) -> None:
     model, targets = subject.model, subject.model.targets
-    prediction = targets.predictions(outputs := model.outputs(cells))
+    outputs = torch.cat(list(subject.outputs(cells)))
+    prediction = targets.predictions(outputs)
     check_same_shape(prediction, y)
     target, noise = targets.scaled(y), None
     if holdout.certifies:

@@ -28,15 +28,16 @@ from sklearn.utils import (
 from sklearn.utils.validation import check_is_fitted
 
 from skrobust._checks import Rule, check_parameters, number, positive
-from skrobust._data.sample import Matrix
 from skrobust._data.validation import check_numeric_target
+from skrobust._estimators.text import as_name
 from skrobust._model import saving
 from skrobust._version import __version__
 from skrobust.bounds import _classifier, _holdout, _layout, _regressor
 from skrobust.bounds._findings import Findings
-from skrobust.bounds._subject import Subject
+from skrobust.bounds._subject import Cells, Subject
 
 _MOMENTS = ("s_x", "s_y", "s_y_given_x")
+_COLUMNS_IN_A_NOTE = 5
 
 
 def _caps(name: str, value: Any) -> None:
@@ -135,7 +136,7 @@ class BoundReport(TransformerMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : {DataFrame, array-like, sparse matrix} of shape (n_samples, n_features)
             What the estimator takes.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             The targets.
@@ -152,8 +153,8 @@ class BoundReport(TransformerMixin, BaseEstimator):
             )
         estimator, X, y, trained_on_all = self._fitted_estimator(*indexable(X, y))
         subject, t = Subject(estimator), float(1 - Decimal(str(float(self.confidence))))
-        cells = subject.cells(X)
-        check_consistent_length(cells, y)
+        rows = subject.read(X)
+        check_consistent_length(rows, y)
         findings = Findings(
             title=f"Bound report for {type(subject.unwrapped.estimator).__name__}"
         )
@@ -167,8 +168,9 @@ class BoundReport(TransformerMixin, BaseEstimator):
             options = {"error_cap": self.error_cap, "moments": self.moments or {}}
         groups, names = kind.groups(y)
         holdout = _holdout.judge(
-            findings, subject, X, cells, groups, names, trained_on_all
+            findings, subject, X, rows, groups, names, trained_on_all
         )
+        cells = subject.cells_of(rows)
         kind.examine(findings, subject, cells, y, holdout, t=t, **options)
         _add_circumstances(findings, subject, cells, holdout.certifies)
 
@@ -185,11 +187,12 @@ class BoundReport(TransformerMixin, BaseEstimator):
         output: for the Poisson loss, `log_envelope` bounds the scaled prediction's
         logarithm. For a classifier they are the logit margin, its gradient norm, and
         the radius within which the prediction cannot change, in the units of `radius`.
+        Gradients and radii are in the number columns, with all others fixed.
         A column that does not hold for the model is left out.
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : {DataFrame, array-like, sparse matrix} of shape (n_samples, n_features)
             What the estimator takes.
 
         Returns
@@ -261,7 +264,9 @@ class BoundReport(TransformerMixin, BaseEstimator):
             return clone(self.estimator).fit(X, y), X, y, True
         training, (X, y) = (
             (_safe_indexing(X, rows), _safe_indexing(y, rows))
-            for rows in _holdout.split(X, n_rows, n_held_out, self.random_state)
+            for rows in _holdout.split(
+                self.estimator, X, n_rows, n_held_out, self.random_state
+            )
         )
         return clone(self.estimator).fit(*training), X, y, False
 
@@ -333,7 +338,7 @@ def _kind_of(subject: Subject) -> Any:
 
 
 def _add_circumstances(
-    findings: Findings, subject: Subject, cells: Matrix, held_out: bool
+    findings: Findings, subject: Subject, cells: Cells, held_out: bool
 ) -> None:
     if held_out:
         findings.certified.append(
@@ -342,6 +347,14 @@ def _add_circumstances(
             "threshold."
         )
     findings.notes.append(f"Norms are measured in {subject.space}.")
+    if fixed := subject.fixed_columns():
+        shown = ", ".join(map(as_name, fixed[:_COLUMNS_IN_A_NOTE]))
+        n_more = len(fixed[_COLUMNS_IN_A_NOTE:])
+        findings.notes.append(
+            "Only numbers move in gradients and radii. Categories, text and dates stay "
+            f"fixed: {shown}{f' and {n_more:,} more' if n_more else ''}."
+        )
+    findings.fixed_columns = fixed
     findings.context = {
         "model": " ".join(repr(subject.unwrapped.estimator).split()),
         "space": subject.space,

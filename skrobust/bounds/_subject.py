@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -11,12 +11,17 @@ from scipy.special import logit
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.utils import gen_batches
 
+from skrobust._data.columns import Table
 from skrobust._data.labels import check_labels
 from skrobust._data.sample import Matrix, rows_per_block, tensor_blocks
 from skrobust._estimators.base import BaseMLP, fitted_model
 from skrobust._estimators.wrappers import Unwrapped, unwrap
 
 _THRESHOLDED = (FixedThresholdClassifier, TunedThresholdClassifierCV)
+_MOST_CELLS_TO_HOLD = 2**24
+
+#: A table whose cells would take too much memory is encoded piece by piece.
+Cells: TypeAlias = Matrix | Table
 
 
 def look_inside(estimator: Any) -> tuple[Unwrapped, Any]:
@@ -55,30 +60,44 @@ class Subject:
         """Say in which space norms and radii are measured."""
         last_step = "the inputs of the Pipeline's last step"
         inputs = last_step if self.unwrapped.preprocessing else "X"
-        scaled = self.model.features.reader.allows_blanks
-        space = f"{inputs}, {'after the model scales it' if scaled else 'unscaled'}"
-        if (self.model.column_moves() == 1).all():
+        features = self.model.features
+        done = "after the model scales it"
+        if not features.reader.allows_blanks:
+            done = "unscaled"
+        space = f"{inputs}, {'encoded, ' if self.fixed_columns() else ''}{done}"
+        if (self.model.column_moves()[features.is_number] == 1).all():
             return space
         return f"{space}, in steps of each column's perturbation_scale"
 
-    def cells(self, X: Any) -> Matrix:
-        return self.model.features.read(self.unwrapped.inputs(X))
+    def read(self, X: Any) -> Matrix | Table:
+        return self.model.features.reader.read(self.unwrapped.inputs(X))
+
+    def cells(self, X: Any) -> Cells:
+        return self.cells_of(self.read(X))
+
+    def cells_of(self, rows: Matrix | Table) -> Cells:
+        is_small = rows.shape[0] * len(self.column_units) <= _MOST_CELLS_TO_HOLD
+        return self.model.features.encode(rows) if is_small else rows
 
     def blocks(
-        self, cells: Matrix, *others: NDArray
+        self, cells: Cells, *others: NDArray
     ) -> Iterator[tuple[torch.Tensor, ...]]:
         """Yield `tensor_blocks` whose outputs take bounded memory too."""
-        for rows in self._batches(cells):
-            yield from tensor_blocks(cells[rows], *(other[rows] for other in others))
+        for rows, piece in self._pieces(cells):
+            yield from tensor_blocks(piece, *(other[rows] for other in others))
 
-    def decisions(self, cells: Matrix, cut: float) -> NDArray:
+    def outputs(self, cells: Cells) -> Iterator[torch.Tensor]:
+        return (self.model.outputs(piece) for _, piece in self._pieces(cells))
+
+    def decisions(self, cells: Cells, cut: float) -> NDArray:
         """Return a classifier's labels, without holding all of its logits."""
-        outputs = (self.model.outputs(cells[rows]) for rows in self._batches(cells))
-        return np.concatenate([self.model.targets.predictions(o, cut) for o in outputs])
+        predictions = self.model.targets.predictions
+        return np.concatenate([predictions(o, cut) for o in self.outputs(cells)])
 
-    def _batches(self, cells: Matrix) -> Iterator[slice]:
+    def _pieces(self, cells: Cells) -> Iterator[tuple[slice, Matrix]]:
         size = rows_per_block([self.model.targets.n_outputs])
-        return gen_batches(cells.shape[0], size)
+        for rows in gen_batches(cells.shape[0], size):
+            yield rows, self.model.features.encode(cells[rows])
 
     def labels(self, y: Any) -> NDArray:
         if not self.model.targets.is_classifier:
@@ -115,6 +134,16 @@ class Subject:
         eager.best_threshold_ = -np.inf
         return eager.predict(unwrap(self.estimator).inputs(X))[0]
 
-    def column_names(self) -> list[str]:
-        keys = self.model.features.column_keys
-        return [key if isinstance(key, str) else f"x{key}" for key in keys]
+    def number_units(self) -> list[tuple[str, float]]:
+        """Return the name and the unit of each column of numbers."""
+        features = self.model.features
+        units = zip(
+            features.column_names, features.by_column(self.column_units), strict=True
+        )
+        return [(name, float(unit)) for name, unit in units if not np.isnan(unit)]
+
+    def fixed_columns(self) -> list[str]:
+        """Return the names of the categories, texts and dates."""
+        features = self.model.features
+        kinds = zip(features.column_names, features.reader.kinds, strict=True)
+        return [name for name, kind in kinds if kind not in ("number", "ignored")]

@@ -7,12 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from skrobust._data.sample import Matrix
+from skrobust._estimators.text import as_name
 from skrobust._model.fitted import FittedModel
 from skrobust.bounds._findings import Findings, rounded_down
 from skrobust.bounds._norms import Gaps
-from skrobust.bounds._subject import Subject
-from skrobust.bounds._text import as_name
+from skrobust.bounds._subject import Cells, Subject
 from skrobust.bounds._wasserstein_formulas import surrogate_risk, worst_case_upper
 from skrobust.bounds._worst_case import LossSurface
 from skrobust.nn import CrossEntropyLoss, conjugate_power_mean
@@ -22,8 +21,9 @@ _MANY_CLASSES = 1000
 
 
 def slopes_of_logits(model: FittedModel) -> NDArray | None:
-    """Return the network's `slopes` in the transport norm, if it has them."""
-    moves = model.column_moves()
+    """Return the network's `slopes` in the transport norm, if any can be had."""
+    if not (moves := model.column_moves()).any():
+        return None
     slopes, is_box = model.network.slopes(moves), model.transport.norm == "linf"
     return None if slopes is None else slopes * np.count_nonzero(moves) ** (is_box / 2)
 
@@ -37,8 +37,10 @@ class Bracket(NamedTuple):
 class WorstCase:
     """The mean log loss of a sample, and how far moving its rows can raise it."""
 
-    def __init__(self, subject: Subject, cells: Matrix, labels: NDArray) -> None:
+    def __init__(self, subject: Subject, cells: Cells, labels: NDArray) -> None:
         model, targets = subject.model, subject.model.targets
+        if not model.column_moves().any():
+            raise ValueError("The model has no column of numbers that may move.")
         self._trained = trained = model.transport
         self.order = trained.order if trained.radius else 2.0
         log_loss = CrossEntropyLoss(multilabel=targets.multilabel)
@@ -94,7 +96,6 @@ def add_wasserstein_terms(
     )
     lower, surrogate, upper = worst_case.bracket(radius)
     theorem, ingredients = findings.section("theorem"), findings.section("ingredient")
-    findings.theorem = "Kwon et al.'s Theorem 4: the log loss if these rows were moved"
     ingredients.setting("order", worst_case.order, "the Wasserstein order")
     theorem.setting("radius", radius, f"typical move, {origin}")
     theorem.measured("empirical_risk", worst_case.empirical_risk, "mean loss, unmoved")
@@ -120,7 +121,7 @@ def add_wasserstein_terms(
             ingredients.measured("misfit", worst_case.misfit, meaning)
     findings.radius_by_column = [
         {"column": name, "radius": float(radius * unit)}
-        for name, unit in zip(subject.column_names(), subject.column_units, strict=True)
+        for name, unit in subject.number_units()
     ]
     shown = ", ".join(
         f"{as_name(c['column'])} by {rounded_down(c['radius'])}"

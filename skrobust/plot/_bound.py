@@ -29,12 +29,15 @@ class BoundDisplay(Display):
         Each bound at those values.
     constant_risk : float
         The risk of a constant. A bound above it is vacuous.
+    are_bounds : bool, default=True
+        False if the report calls every term idealised. All curves are then dashed.
     """
 
     against: str
     values: NDArray
     bounds: dict[str, NDArray]
     constant_risk: float
+    are_bounds: bool = True
 
     @classmethod
     def from_report(
@@ -68,18 +71,22 @@ class BoundDisplay(Display):
             for name in MEANINGS
             if name in terms
         }
-        return cls(against, values, bounds, terms["constant_risk"]).plot(ax)
+        are_bounds = report.to_dict()["terms"]["uniform_bound"]["kind"] != "idealised"
+        return cls(against, values, bounds, terms["constant_risk"], are_bounds).plot(ax)
 
     def _draw(self, ax: Any) -> None:
         for name, bound in self.bounds.items():
-            style = "--" if name in IDEALISED else "-"
+            style = "-" if self.are_bounds and name not in IDEALISED else "--"
             ax.loglog(self.values, bound, style, label=name)
         ax.axhline(
             self.constant_risk, color="black", linestyle=":", label="a constant's risk"
         )
         xlabel = "Training rows" if self.against == "n" else "b_M"
+        title = "Dashed curves assume an exact minimiser"
         ax.set(
             xlabel=xlabel,
             ylabel="Formula's value, on the scaled data",
-            title="Dashed curves assume an exact minimiser",
+            title=title
+            if self.are_bounds
+            else "No curve is a bound: the report says why",
         )

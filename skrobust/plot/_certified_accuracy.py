@@ -44,7 +44,8 @@ class CertifiedAccuracyDisplay(Display):
         check_is_fitted(report)
         if "certified_accuracy" not in report.terms_:
             raise ValueError(
-                "Certified radii need a WDROClassifier with the built-in MLP."
+                "Certified radii need a WDROClassifier with the built-in MLP, and a "
+                "column of numbers that may move."
             )
         safe = safe_radii(report, X, y)
         radii = np.unique(np.r_[0, safe[np.isfinite(safe)]])

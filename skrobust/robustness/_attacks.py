@@ -3,7 +3,6 @@
 import warnings
 from typing import Any, Literal
 
-import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
@@ -43,8 +42,9 @@ def projected_gradient_attack(
         One of skrobust's, alone or at the end of a pipeline or a search. A module
         must map rows to one logit a class, and y must hold the classes' positions.
     X : array-like or DataFrame of shape (n_samples, n_features, ...)
-        Dense data. Blanks stay blank. A float32 array stays one, with each move
-        rounded towards zero, so give a column with a large offset in float64.
+        Dense data. Blanks stay blank, and only numbers move. A float32 array stays
+        one, with each move rounded towards zero, so give a column with a large offset
+        in float64.
     y : array-like of shape (n_samples,) or (n_samples, n_outputs)
         The true targets.
     radius : float
@@ -58,7 +58,7 @@ def projected_gradient_attack(
         image's columns are its channels.
     columns : sequence of names or positions, default=None
         The columns that may move. None takes those that `scale` names, or else all
-        numeric ones.
+        that the model reads as numbers, but not those of a boolean dtype.
     reference : array-like or DataFrame, default=None
         The rows that tell the standard deviations. None takes X.
     clip : pair of float, default=None
@@ -67,7 +67,8 @@ def projected_gradient_attack(
     Returns
     -------
     X_attacked : ndarray or DataFrame
-        A data frame if the model's input is one.
+        A data frame if the model's input is one. Numbers that were text come back as
+        floats, or as text if some carry a remark, as "2.0 Turbo" does.
     """
     victim = Victim(estimator, X, y, scale, columns, reference)
     _say_which_space(victim)
@@ -112,11 +113,10 @@ def attack(
     one_of(["l2", "linf"])("norm", norm)
     count()("n_steps", n_steps)
     moves = [
-        _worst_moves(victim, X, target, radius, norm, n_steps, clip).numpy(force=True)
+        _worst_moves(victim, X, target, radius, norm, n_steps, clip)[:, victim.places]
         for X, target in victim.blocks()
     ]
-    cells = victim.cells
-    return cells.moved_by(np.concatenate(moves)[:, cells.positions])
+    return victim.cells.moved_by(torch.cat(moves).numpy(force=True))
 
 
 @torch.enable_grad()

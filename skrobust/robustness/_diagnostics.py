@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from skrobust._checks import one_of
 from skrobust._data.labels import are_wrong, check_labels
 from skrobust.nn import input_gradients
-from skrobust.robustness._scorers import corruption_function
+from skrobust.robustness._scorers import corrupted
 from skrobust.robustness._victim import Victim
 
 _ORDERS = {"l1": 1, "l2": 2, "linf": torch.inf}
@@ -47,7 +47,7 @@ def input_gradient_norms(
 ) -> NDArray:
     """Return the norm of the gradient of each row's log loss in that row.
 
-    In a Pipeline it is the gradient in the last step's inputs.
+    Only number columns count. In a Pipeline they are the last step's inputs.
 
     Parameters
     ----------
@@ -111,10 +111,9 @@ def gradient_diagnostics(
     norms = input_gradient_norms(
         estimator, X, y, norm=norm, scale=scale, reference=reference
     )
-    corrupt = corruption_function(corruption)
-    corrupted = corrupt(X, strength, random_state=random_state, **options)
+    damaged = corrupted(estimator, X, corruption, strength, random_state, options)
     labels = check_labels(y)
     right, still_right = (
-        ~are_wrong(estimator.predict(rows), labels) for rows in (X, corrupted)
+        ~are_wrong(estimator.predict(rows), labels) for rows in (X, damaged)
     )
     return GradientDiagnostics(norms, right & still_right, right & ~still_right)

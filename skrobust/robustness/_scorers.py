@@ -10,7 +10,10 @@ from sklearn.metrics import check_scoring
 from sklearn.utils import check_random_state
 
 from skrobust._checks import number, one_of
+from skrobust._estimators.base import BaseMLP, fitted_model
+from skrobust._estimators.wrappers import unwrap
 from skrobust.robustness._attacks import attack, fgsm, projected_gradient_attack
+from skrobust.robustness._cells import ModelInput
 from skrobust.robustness._corruptions import CORRUPTIONS
 from skrobust.robustness._victim import Victim
 
@@ -37,8 +40,9 @@ class CorruptionScorer:
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
     ) -> Any:
-        corrupt = corruption_function(self.corruption)
-        X = corrupt(X, self.strength, random_state=self.seed, **self.options)
+        X = corrupted(
+            estimator, X, self.corruption, self.strength, self.seed, self.options
+        )
         return _score(estimator, X, y, self.scoring, sample_weight)
 
 
@@ -81,7 +85,8 @@ def make_corruption_scorer(
     """Return a scorer that corrupts the rows first. It works for any estimator.
 
     A search scored on clean rows tunes the robustness away. This scorer gives every
-    candidate the same corrupted rows.
+    candidate the same corrupted rows. For one of skrobust's estimators, this module's
+    corruptions act on the columns that it reads as numbers, whatever their dtypes.
 
     Parameters
     ----------
@@ -139,6 +144,22 @@ def make_attack_scorer(
 def corruption_function(corruption: str | Callable[..., Any]) -> Callable[..., Any]:
     one_of(CORRUPTIONS, or_callable=True)("corruption", corruption)
     return CORRUPTIONS[corruption] if isinstance(corruption, str) else corruption
+
+
+def corrupted(
+    estimator: Any,
+    X: Any,
+    corruption: str | Callable[..., Any],
+    strength: Any,
+    random_state: Any,
+    options: dict[str, Any],
+) -> Any:
+    """Corrupt X. If our estimator reads it, that decides which columns are numbers."""
+    corrupt, (last, preprocessing) = corruption_function(corruption), unwrap(estimator)
+    is_ours = corrupt in CORRUPTIONS.values() and isinstance(last, BaseMLP)
+    if is_ours and not preprocessing:
+        X = ModelInput(X, fitted_model(last).features.reader)
+    return corrupt(X, strength, random_state=random_state, **options)
 
 
 def _score(

@@ -15,7 +15,7 @@ from skrobust._data.targets import ClassTargets
 from skrobust._estimators.base import BaseMLP, fitted_model
 from skrobust._estimators.wrappers import unwrap
 from skrobust.nn import CrossEntropyLoss
-from skrobust.robustness._cells import Cells
+from skrobust.robustness._cells import Cells, ModelInput
 
 
 class Victim:
@@ -39,15 +39,22 @@ class Victim:
         check_consistent_length(X, y)
         if isinstance(last, BaseMLP):
             model = fitted_model(last)
-            self._rows, self.targets = model.features.read(X), model.targets
+            features, self.targets = model.features, model.targets
+            self._rows, self._encode = features.reader.read(X), features.encode
+            sources = np.where(features.is_number, features.sources, -1)
+            X = ModelInput(X, features.reader)
             last_layer = model.targets.to_module()
             self._forward = lambda cells: last_layer(model.forward(cells))
         else:
             module = copy.deepcopy(last).eval()
             like = next(module.parameters())
             self._rows = Cells(X, range(np.shape(X)[1])).values
+            self._encode, sources = lambda rows: rows, np.arange(self._rows.shape[1])
             self._forward = lambda cells: module(cells.to(like)).cpu().double()
         self.cells = Cells(X, columns, scale)
+        cell_of_column = {column: cell for cell, column in enumerate(sources.tolist())}
+        #: Where the chosen columns stand among the cells that the model reads.
+        self.places = [cell_of_column[column] for column in self.cells.positions]
         if isinstance(scale, str) and scale == "std":
             reference = (
                 None if reference is None else _dense(unwrapped.inputs(reference))
@@ -55,9 +62,9 @@ class Victim:
             unit = self.cells.statistic(np.nanstd, reference)
         else:
             unit = self.cells.per_column(scale, "scale")
-        self.unit = torch.from_numpy(np.zeros((self._rows.shape[1], *unit.shape[1:])))
-        self.unit[self.cells.positions] = torch.from_numpy(unit).double()
-        output = self._forward(*next(tensor_blocks(self._rows[:1])))
+        self.unit = torch.from_numpy(np.zeros((len(sources), *unit.shape[1:])))
+        self.unit[self.places] = torch.from_numpy(unit).double()
+        output = self._forward(*next(tensor_blocks(self._encode(self._rows[:1]))))
         if isinstance(last, nn.Module):
             classes = np.arange(output.shape[-1])
             self.targets = ClassTargets(classes, False, np.ones(len(classes)))
@@ -72,7 +79,8 @@ class Victim:
         """Yield the rows, and targets in the outputs' shape, in bounded pieces."""
         size = rows_per_block([self.targets.n_outputs])
         for rows in gen_batches(len(self._labels), size):
-            for X, labels in tensor_blocks(self._rows[rows], self._labels[rows]):
+            cells = self._encode(self._rows[rows])
+            for X, labels in tensor_blocks(cells, self._labels[rows]):
                 if labels.ndim == 1:
                     labels = nn.functional.one_hot(labels, len(self.targets.classes))
                 yield X, labels.double()

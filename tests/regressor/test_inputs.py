@@ -97,12 +97,8 @@ BAD_DATA = {
     "infinity": lambda X, y: (with_cell(X, np.inf), y),
     "y contains NaN": lambda X, y: (X, with_cell(y, np.nan)),
     "y contains infinity": lambda X, y: (X, with_cell(y, np.inf)),
-    "'b' holds 'red'": lambda X, y: (X.assign(b="red"), y),
-    r"'c' holds '\?'": lambda X, y: (X.assign(c=with_cell(X["c"], "?")), y),
-    r"dates or durations: \['a'\]": lambda X, y: (
-        X.assign(a=pd.Timestamp("2020-01-01")),
-        y,
-    ),
+    "'b' holds '3 mi'": lambda X, y: (X.assign(b=["3 mi"] + ["5 km"] * 299), y),
+    "'c' holds 'many'": lambda X, y: (X.assign(c=with_cell(X["c"], "many")), y),
     "inconsistent numbers of samples": lambda X, y: (X[["a", "b", "c"]], y[:-1]),
     "0 sample": lambda X, y: (X[:0], y[:0]),
 }
@@ -126,14 +122,6 @@ def test_a_failed_fit_on_other_columns_keeps_the_old_ones(linear):
         model.fit(X[["c"]], y * np.nan)
     assert list(model.feature_names_in_) == list("abc")
     assert model.n_features_in_ == 3
-
-
-def test_a_polars_text_column_is_named(linear):
-    X = pl.DataFrame({"size": linear[0][:, 0], "colour": ["red"] * 300})
-    with pytest.raises(
-        ValueError, match=r"(?s)'colour' holds 'red'.*ColumnTransformer"
-    ):
-        regressor().fit(X, linear[1])
 
 
 def test_bad_input_to_predict(linear):

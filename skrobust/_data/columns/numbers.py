@@ -118,6 +118,15 @@ class NumberFormat:
             )
         return cells
 
+    def spell(self, number: float, is_remarked: bool) -> str:
+        """Return a cell that `parse` reads as exactly this."""
+        if np.isnan(number):
+            return ""
+        # Three decimals could be taken for a group of thousands.
+        digits = re.sub(r"\.\d{3}\b", r"\g<0>0", repr(float(number)))
+        digits = digits.replace(".", self.decimal or ".")
+        return f"{digits} {self.remark}" if is_remarked else digits
+
     def parse(self, text: str) -> tuple[float, bool]:
         if self.was_blank:
             # Training showed no kind, so no cell can contradict it.
@@ -185,7 +194,8 @@ def _split(text: str) -> _Written | None:
     suffix = (match["suffix"] or "").lower().rstrip(".")
     if len(signs) > 1 or suffix in _NOT_UNITS:
         return None
-    if (len(suffix) > 3 and suffix[-2].isalpha()) or suffix in ("lbs", "hrs", "yrs"):
+    is_word = len(suffix) > 3 and suffix[-2].isalpha() and suffix[-2] != "s"
+    if is_word or suffix in ("lbs", "hrs", "yrs"):
         suffix = suffix.removesuffix("s")
     digits, readings = match["digits"], {}
     for mark, pattern in _DIGITS.items():

@@ -1,6 +1,8 @@
 """Users' text, made safe to show."""
 
 import re
+from collections.abc import Sequence
+from html import escape
 from typing import Any
 
 _LONGEST_NAME = 24
@@ -24,3 +26,15 @@ def as_name(text: Any) -> str:
     """Return a short name, in quotes unless it is one word."""
     shown = one_line(text, _LONGEST_NAME).replace('"', "'")
     return shown if _PLAIN.fullmatch(shown) else f'"{shown}"'
+
+
+def html_tag(name: str, text: Any) -> str:
+    # Notebooks typeset what stands between two dollar signs of one text node.
+    return f"<{name}>{escape(one_line(text)).replace('$', '<span>$</span>')}</{name}>"
+
+
+def html_table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
+    lines = ["".join(html_tag("th", cell) for cell in header)]
+    lines += ["".join(html_tag("td", cell) for cell in row) for row in rows]
+    body = "".join(f"<tr>{line}</tr>" for line in lines)
+    return f"<table>{body}</table>" if rows else ""
