@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import re
 from datetime import datetime
 
 import numpy as np
@@ -171,3 +172,11 @@ def test_a_title_or_units_read_as_data(read, start):
         ValueError, match="row 0 is a title, a header or a row of units"
     ):
         briefly_fitted(read(io.BytesIO(f"{start}{rows}".encode())))
+
+
+@pytest.mark.parametrize("read", [pd.read_csv, pl.read_csv], ids=["pd", "pl"])
+@pytest.mark.parametrize("mark", "\t;")
+def test_a_file_read_with_the_wrong_separator(read, mark):
+    lines = [f"tree{mark}leaf", *[f"old elm{mark}broad", f"red fir{mark}needle"] * 30]
+    with pytest.raises(ValueError, match=re.escape(f"sep={mark!r}")):
+        briefly_fitted(read(io.BytesIO("\n".join(lines).encode())))

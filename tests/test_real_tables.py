@@ -55,8 +55,8 @@ def features_and_target(table):
 @each_reader
 @pytest.mark.parametrize("make", [quick_regressor, quick_classifier])
 def test_each_kind_of_text_is_read_as_what_it_is(csv, read, make):
-    X, y = features_and_target(read(csv))
-    model = make(max_iter=1, b_M=3).fit(X, y > 0)
+    X = features_and_target(read(csv))[0]
+    model = make(max_iter=1, b_M=3).fit(X, np.arange(300) % 3)
     assert list(model.column_kinds_) == ["number", "number", "number", "category"]
     marked = features_and_target(read(csv, marker="?"))[0]
     assert_array_equal(model.encode(X), model.encode(marked))

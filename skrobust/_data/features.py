@@ -150,6 +150,7 @@ def _cross_fitted(
 ) -> tuple[TableEncoder, NDArray]:
     """Copies share a fold. The folds are not random, so that they can be made again."""
     assert reader.table is not None
+    assert sample.groups is not None
     groups = np.unique(sample.groups, return_inverse=True)[1]
     folds = np.random.default_rng(0).permutation(groups.max() + 1) % _ENCODING_FOLDS
     return TableEncoder.fit(

@@ -8,6 +8,7 @@ from decimal import Decimal
 from importlib.metadata import version
 from typing import Any, Self
 
+import narwhals.stable.v1 as nw
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import (
@@ -263,7 +264,7 @@ class BoundReport(TransformerMixin, BaseEstimator):
         if not (n_held_out := int((self.holdout_fraction or 0) * n_rows)):
             return clone(self.estimator).fit(X, y), X, y, True
         training, (X, y) = (
-            (_safe_indexing(X, rows), _safe_indexing(y, rows))
+            (_take(X, rows), _take(y, rows))
             for rows in _holdout.split(
                 self.estimator, X, n_rows, n_held_out, self.random_state
             )
@@ -331,6 +332,14 @@ def safe_radii(report: BoundReport, X: Any, y: ArrayLike) -> NDArray:
     """Return each row's certified radius at the report's threshold, or 0 if wrong."""
     subject, cut = Subject(report.estimator_), report._logit_cut  # noqa: SLF001
     return _classifier.safe_radii(subject, subject.cells(X), subject.labels(y), cut)
+
+
+def _take(table: Any, rows: NDArray) -> Any:
+    # scikit-learn 1.6 cannot index an Arrow table.
+    arrow = nw.dependencies
+    if arrow.is_pyarrow_table(table) or arrow.is_pyarrow_chunked_array(table):
+        return table.take(rows)
+    return _safe_indexing(table, rows)
 
 
 def _kind_of(subject: Subject) -> Any:

@@ -31,7 +31,10 @@ class TableReader:
         columns = split_columns(X, rows)
         if not columns or not len(columns[0]):
             raise ValueError("X is empty. It needs at least one row and one column.")
-        formats = settle_formats(columns, _declared(categorical_features, columns))
+        declared = _declared(categorical_features, columns)
+        if len(columns) == 1 and not declared[0]:
+            _refuse_unsplit(columns[0])
+        formats = settle_formats(columns, declared)
         if all(found.kind == "ignored" for found in formats):
             raise ValueError(
                 f"X holds only IDs, such as column {quote(columns[0].name)}, which "
@@ -62,6 +65,17 @@ class TableReader:
         parsed = zip(self.formats, columns, strict=True)
         cells = tuple(found.read(column) for found, column in parsed)
         return Table(cells, self.kinds, len(columns[0]))
+
+
+def _refuse_unsplit(column: Column) -> None:
+    """A file that is read with the wrong separator gives one column of whole lines."""
+    for mark in "\t;|":
+        if mark in str(column.name) and mark in str(column.cells[0]):
+            raise ValueError(
+                f"X has one column, {quote(column.name)}, which holds whole lines of a "
+                f"file. Read the file with sep={mark!r} (separator in polars). If the "
+                "column holds codes, fit with categorical_features=[0]."
+            )
 
 
 def _declared(categorical_features: Any, columns: list[Column]) -> NDArray:

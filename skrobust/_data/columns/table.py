@@ -55,12 +55,10 @@ class Table:
 
     def is_category(self) -> NDArray:
         """Mark the columns of `identity` that stand for a category."""
-        marks = [
-            np.full(np.size(column[:1]) if kind == "number" else 1, kind == "category")
-            for column, kind in zip(self.columns, self.kinds, strict=True)
-            if column is not None
-        ]
-        return np.concatenate(marks)
+        kinds = [kind for kind in self.kinds if kind != "ignored"]
+        columns = [column for column in self.columns if column is not None]
+        widths = [1 if isinstance(c, Labels) else c[:1].size for c in columns]
+        return np.repeat(np.array(kinds) == "category", widths)
 
 
 def _as_codes(hashes: NDArray) -> NDArray:
