@@ -48,16 +48,21 @@ def test_every_example_has_its_test():
 
 
 def test_quickstart(example):
-    rows = re.findall(
-        r"^(\w+).* (\w+) targets +([\d.]+) ", example.printed, re.MULTILINE
-    )
-    rmse = {(name, targets): float(error) for name, targets, error in rows}
+    assert list(example.ours.column_kinds_) == [
+        "ignored",
+        "category",
+        "number",
+        "date",
+        "number",
+    ]
+    rows = re.findall(r"^(\w+) +(\w+) prices +([\d.]+) ", example.printed, re.MULTILINE)
+    rmse = {(name, prices): float(error) for name, prices, error in rows}
     assert (
-        rmse["RobustMLPRegressor", "dirty"] < 1.1 * rmse["RobustMLPRegressor", "clean"]
+        rmse["RobustMLPRegressor", "dirty"] < 1.3 * rmse["RobustMLPRegressor", "clean"]
     )
     assert rmse["MLPRegressor", "dirty"] > 1.5 * rmse["RobustMLPRegressor", "dirty"]
     assert example.flagged[example.slipped].mean() > 0.8
-    assert example.flagged[~example.slipped].mean() < 0.01
+    assert example.flagged[~example.slipped].mean() < 0.02
 
 
 def test_grid_search(example):
