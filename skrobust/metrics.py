@@ -178,7 +178,7 @@ def _trimmed_power_mean(
     number(0, 1)("trim", trim)
     target, prediction = check_numeric_target(y_true), check_numeric_target(y_pred)
     check_same_shape(prediction, target)
-    _, errors, weight, _ = weighted_sample(
+    _, errors, weight, *_ = weighted_sample(
         target, np.abs(target - prediction), sample_weight
     )
     weight = np.ones(len(errors)) if weight is None else weight

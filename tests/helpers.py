@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 
 from skrobust import RobustMLPRegressor, WDROClassifier
 
@@ -72,3 +73,10 @@ def names_in_pickle(model):
 
     Recorder(io.BytesIO(pickle.dumps(model))).load()
     return {name for name in names if not name.startswith("numpy")}
+
+
+def run_check(estimator, check):
+    """Only the checks that judge what a model has learnt need its whole budget."""
+    judges = ("_train", "_equivalence", "class_weight", "_classes", "one_label", "_int")
+    is_judged = any(word in check.func.__name__ for word in judges)
+    check(estimator if is_judged else clone(estimator).set_params(max_iter=2))

@@ -22,10 +22,10 @@ def test_ramps_are_flat_outside_their_interval_and_zero_at_zero():
 @pytest.mark.parametrize(
     ("shape", "settings", "n_ramps"),
     [
-        ((1000, 2), {}, 32),
-        ((200, 2), {}, 6),
-        ((50, 2), {}, 0),
-        ((1000, 65), {}, 0),
+        ((1000, 2), {}, 100),
+        ((200, 2), {}, 20),
+        ((39, 2), {}, 0),
+        ((1000, 129), {}, 0),
         ((50, 2), {"encoding_bins": 3}, 6),
         ((1000, 2), {"standardize": False}, 0),
     ],
@@ -61,6 +61,30 @@ def test_ramps_let_a_small_ball_hold_a_zigzag():
     X = np.random.default_rng(SEED).uniform(size=(1000, 2))
     y = np.sin(18 * X[:, 0])
     with_ramps, without = (
-        regressor(b_M=2, encoding_bins=n, max_iter=40).fit(X, y) for n in ("auto", None)
+        regressor(b_M=2, hidden_layer_sizes=(64, 64), encoding_bins=n, max_iter=40).fit(
+            X, y
+        )
+        for n in ("auto", None)
     )
     assert with_ramps.score(X, y) > 0.9 > 0.5 > without.score(X, y)
+
+
+def test_tails_rise_outside_their_interval():
+    ends = [torch.tensor([value]) for value in (0.0, 1.0, 1.0)]
+    ramps = Ramps(torch.tensor([0]), *ends, tails=torch.tensor([[-1.0], [2], [0.5]]))
+    assert ramps(torch.tensor([[-3.0], [0.5], [2], [6]]))[:, 1].tolist() == [
+        -1,
+        0.5,
+        1,
+        3,
+    ]
+
+
+@short_fits
+def test_an_amount_that_is_mostly_zero_keeps_its_ramps():
+    rng = np.random.default_rng(SEED)
+    X = (rng.random((1000, 1)) < 0.08) * rng.lognormal(size=(1000, 1))
+    assert (
+        len(quick_regressor(loss="squared_error", max_iter=1).fit(X, X[:, 0]).coefs_[0])
+        > 25
+    )

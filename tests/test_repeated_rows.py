@@ -19,7 +19,6 @@ from skrobust._data.splits import held_out_rows
 
 pytestmark = short_fits
 NARROW = {"hidden_layer_sizes": (32, 32)}
-RADII = [1, 1.5, 2.5, 4, 6.5, 10, 16]
 
 
 def draw(rng, n_rows):
@@ -136,7 +135,7 @@ def test_thinning_keeps_each_rows_share_of_the_weight(counts, seed):
     rng = np.random.default_rng(seed)
     rows = rng.permutation(np.arange(len(counts)).repeat(counts))
     weight = rng.uniform(0.5, 2, len(rows))
-    thin = thinned(Sample(rows[:, None], rows[:, None], weight, rows))
+    thin = thinned(Sample(rows[:, None], rows[:, None], weight, rows, rows))
     shares = np.bincount(thin.X[:, 0], thin.weight) / thin.weight.sum()
     assert_allclose(shares, np.bincount(rows, weight) / weight.sum())
 

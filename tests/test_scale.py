@@ -48,7 +48,7 @@ def test_batches_reach_the_device_whether_or_not_the_data_stays_there(
     assert rows.X.is_meta == room
     batches = list(training_rows.Batches(rows, 4, np.random.default_rng(SEED)))
     assert [len(batch.X) for batch in batches] == [4, 4, 1]
-    assert all(tensor.is_meta for batch in batches for tensor in batch)
+    assert all(tensor.is_meta for batch in batches for tensor in batch[:3])
 
 
 @pytest.mark.parametrize("solver", ["adam", "lbfgs"])
@@ -59,9 +59,9 @@ def test_only_numpy_uses_several_threads_and_only_on_a_large_network(
     def threads():
         return {(pool["user_api"], pool["num_threads"]) for pool in threadpool_info()}
 
-    def spy(self, batch):
+    def spy(self, *arguments):
         seen.update(threads())
-        return gradients(self, batch)
+        return gradients(self, *arguments)
 
     seen, gradients = set(), Backprop.__call__
     monkeypatch.setattr(Backprop, "__call__", spy)

@@ -32,7 +32,7 @@ def thinned(sample: Sample) -> Sample:
     A row that was repeated more than is usual keeps some copies, so that no weight is
     large enough to shake a batch.
     """
-    groups, y, weight = sample.groups, sample.y, sample.weight
+    groups, y, weight = sample.copies, sample.y, sample.weight
     if groups is None or groups.max() == len(groups) - 1:
         return sample
     twins = _twins(groups, y)

@@ -39,7 +39,7 @@ def check_labels(y: Any, for_new_model: bool = False) -> NDArray:
         return y
     y = column_or_1d(y, warn=True)
     if for_new_model and (y.dtype.kind != "f" or not (y % 1).any()):
-        check_class_count(len(np.unique(y)), len(y))
+        check_class_count(len(set(y.tolist())), len(y))
     check_classification_targets(y)
     return y
 

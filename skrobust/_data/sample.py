@@ -21,16 +21,21 @@ class Sample(NamedTuple):
     """Rows, targets as their `TargetMap` reads them, and positive row weights.
 
     X is what the `FeatureReader` gives, until the `FeatureMap` has made cells of it.
-    Rows that share a number in `groups` stay on one side of every split.
+    Rows that share a number in `copies` are copies. Those that share one in `groups`,
+    as copies do, stay on one side of every split of ours. `roles` holds each row's part
+    in the splits of the user's `cv`.
     """
 
     X: Any
     y: NDArray
     weight: NDArray | None
-    groups: NDArray | None = None
+    copies: Any = None
+    groups: Any = None
+    roles: NDArray | None = None
 
     def take(self, rows: NDArray) -> Self:
-        return self._make(None if part is None else part[rows] for part in self)
+        parts: Any = (None if part is None else part[rows] for part in self)
+        return type(self)(*parts)
 
     def without_zero_weights(self) -> Self:
         if self.weight is None or self.weight.all():

@@ -1,7 +1,17 @@
-"""Random splits that keep each group of copies on one side."""
+"""Splits that keep each group, and each row's copies, on one side."""
+
+from collections import deque
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from sklearn.model_selection import check_cv
+
+#: A row's part in a split. Zero is neither.
+TRAINED, HELD_OUT = 1, -1
+MOST_SPLITS = 20
 
 
 def held_out_rows(
@@ -24,3 +34,58 @@ def held_out_rows(
     stays = (rank == count - 1) | (sizes[order] > n_groups * np.median(sizes))
     order = order[np.argsort(np.where(stays, 1, (rank + 0.5) / count), kind="stable")]
     return np.isin(group_of_row, order[:n_groups])
+
+
+def deal_folds(
+    groups: NDArray, strata: NDArray, n_folds: int, rng: np.random.Generator
+) -> NDArray:
+    """Return each row's fold. Folds get like shares of each class, or range of y."""
+    _, first, group_of_row, sizes = np.unique(
+        groups, return_index=True, return_inverse=True, return_counts=True
+    )
+    # Large groups are dealt first and by size, so that no fold gets all of them.
+    bulk = np.where(10 * n_folds * sizes > len(groups), sizes, 0)
+    order = np.lexsort([rng.random(len(first)), strata[first], -bulk])
+    rounds = np.tile(np.arange(n_folds), (-(-len(first) // n_folds), 1))
+    folds = np.empty(len(first), dtype=int)
+    folds[order] = rng.permuted(rounds, axis=1).ravel()[: len(first)]
+    return folds[group_of_row]
+
+
+def roles_in_folds(folds: NDArray, n_folds: int) -> NDArray:
+    """Return each row's part in each split, with shape (n_rows, n_folds)."""
+    return np.where(folds[:, None] == np.arange(n_folds), HELD_OUT, TRAINED).astype(
+        "i1"
+    )
+
+
+def roles_in_cv(cv: Any, X: Any, y: NDArray, groups: Any) -> NDArray:
+    """Do `roles_in_folds` for the last splits of a splitter or of index pairs."""
+    y = y[:, 0] if y.shape[1:] == (1,) else y
+    splits = deque(check_cv(cv).split(X, y, groups), maxlen=MOST_SPLITS)
+    if not splits:
+        raise ValueError("cv yields no split. A generator is used up by its first fit.")
+    roles = np.zeros((len(y), len(splits)), dtype="i1")
+    for column, (trained, held_out) in zip(roles.T, splits, strict=True):
+        try:
+            column[np.asarray(trained)], column[np.asarray(held_out)] = (
+                TRAINED,
+                HELD_OUT,
+            )
+        except IndexError as error:
+            raise ValueError(f"cv must give positions of X's rows: {error}.") from error
+    return roles
+
+
+def is_partition(roles: NDArray) -> bool:
+    """Tell whether the splits hold each row out once, and also train on each."""
+    is_trained = (roles == TRAINED).any(axis=1)
+    return bool((is_trained & ((roles == HELD_OUT).sum(axis=1) == 1)).all())
+
+
+def united(groups: NDArray, others: NDArray) -> NDArray:
+    """Number the sets of rows that either grouping links, directly or not."""
+    n_nodes = groups.max() + others.max() + 2
+    links = np.ones(len(groups), dtype=bool), (groups, others + groups.max() + 1)
+    graph = sparse.csr_array(links, shape=(n_nodes, n_nodes))
+    return connected_components(graph, directed=False)[1][groups]

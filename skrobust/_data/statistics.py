@@ -7,8 +7,13 @@ from numpy.typing import ArrayLike, NDArray
 
 # The median of |z| for a standard normal z.
 _NORMAL_MEDIAN_DEVIATION = 0.6744897501960817
+_TRIMMED_BEYOND, _TRIMMING_ROUNDS = 3, 5
+_FEWEST_TO_CAP = 50
 _WILD_SHARE = 0.004
 _WILD_SPREADS = 20
+# At 1, heavy-tailed columns are learnt better still, and fall to attacks of a fraction
+# of their standard deviation.
+_MOST_SPREADS = 1.5
 
 #: Maps a column's values and their weights to its centre and its scale.
 ColumnRule = Callable[[NDArray, NDArray | None], tuple[float, float]]
@@ -32,6 +37,13 @@ def quantiles(values: NDArray, weight: NDArray | None, levels: ArrayLike) -> NDA
     return below / 2 + above / 2
 
 
+def capped(weight: NDArray | None) -> NDArray | None:
+    """Keep any one row from deciding a median, a scale or a choice by its weight."""
+    if weight is None or len(weight) < _FEWEST_TO_CAP:
+        return weight
+    return np.minimum(weight, max(len(weight) / 20, 10) * np.median(weight[weight > 0]))
+
+
 def median(values: NDArray, weight: NDArray | None) -> float:
     """Return the weighted median of a vector."""
     return float(quantiles(values, weight, 0.5))
@@ -44,6 +56,25 @@ def residual_scale(residuals: NDArray, weight: NDArray | None) -> NDArray:
     """
     sizes = [median(np.abs(column), weight) for column in residuals.T]
     return np.array(sizes) / _NORMAL_MEDIAN_DEVIATION
+
+
+def trimmed_scale(residuals: NDArray, weight: NDArray | None) -> NDArray:
+    """Do `residual_scale` without the rows that lie far out by that very scale.
+
+    With 40% outliers, the median size is twice the honest rows' own.
+    """
+    scales = []
+    for column in np.abs(residuals.T):
+        order = np.argsort(column)
+        sizes = column[order]
+        totals = np.cumsum(np.ones(len(sizes)) if weight is None else weight[order])
+        scale = np.inf
+        for _ in range(_TRIMMING_ROUNDS):
+            n_kept = np.searchsorted(sizes, _TRIMMED_BEYOND * scale, side="right")
+            kept = totals[max(int(n_kept), 1) - 1]
+            scale = sizes[np.searchsorted(totals, kept / 2)] / _NORMAL_MEDIAN_DEVIATION
+        scales.append(scale)
+    return np.array(scales, dtype=np.float64)
 
 
 def spread_despite_ties(
@@ -81,7 +112,8 @@ def center_and_winsorized_deviation(
 ) -> tuple[float, float]:
     """Return a vector's median, and its deviation with wild values pulled in.
 
-    Unlike a range between quartiles, it grows with a column's honest long tail.
+    It grows with a column's long tail, but not far past the range between its
+    quartiles, or noise in this unit would drown the bulk of the values.
     """
     center, spread = center_and_range(values, weight)
     spread = max(spread, spread_despite_ties(values, weight, center))
@@ -92,4 +124,4 @@ def center_and_winsorized_deviation(
     variance = np.average(
         (tamed - np.average(tamed, weights=weight)) ** 2, weights=weight
     )
-    return center, spread * (float(np.sqrt(variance)) or 1.0)
+    return center, spread * min(float(np.sqrt(variance)) or 1.0, _MOST_SPREADS)

@@ -80,10 +80,22 @@ def check_same_shape(prediction: NDArray, y: NDArray) -> None:
         )
 
 
-def weighted_sample(X: Any, y: NDArray, sample_weight: ArrayLike | None) -> Sample:
+def weighted_sample(X: Any, y: NDArray, sample_weight: Any, **splits: Any) -> Sample:
     """Check the weights and drop the rows of weight zero, which then touch nothing."""
     check_consistent_length(X, y)
-    return Sample(X, y, check_weights(sample_weight, y)).without_zero_weights()
+    weight = check_weights(sample_weight, y)
+    return Sample(X, y, weight, **splits).without_zero_weights()
+
+
+def check_groups(groups: Any, y: NDArray) -> NDArray | None:
+    """Return a number for each row's group. Blanks make one group."""
+    if groups is None:
+        return None
+    labels = np.asarray(groups)
+    if labels.shape not in ((len(y),), (len(y), 1)):
+        raise ValueError(f"groups must have shape {(len(y),)}, got {labels.shape}.")
+    labels = labels.astype(str) if labels.dtype.kind == "O" else labels
+    return np.unique(labels.ravel(), return_inverse=True)[1]
 
 
 def check_weights(sample_weight: ArrayLike | None, y: NDArray) -> NDArray | None:

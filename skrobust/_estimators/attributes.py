@@ -7,6 +7,7 @@ import torch
 from skrobust._data.sample import to_array
 from skrobust._data.targets import ClassTargets, NumericTargets
 from skrobust._model.fitted import FittedModel
+from skrobust.nn import count_members
 
 
 def fitted_attributes(model: FittedModel) -> dict[str, Any]:
@@ -19,6 +20,8 @@ def fitted_attributes(model: FittedModel) -> dict[str, Any]:
         **of_targets(model),
         "column_kinds_": features.reader.kinds,
         "b_M_": model.summary.radius,
+        "n_members_": count_members(model.network.module),
+        "hidden_layer_sizes_": getattr(model.network, "hidden_layer_sizes", None),
         "coefs_": coefs,
         "intercepts_": intercepts,
         "n_layers_": len(coefs) + 1,

@@ -8,32 +8,28 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
-from sklearn.utils.validation import check_consistent_length, check_is_fitted
-from torch import nn
+from sklearn.utils.validation import check_is_fitted
 
 from skrobust._checks import Rule, check_parameters
 from skrobust._data.features import FeatureMap
-from skrobust._data.ramps import choose_ramps
-from skrobust._data.reading import FeatureReader
-from skrobust._data.sample import Matrix, Sample, dense
-from skrobust._data.statistics import ColumnRule
+from skrobust._data.sample import Sample, dense
+from skrobust._data.statistics import ColumnRule, capped
 from skrobust._data.targets import TargetMap
-from skrobust._data.validation import check_weights, weighted_sample
+from skrobust._data.validation import weighted_sample
+from skrobust._estimators import building
 from skrobust._estimators.attributes import fitted_attributes
 from skrobust._estimators.display import columns_as_html
+from skrobust._estimators.sizing import count_for
 from skrobust._model import format_1, saving
 from skrobust._model.fitted import FittedModel, Transport
-from skrobust._model.network import Network, Perceptron, check_fits_in_memory
 from skrobust._training.data import Data
 from skrobust._training.devices import explained_out_of_memory
 from skrobust._training.plan import Plan
 from skrobust._training.train import idle_net, train
 from skrobust.nn import Loss
-
-_MIN_ROWS_TO_FREEZE_SCALING = 30
 
 
 @dataclass(repr=False, eq=False)
@@ -44,7 +40,7 @@ class BaseMLP(BaseEstimator, ABC):
     """
 
     loss: Any
-    hidden_layer_sizes: int | Sequence[int] = (128, 128)
+    hidden_layer_sizes: int | Sequence[int] | Literal["auto"] = "auto"
     activation: str = "relu"
     _: KW_ONLY
     solver: Literal["adam", "sgd", "lbfgs"] = "adam"
@@ -75,11 +71,15 @@ class BaseMLP(BaseEstimator, ABC):
     device: Any = "auto"
     standardize: bool = True
     clip_inputs: float | None = 3.0
-    encoding_bins: int | Literal["auto"] | None = "auto"
+    encoding_bins: int | Literal["auto", "mixed"] | None = "auto"
     fit_intercept: bool = True
     module: Any = None
     categorical_features: Any = "from_dtype"
+    n_members: int | Literal["auto"] = "auto"
+    cv: Any = None
 
+    # As with a group splitter, groups that a search is given arrive unasked.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
     _rules: ClassVar[dict[str, Rule]]
     _column_rule: ClassVar[ColumnRule]
 
@@ -115,6 +115,7 @@ class BaseMLP(BaseEstimator, ABC):
         X_val: Any = None,
         y_val: ArrayLike | None = None,
         sample_weight_val: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> Self:
         """Train the network.
 
@@ -130,9 +131,11 @@ class BaseMLP(BaseEstimator, ABC):
         sample_weight : array-like of shape (n_samples,), default=None
             Row weights, which also weigh the scaling. A row of weight 0 is dropped.
         X_val, y_val, sample_weight_val : array-like, default=None
-            Your own validation rows, for grouped or ordered data. The radius search,
-            early stopping and callbacks use them in place of a random split, and they
-            are never trained on.
+            Your own validation rows. The radius search, early stopping and callbacks
+            use them in place of a split, and they are never trained on.
+        groups : array-like of shape (n_samples,), default=None
+            Rows of one group, such as a patient's, stay on one side of every split.
+            A splitter in `cv` gets them too.
 
         Returns
         -------
@@ -140,7 +143,7 @@ class BaseMLP(BaseEstimator, ABC):
             The fitted estimator.
         """
         validation = X_val, y_val, sample_weight_val
-        return self._train(X, y, sample_weight, validation, incremental=False)
+        return self._train(X, y, sample_weight, validation, groups, incremental=False)
 
     def encode(self, X: Any) -> NDArray:
         """Return X as the numbers that the module from `to_torch` takes.
@@ -164,6 +167,7 @@ class BaseMLP(BaseEstimator, ABC):
         y: Any,
         weight: Any,
         validation: tuple[Any, Any, Any] = (None, None, None),
+        groups: Any = None,
         incremental: bool = True,
         known: Any = None,
     ) -> Self:
@@ -180,25 +184,33 @@ class BaseMLP(BaseEstimator, ABC):
             )
         y, known = self._read_target(y, earlier.targets if earlier else known)
         if earlier is None:
-            reader, rows = self._reader(X, y, weight)
+            reader, rows = building.new_reader(self, X, y, weight)
         else:
             rows = earlier.features.reader.read(X)
-        given = weighted_sample(rows, y, weight)
+        given = weighted_sample(rows, y, weight, **plan.splits_of(X, y, groups))
         if earlier is None and self.module is None:
-            self._check_size(plan, given, known)
+            building.check_size(self, plan, given, known)
         data = Data.of(plan, given, has_validation=validation[0] is not None)
+        typical = data.trained._replace(weight=capped(data.trained.weight))
         targets = self._target_map(data.trained, known, incremental)
         random_state = check_random_state(self.random_state)
         if earlier is None:
-            features, cells = self._feature_map(reader, data.trained, incremental)
-            network = self._network(features, cells, data.trained.weight, targets)
+            features, cells = building.new_feature_map(
+                self, reader, typical, incremental, type(self)._column_rule
+            )
+            n_members = count_for(self, plan, data.trained)
+            network = building.new_network(
+                self, features, cells, typical.weight, targets, n_members
+            )
             objective = self._objective(features, targets)
             start = FittedModel(
                 features, network.started(random_state), targets, *objective
             )
         else:
-            start = self._continued(earlier, targets)
-            cells = start.features.cells_to_train_on(data.trained)
+            loss, transport = self._objective(earlier.features, targets)
+            building.check_can_continue(self, earlier, loss)
+            start = replace(earlier, targets=targets, loss=loss, transport=transport)
+            cells = start.features.cells_to_train_on(typical)
         data = data.encoded(
             start.features, cells, _validation_sample(start, *validation)
         )
@@ -233,86 +245,6 @@ class BaseMLP(BaseEstimator, ABC):
                 "this large it stalls training. For the threshold of a robust loss, "
                 "set loss_scale, in the units of y."
             )
-
-    def _check_size(self, plan: Plan, sample: Sample, known: Any) -> None:
-        X, bins = sample.X, self.standardize and self.encoding_bins
-        if len(X.shape) > 2:
-            raise ValueError(
-                f"X has shape {X.shape}, and the MLP takes a table. Flatten the rows, "
-                "or pass a module such as WideResNet()."
-            )
-        n_outputs = sample.y.shape[1] if known is None else known.n_outputs
-        widths = X.shape[1], *self._mlp_parameters()["hidden_layer_sizes"], n_outputs
-        n_ramps = 0 if isinstance(bins, str) else X.shape[1] * int(bins or 0)
-        check_fits_in_memory(widths, n_ramps, plan.batch_size_for(X.shape[0]))
-
-    def _reader(self, X: Any, y: NDArray, weight: Any) -> tuple[FeatureReader, Any]:
-        if (weight := check_weights(weight, y)) is not None:
-            check_consistent_length(X, y)
-        return FeatureReader.fit(
-            X,
-            type(self).__name__,
-            self.standardize,
-            self.categorical_features,
-            weight,
-            # A ready-made module has no inputs to spare for an encoding.
-            numbers_only=isinstance(self.module, nn.Module),
-        )
-
-    def _feature_map(
-        self, reader: FeatureReader, sample: Sample, incremental: bool
-    ) -> tuple[FeatureMap, Matrix]:
-        n_rows = len(sample.y)
-        if self.standardize and incremental and n_rows < _MIN_ROWS_TO_FREEZE_SCALING:
-            warnings.warn(
-                f"partial_fit fixes the scaling on its first call, and {n_rows} "
-                "distinct rows are too few to estimate it. Start with at least "
-                f"{_MIN_ROWS_TO_FREEZE_SCALING}, or scale the data yourself and set "
-                "standardize=False.",
-                stacklevel=4,
-            )
-        indicators = not isinstance(self.module, nn.Module)
-        clip = None if self.clip_inputs is None else float(self.clip_inputs)
-        rule = type(self)._column_rule if self.standardize else None
-        return FeatureMap.fit(reader, sample, rule, clip, indicators)
-
-    def _network(
-        self, features: FeatureMap, cells: Matrix, weight: Any, targets: TargetMap
-    ) -> Network:
-        input_shape = features.scaling.input_shape
-        sizes: Any = {"input_shape": input_shape, "n_outputs": targets.n_outputs}
-        if self.module is not None:
-            recipe = clone(self.module, safe=False)
-            recipe = recipe.cpu() if isinstance(recipe, nn.Module) else recipe
-            return Network(recipe=recipe, **sizes)
-        shape, ramps = self._mlp_parameters(), None
-        if self.standardize and self.encoding_bins:
-            ramps = choose_ramps(cells, weight, features, self.encoding_bins)
-        return Perceptron(ramps=ramps, **sizes, **shape)
-
-    def _mlp_parameters(self) -> dict[str, Any]:
-        return {
-            "hidden_layer_sizes": tuple(map(int, np.ravel(self.hidden_layer_sizes))),
-            "activation": str(self.activation),
-            "fit_intercept": bool(self.fit_intercept),
-        }
-
-    def _continued(self, model: FittedModel, targets: TargetMap) -> FittedModel:
-        """Return the model with today's objective, if it is still the same model."""
-        loss, transport = self._objective(model.features, targets)
-        shape = self._mlp_parameters()
-        has_changed = {n: v != getattr(model.network, n, v) for n, v in shape.items()}
-        has_changed["module"] = type(self.module) is not type(model.network.recipe)
-        has_changed["standardize"] = (
-            self.standardize != model.features.reader.allows_blanks
-        )
-        has_changed["the link of loss"] = loss.link != model.loss.link
-        if changed := [name for name in has_changed if has_changed[name]]:
-            raise ValueError(
-                f"Training cannot continue, because {' and '.join(changed)} changed "
-                "since the first fit. Call fit with warm_start=False."
-            )
-        return replace(model, targets=targets, loss=loss, transport=transport)
 
     def _adopt(self, model: FittedModel, net: Any) -> None:
         """In one assignment, so that another thread never sees half of a refit."""

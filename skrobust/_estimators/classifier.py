@@ -27,10 +27,14 @@ from skrobust._model.fitted import FittedModel, Transport
 from skrobust._model.losses import classification_loss
 from skrobust._training.perturbation import Perturbation
 from skrobust._training.plan import Plan
-from skrobust.nn import GaussianNoise, Loss
+from skrobust.nn import GaussianNoise, Loss, count_members
 
-_LAMBDA_FOR_TABLES = 0.03
-_NOISE_FOR_TABLES = 0.18
+# These three were chosen on four public tables of numbers.
+_LAMBDA_FOR_TABLES = 0.025
+_NOISE_FOR_TABLES = 0.13
+_WILD_CELLS_FOR_TABLES = 0.01
+# The penalty triples a step's cost, so members pay it at every fourth, four times over.
+_STEPS_PER_PENALTY = 4
 # Kwon et al.'s value. The penalty sums over far more inputs than a table has.
 _LAMBDA_FOR_IMAGES = 0.004
 
@@ -47,9 +51,9 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
     them to the scaled data.
 
     Penalties, radii and `augment` act on the scaled inputs: a unit is a column's
-    standard deviation, taken without its wildest values, or, with
-    `standardize=False`, its own unit. Only numbers move: categories, text and dates
-    stay as they are.
+    standard deviation, taken without its wildest values and at most 1.5 interquartile
+    ranges, or, with `standardize=False`, its own unit. Only numbers move: categories,
+    text and dates stay as they are.
 
     Parameters
     ----------
@@ -62,8 +66,8 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
     %(training)s
     lambda_grad : float, "auto" or None, default="auto"
         The weight of the mean squared norm of the input gradients. 0 or None turns the
-        penalty off. "auto" is 0.03 for tables, 0.004 for images, and off with a
-        `wasserstein_radius`.
+        penalty off. "auto" is 0.025 for a table of numbers, less the more of a table is
+        not numbers, 0.004 for images, and off with a `wasserstein_radius`.
     wasserstein_radius : float or None, default=None
         If set, minimise Theorem 4's surrogate for the worst risk within this
         Wasserstein distance, in place of the penalty `lambda_grad`.
@@ -83,9 +87,10 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
     augment : callable, list of callables, "auto" or None, default="auto"
         Any other perturbation: `augment(X, generator)` maps a scaled batch and a
         `torch.Generator` to a batch. :mod:`skrobust.nn` has `GaussianNoise`,
-        `CellReplacement` and `FlipAndCrop`. "auto" adds `GaussianNoise(0.18)` to the
-        penalty `lambda_grad` on a standardised table, unless `mixup` is on or the
-        solver is "lbfgs". Otherwise it is None.
+        `CellReplacement` and `FlipAndCrop`. "auto" adds `GaussianNoise(0.13)` and
+        `CellReplacement(0.01)`, or less as for `lambda_grad`, to the penalty on a
+        standardised table, unless `mixup` is on or the solver is "lbfgs". Otherwise
+        it is None.
     label_smoothing : float, default=0.0
         The share of each training label that is spread evenly over all classes.
     class_weight : dict, "balanced" or None, default=None
@@ -119,7 +124,7 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
     _: KW_ONLY
     lambda_grad: float | Literal["auto"] | None = "auto"
     learning_rate_init: float = 0.02
-    encoding_bins: int | Literal["auto"] | None = None
+    encoding_bins: int | Literal["auto", "mixed"] | None = "mixed"
     wasserstein_radius: float | None = None
     wasserstein_order: float = 2.0
     transport_norm: Literal["l2", "linf", "l1"] = "l2"
@@ -317,7 +322,11 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
         strength, scale = self.lambda_grad or 0.0, self.perturbation_scale
         if isinstance(strength, str):
             is_table = len(features.scaling.row_shape) == 1
-            strength = _LAMBDA_FOR_TABLES if is_table else _LAMBDA_FOR_IMAGES
+            strength = (
+                _LAMBDA_FOR_TABLES * _reach(features) ** 2
+                if is_table
+                else _LAMBDA_FOR_IMAGES
+            )
         if scale is not None:
             scale = per_column(scale, features.column_keys, 1.0, "perturbation_scale")
         return classification_loss(self.loss, targets.multilabel), Transport(
@@ -329,18 +338,25 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
         )
 
     def _completed(self, plan: Plan, model: FittedModel) -> Plan:
-        augment = copy.deepcopy(self._own_augmentations())
+        augment, wild_cells = copy.deepcopy(self._own_augmentations()), 0.0
         is_table = len(model.network.input_shape) == 1 and self.standardize
         is_free = self.augment == "auto" and not self.mixup and self.solver != "lbfgs"
         # The penalty hardly acts on rows that are surely right, and noise does.
         if is_table and is_free and model.transport.lambda_grad:
-            augment = [GaussianNoise(_NOISE_FOR_TABLES)]
+            reach = _reach(model.features)
+            augment = [GaussianNoise(_NOISE_FOR_TABLES * reach)]
+            wild_cells = _WILD_CELLS_FOR_TABLES * reach**2
         mixup = None if self.mixup is None else np.broadcast_to(self.mixup, 2).tolist()
         n_answers = (
             2 if model.targets.has_independent_logits else model.targets.n_outputs
         )
-        changes = Perturbation(augment, mixup, float(self.label_smoothing), n_answers)
-        return replace(plan, perturbation=changes)
+        changes = Perturbation(
+            augment, mixup, float(self.label_smoothing), n_answers, wild_cells
+        )
+        is_lazy = self.lambda_grad == "auto" and model.transport.lambda_grad
+        is_lazy = is_lazy and count_members(model.network.module) > 1
+        steps = _STEPS_PER_PENALTY if is_lazy else 1
+        return replace(plan, perturbation=changes, steps_per_penalty=steps)
 
     def _own_augmentations(self) -> list[Any]:
         if isinstance(self.augment, (list, tuple)):
@@ -364,3 +380,12 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
+
+
+def _reach(features: FeatureMap) -> float:
+    """Return the share of the network's cells that may move.
+
+    Where most are fixed, smoothness in the rest guards little of a row, and costs as
+    much accuracy as ever. So the automatic noise and penalty shrink with this share.
+    """
+    return float(features.is_number.mean())

@@ -6,8 +6,10 @@ from typing import TypeVar
 Estimator = TypeVar("Estimator", bound=type)
 
 _NETWORK = """
-    hidden_layer_sizes : int or sequence of int, default=(128, 128)
-        The width of each hidden layer. Ignored with a `module`.
+    hidden_layer_sizes : int, sequence of int or "auto", default="auto"
+        The width of each hidden layer, which the members share. "auto" is (128, 128)
+        for one network, and about (64, 64) for each of several members. Ignored with
+        a `module`.
     activation : {"relu", "leaky_relu", "tanh", "logistic", "identity"}, default="relu"
         The activation of the hidden layers. Ignored with a `module`.
 """
@@ -71,8 +73,8 @@ _TRAINING = """
     b_M : float, "auto" or None, default="auto"
         The radius of the Frobenius ball onto which each weight matrix is projected
         after every update. None leaves the weights free. "auto" widens the ball while
-        held-out rows gain from it, and then trains on all rows; for a `module` with
-        normalisation layers it is None.
+        held-out rows gain from it; for a `module` with normalisation layers it is None.
+        With several members, it bounds the one network that they make up.
     weight_decay : float, default=0.0
         Each step multiplies the weight matrices by `1 - rate * weight_decay`.
     ema_decay : float or None, default=None
@@ -91,11 +93,11 @@ _TRAINING = """
     clip_inputs : float or None, default=3.0
         Where scaled inputs saturate, smoothly. It tames wild cells and flattens
         extrapolation. Ignored with `standardize=False`.
-    encoding_bins : int, "auto" or None, default=%(encoding_bins)s
+    encoding_bins : int, "auto", "mixed" or None, default=%(encoding_bins)s
         Besides each scaled column, the MLP reads this many ramps, which rise between
-        the column's quantiles. "auto" takes up to 32: fewer for few rows or many
-        columns, and none past 64 columns. Ignored with `standardize=False` or a
-        `module`.
+        the column's quantiles. "auto" takes up to 64: fewer for few rows or many
+        columns, and none past 128 columns. "mixed" is None for a table of numbers
+        alone, and otherwise "auto". Ignored with `standardize=False` or a `module`.
     fit_intercept : bool, default=True
         Whether the layers have biases. Ignored with a `module`.
     module : torch.nn.Module, object with a `build` method, or None, default=None
@@ -106,6 +108,16 @@ _TRAINING = """
         The names, positions or mask of further columns that hold codes, such as a
         postcode. Columns of text and of a categorical dtype need no mention. None
         judges a categorical dtype by its cells, so that integers count as numbers.
+    n_members : int or "auto", default="auto"
+        How many networks are averaged. Each is blind to one fold of the rows, which
+        then judge it. "auto" is 5, or the number of folds in `cv`. It is 1 with stated
+        `hidden_layer_sizes`, a `module`, callbacks, early stopping or L-BFGS, in a
+        first `partial_fit`, and on under 50 distinct rows.
+    cv : int, splitter, iterable of index pairs or None, default=None
+        Which rows are held out to choose the radius and to measure the noise. If the
+        splits do not hold each row out once, as those of `TimeSeriesSplit` do not, the
+        model then learns from all rows. None deals random folds. Ignored on under 50
+        distinct rows, and by `partial_fit` and warm starts.
 """
 
 _ATTRIBUTES = """
@@ -113,9 +125,14 @@ _ATTRIBUTES = """
         The radius used.
     column_kinds_ : ndarray of shape (`n_features_in_`,)
         How each column is read: "number", "category", "text", "date" or "ignored".
+    n_members_ : int
+        The number of members.
+    hidden_layer_sizes_ : tuple of int or None
+        The widths of the members joined. None with a `module`.
     coefs_ : list of ndarray of shape (fan_in, fan_out)
-        Copies of the weight matrices. The first acts on the scaled columns of
-        `encode`, then on the indicators of blanks, then on the ramps.
+        Copies of the weight matrices, with any members joined. The first acts on the
+        scaled columns of `encode`, then on the indicators of blanks, then on the
+        ramps.
     intercepts_ : list of ndarray of shape (fan_out,)
         Copies of the biases, or zeros.
     input_center_ : ndarray of shape (`n_features_in_`,)
@@ -131,8 +148,8 @@ _ATTRIBUTES = """
     best_loss_ : float or None
         The least training loss. None after early stopping.
     validation_scores_ : list of float or None
-        Minus the validation loss of each epoch after the radius search. None without
-        validation rows.
+        Minus the validation loss of each epoch after the radius search or, for members
+        on their own budget, of each stage. None without validation rows.
     best_validation_score_ : float or None
         The highest of the last fit's `validation_scores_`.
     n_iter_ : int

@@ -9,13 +9,23 @@ import numpy as np
 from torch import nn
 
 from skrobust._checks import Rule, count, instance_of, number, one_of, positive
+from skrobust._data.splits import MOST_SPLITS
 from skrobust._model.losses import CLASSIFICATION_LOSSES, REGRESSION_LOSSES
 from skrobust.nn import ACTIVATIONS, DUAL_ORDERS
 
 
 def _layer_sizes(name: str, value: Any) -> None:
     for size in np.ravel(np.array(value, dtype=object)):
-        count()(name, size)
+        (count("auto") if np.isscalar(value) else count())(name, size)
+
+
+def _cv(name: str, value: Any) -> None:
+    if np.isscalar(value):
+        number(2, MOST_SPLITS, "both", Integral)(name, value)
+    elif value is not None and not hasattr(value, "split") and not np.iterable(value):
+        raise TypeError(
+            f"{name} must be a number, a splitter or index pairs, got {value!r}."
+        )
 
 
 def _module(name: str, value: Any) -> None:
@@ -90,9 +100,11 @@ _SHARED_RULES: dict[str, Rule] = {
     "standardize": FLAG,
     "clip_inputs": positive(None),
     "fit_intercept": FLAG,
+    "n_members": count("auto"),
+    "cv": _cv,
     "module": _module,
     "categorical_features": _columns,
-    "encoding_bins": number(2, kind=Integral, also=["auto", None]),
+    "encoding_bins": number(2, kind=Integral, also=["auto", "mixed", None]),
 }
 
 REGRESSOR_RULES = _SHARED_RULES | {

@@ -14,7 +14,7 @@ from sklearn.utils.metaestimators import available_if
 from skrobust._checks import Rule, positive
 from skrobust._data.features import FeatureMap
 from skrobust._data.sample import Sample
-from skrobust._data.statistics import ColumnRule, center_and_range, median
+from skrobust._data.statistics import ColumnRule, capped, center_and_range, median
 from skrobust._data.targets import NumericTargets
 from skrobust._data.validation import check_numeric_target, check_same_shape
 from skrobust._estimators.base import BaseMLP, can_partial_fit, fitted_model
@@ -44,7 +44,7 @@ class RobustMLPRegressor(RegressorMixin, BaseMLP):
     loss : str or callable, default="cauchy"
         One of "cauchy", "huber", "tukey", "absolute_error", "quantile",
         "squared_error" and "poisson". Cauchy's and Tukey's losses are not convex, so
-        training starts on Huber's, for Tukey's at each stage. A callable maps a
+        training starts on one that is, for Tukey's at each stage. A callable maps a
         prediction and a target, scaled tensors of shape (n_rows, n_outputs), to one
         value a row, and may have an attribute `lipschitz_constant`. A
         :class:`skrobust.nn.RegressionLoss` can declare more, such as a link.
@@ -206,7 +206,8 @@ class RobustMLPRegressor(RegressorMixin, BaseMLP):
         return y, known
 
     def _target_map(self, sample: Sample, known: Any, incremental: bool) -> Any:
-        return known or NumericTargets.fit(sample, self._loss(), self.standardize)
+        typical = sample._replace(weight=capped(sample.weight))
+        return known or NumericTargets.fit(typical, self._loss(), self.standardize)
 
     def _has_named_threshold(self, loss: Loss) -> bool:
         """A loss object brings its own threshold."""
@@ -226,7 +227,7 @@ class RobustMLPRegressor(RegressorMixin, BaseMLP):
 
     def _doubts(self, model: FittedModel, sample: Sample) -> Iterator[str]:
         """Warn where most targets share a value and the model ignores the rest."""
-        X, y, weight, _ = sample
+        X, y, weight, *_ = sample
         for output, actual in enumerate(y.T if model.loss.is_robust else ()):
             common = median(actual, weight)
             differs = actual != common

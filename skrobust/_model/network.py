@@ -3,6 +3,7 @@
 import copy
 import math
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, ClassVar, Self
@@ -38,13 +39,18 @@ class Network:
     recipe: Any = None
     module: Any = None
 
-    #: Whether a row takes one multiplication a weight, as in no convolution.
-    multiplies_once: ClassVar[bool] = False
+    #: Whether training may count on the layers of an `MLP`.
+    is_built_in: ClassVar[bool] = False
     has_constant_unit: ClassVar[bool] = False
     reads_sparse: ClassVar[bool] = False
     why_no_envelope: ClassVar[str | None] = (
         "it is about the built-in MLP, and this is your own module"
     )
+
+    @property
+    def joined_radius(self) -> float:
+        """The radius that holds `layers`, for each unit of the module's own."""
+        return 1.0
 
     def started(self, random_state: np.random.RandomState) -> Self:
         """Return the network with its first weights."""
@@ -113,24 +119,29 @@ class Perceptron(Network):
     fit_intercept: bool
     ramps: dict[str, NDArray] | None
 
-    multiplies_once = True
+    is_built_in = True
 
     def started(self, random_state: np.random.RandomState) -> Self:
-        """Draw weights and biases from Glorot and Bengio's uniform distribution."""
+        return replace(
+            self, module=MLP(*self._drawn(self.hidden_layer_sizes, random_state))
+        )
+
+    def _drawn(
+        self, hidden: Sequence[int], random_state: np.random.RandomState, *stack: int
+    ) -> tuple[Any, ...]:
+        """Return an MLP's arguments, from Glorot and Bengio's uniform distribution."""
         n_inputs, ramps = self.input_shape[0], None
         if self.ramps is not None:
             ramps = Ramps(**{name: to_tensor(v) for name, v in self.ramps.items()})
             n_inputs += len(ramps.columns)
-        sizes = (n_inputs, *self.hidden_layer_sizes, self.n_outputs)
         gain = 2 if self.activation == "logistic" else 6
         weights, biases = [], []
-        for fan_in, fan_out in pairwise(sizes):
+        for fan_in, fan_out in pairwise((n_inputs, *hidden, self.n_outputs)):
             limit = math.sqrt(gain / (fan_in + fan_out))
-            drawn = random_state.uniform(-limit, limit, (fan_in + 1, fan_out))
-            weights.append(to_tensor(drawn[:-1].T))
-            biases.append(to_tensor(drawn[-1]))
-        kept = biases if self.fit_intercept else None
-        return replace(self, module=MLP(weights, kept, self.activation, ramps))
+            drawn = random_state.uniform(-limit, limit, (*stack, fan_in + 1, fan_out))
+            weights.append(to_tensor(drawn[..., :-1, :].mT))
+            biases.append(to_tensor(drawn[..., -1, :]))
+        return weights, biases if self.fit_intercept else None, self.activation, ramps
 
     @property
     def has_constant_unit(self) -> bool:  # type: ignore[override]
@@ -159,17 +170,28 @@ class Perceptron(Network):
     @torch.no_grad()
     def silence(self, outputs: NDArray) -> None:
         for parameter in self.module.layers[-1].parameters():
-            parameter[np.flatnonzero(outputs).tolist()] = 0
+            marked = np.resize(outputs, len(parameter))  # Once for each member.
+            parameter[np.flatnonzero(marked).tolist()] = 0
 
     def slopes(self, moves: NDArray) -> NDArray:
+        return self._slopes_of(self.layers()[0], moves)
+
+    def _slopes_of(self, weights: Sequence[NDArray], moves: NDArray) -> NDArray:
         """Clipping and every activation have slope at most 1."""
-        first, *later = self.layers()[0]
+        first, *later = weights
         moving = first[: len(moves)] * moves[:, None]
         if self.ramps is not None:
-            columns, slopes = self.module.ramps.columns, self.module.ramps.slopes
-            rises = _float64_copy(slopes) * moves[columns.numpy(force=True)]
-            # A column acts through itself and through at most one ramp.
-            moving = 2**0.5 * np.vstack([moving, first[-len(rises) :] * rises[:, None]])
+            ramps = self.module.ramps
+            columns = ramps.columns.numpy(force=True)
+            on_ramps = first[-len(columns) :] * moves[columns, None]
+            # A column acts through itself, at most one ramp, and all its ramps' tails.
+            ways = [moving, on_ramps * _float64_copy(ramps.slopes)[:, None]]
+            if ramps.tails is not None:
+                ways.append(np.zeros_like(moving))
+                np.add.at(
+                    ways[2], columns, on_ramps * _float64_copy(ramps.tails[2])[:, None]
+                )
+            moving = math.sqrt(len(ways)) * np.vstack(ways)
         *body, last = moving, *later
         return math.prod(float(np.linalg.norm(matrix, 2)) for matrix in body) * last
 

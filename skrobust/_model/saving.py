@@ -35,6 +35,7 @@ from skrobust._data.sample import to_array, to_tensor
 from skrobust._data.scaling import InputScaling
 from skrobust._data.sketch import RowSketch
 from skrobust._data.targets import ClassTargets, NumericTargets
+from skrobust._model.ensemble import Ensemble
 from skrobust._model.fitted import FittedModel, Transport
 from skrobust._model.losses import REGRESSION_LOSSES, UserLoss
 from skrobust._model.network import Network, Perceptron
@@ -69,6 +70,11 @@ SCHEMA: dict[str, tuple[type, str]] = {
         Perceptron,
         "input_shape n_outputs recipe module hidden_layer_sizes activation "
         "fit_intercept ramps",
+    ),
+    "ensemble": (
+        Ensemble,
+        "input_shape n_outputs recipe module hidden_layer_sizes activation "
+        "fit_intercept ramps n_members",
     ),
     "numeric_targets": (NumericTargets, "center scale spread link"),
     "class_targets": (ClassTargets, "classes multilabel class_weight"),

@@ -2,11 +2,14 @@
 
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from skrobust._data.copies import copy_groups, thinned
 from skrobust._data.features import FeatureMap
 from skrobust._data.sample import Matrix, Sample, identity
 from skrobust._data.sketch import RowSketch
-from skrobust._training.plan import Plan
+from skrobust._data.splits import united
+from skrobust._training.plan import FEWEST_ROWS_TO_SPLIT, Plan
 
 
 class Data(NamedTuple):
@@ -20,7 +23,14 @@ class Data(NamedTuple):
 
     @classmethod
     def of(cls, plan: Plan, given: Sample, has_validation: bool) -> Self:
-        given = given._replace(groups=copy_groups(given.X, given.y))
+        copies = copy_groups(given.X, given.y)
+        groups = copies if given.groups is None else united(copies, given.groups)
+        # One group cannot be split, and few rows are not.
+        given = given._replace(copies=copies, groups=groups if groups.any() else copies)
+        if copies.max() + 1 < FEWEST_ROWS_TO_SPLIT:
+            given = given._replace(roles=None)
+        if given.roles is not None:
+            return cls(given, given, given)
         distinct = trained = given if plan.incremental else thinned(given)
         # Stated epochs pass over the rows as they are. So does a single batch, where
         # repeats must equal weights, in the L2 penalty too.
@@ -38,6 +48,7 @@ class Data(NamedTuple):
         """Sketch the rows, and replace them by cells. `cells` are `trained`'s."""
         sketch = RowSketch.of(identity(self.given.X))
         if validation is not None:
+            validation = validation._replace(copies=np.arange(len(validation.y)))
             sketch = sketch.joined(RowSketch.of(identity(validation.X)))
         done = {id(self.trained): self.trained._replace(X=cells)}
         for sample in (self.given, self.distinct, validation):

@@ -30,8 +30,8 @@ class LbfgsSolver(Solver):
     def iterations_for(self, rows: Rows, effort: float) -> int:
         return math.ceil(effort * _ITERATIONS_PER_EFFORT)
 
-    def explore(self, rows: Rows, radius: float, iterations: int) -> None:
-        self.finish(rows, None, radius, iterations)
+    def explore(self, rows: Rows, radius: float, iterations: int) -> Net:
+        return self.finish(rows, None, radius, iterations)
 
     def finish(
         self, rows: Rows, validation: Rows | None, radius: float | None, iterations: int

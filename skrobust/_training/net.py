@@ -60,6 +60,8 @@ class Net(NeuralNet):
         None leaves the learning rate to the callbacks.
     rng : numpy.random.Generator or None
         Shuffles the rows.
+    steps_per_penalty : int
+        As in `Plan`.
     """
 
     estimator_type = "regressor"
@@ -72,12 +74,14 @@ class Net(NeuralNet):
         alpha: float = 0.0,
         schedule: Schedule | None = None,
         rng: np.random.Generator | None = None,
+        steps_per_penalty: int = 1,
         **kwargs: Any,
     ) -> None:
         device = next(module.parameters()).device
         options = {"device": device, "train_split": None, "predict_nonlinearity": None}
         super().__init__(module, criterion, optimizer, **options | kwargs)
         self.alpha, self.schedule, self.rng = alpha, schedule, rng
+        self.steps_per_penalty = steps_per_penalty
         self.users_callbacks_: list[Any] | None = None
         self.earlier_rate_: dict[str, Any] = {}
         self.tally_ = Tally(rate=self.lr)
@@ -226,7 +230,8 @@ class Net(NeuralNet):
         if self.schedule and self._follows_schedule(options):
             options["lr"] = self.tally_.rate = self.schedule.rate_at(self.tally_.steps)
         self.tally_.steps += 1
-        output, input_penalty = self.gradients_(batch)
+        is_due = (self.tally_.steps - 1) % self.steps_per_penalty == 0
+        output, input_penalty = self.gradients_(batch, is_due * self.steps_per_penalty)
         self.tally_.penalty += input_penalty * output.shape[0]
         if self.watched_:
             self.notify(

@@ -18,9 +18,21 @@ class Objective(nn.Module):
     has learnt from the data.
     """
 
-    #: The radii to search, for three or more weight matrices. Logits must reach far
-    #: larger values than a scaled target does.
-    radii: ClassVar[tuple[float, ...]] = (2.5, 5.0, 10.0, 20.0, 40.0)
+    #: A member's radii to search, for three or more weight matrices. Logits must
+    #: reach far larger values than a scaled target does.
+    radii: ClassVar[tuple[float, ...]] = (
+        1.0,
+        1.5,
+        2.2,
+        3.3,
+        5.0,
+        8.0,
+        13.0,
+        22.0,
+        40.0,
+    )
+    #: The radii without a search: for few rows, and for others.
+    usual_radii: ClassVar[tuple[float, float]] = (5.0, 10.0)
     #: Whether `observe` changes the loss.
     adapts = False
 

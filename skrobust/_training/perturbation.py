@@ -9,6 +9,10 @@ import torch
 from torch import Tensor
 
 from skrobust._training.rows import Batch
+from skrobust.nn import CellReplacement
+
+# In mean weights. Wild copies of a heavier row would outweigh the real rows near them.
+_HEAVY = 20
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,8 @@ class Perturbation:
     label_smoothing: float = 0.0
     #: The answers among which a label's smoothed share is spread.
     n_answers: int = 2
+    #: The share of cells to replace, in all rows but very heavy ones.
+    wild_cells: float = 0.0
 
     def __call__(
         self,
@@ -31,6 +37,11 @@ class Perturbation:
         """`scale` is how far each input may move, or None for 1."""
         for augment in self.augment:
             batch = batch._replace(X=_augmented(batch.X, augment, scale, generator))
+        if self.wild_cells:
+            X = _augmented(batch.X, CellReplacement(self.wild_cells), scale, generator)
+            if batch.weight is not None:
+                X = torch.where(batch.weight[:, None] > _HEAVY, batch.X, X)
+            batch = batch._replace(X=X)
         if self.mixup is not None:
             batch = _mixed(batch, scale, rng, *self.mixup)
         if smoothing := self.label_smoothing:
@@ -56,7 +67,7 @@ def _mixed(
     batch: Batch, scale: Tensor | None, rng: np.random.Generator, a: float, b: float
 ) -> Batch:
     """Move each row up to half of the way to a random other row of the batch."""
-    X, y, weight = batch
+    X, y, weight, roles = batch
     drawn = rng.beta(a, b, len(X))
     share = torch.from_numpy(np.minimum(drawn, 1 - drawn)).to(X)
     partner = torch.from_numpy(rng.permutation(len(X))).to(X.device)
@@ -69,4 +80,6 @@ def _mixed(
         borrowed = share * weight[partner]
         weight = (1 - share) * weight + borrowed
         share = borrowed / weight
-    return Batch(X, y + share[:, None] * (y[partner] - y), weight)
+    # A member that is blind to either row is blind to their mixture.
+    roles = None if roles is None else roles.minimum(roles[partner])
+    return Batch(X, y + share[:, None] * (y[partner] - y), weight, roles)

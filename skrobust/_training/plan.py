@@ -2,12 +2,19 @@
 
 import math
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Any, Literal
 
+from numpy.typing import NDArray
+
+from skrobust._data.splits import roles_in_cv
+from skrobust._data.validation import check_groups
 from skrobust._training import callbacks
 from skrobust._training.perturbation import Perturbation
 
 _BATCH = 128
+#: With fewer distinct rows, a held-out part could not tell one radius from another.
+FEWEST_ROWS_TO_SPLIT = 50
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,10 +46,15 @@ class Plan:
     callbacks: list[Any] | None
     device: Any
     standardize: bool
+    cv: Any
     #: Whether this is one epoch of a stream.
     incremental: bool = False
     #: Whether the loss's threshold follows the residuals.
     follows_noise: bool = False
+    #: Whether only the inputs with the largest weights learn at the full rate.
+    focused: bool = False
+    #: The penalty is taken at every so many steps, that many times as strongly.
+    steps_per_penalty: int = 1
     #: The net of the call that this one continues.
     last_net: Any = None
     perturbation: Perturbation = field(default_factory=Perturbation)
@@ -65,3 +77,10 @@ class Plan:
     @property
     def wants_validation(self) -> bool:
         return self.early_stopping or callbacks.need_validation_rows(self.callbacks)
+
+    def splits_of(self, X: Any, y: NDArray, groups: Any) -> dict[str, Any]:
+        """Return what a `Sample` keeps of the user's groups and `cv`."""
+        numbered = check_groups(groups, y)
+        if self.incremental or self.cv is None or isinstance(self.cv, Integral):
+            return {"groups": numbered}
+        return {"groups": numbered, "roles": roles_in_cv(self.cv, X, y, groups)}

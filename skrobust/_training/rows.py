@@ -4,7 +4,8 @@ import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from itertools import repeat
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -12,18 +13,36 @@ from numpy.typing import NDArray
 from skorch.dataset import Dataset
 from torch import Tensor
 
-from skrobust._data.sample import rows_per_block, to_array
+from skrobust._data.sample import Sample, rows_per_block, to_array
 from skrobust._data.sparse import FilledSparse
-from skrobust._data.splits import held_out_rows
+from skrobust._data.splits import TRAINED, deal_folds, held_out_rows, roles_in_folds
+from skrobust._data.statistics import capped
 from skrobust._training.devices import has_room
 
 
 class Batch(NamedTuple):
-    """Rows of a data set. Weights, if any, average 1 over the whole data set."""
+    """Rows of a data set. Weights, if any, average 1 over the whole data set.
+
+    `roles` has shape (n_rows, n_members), and says which member may train on which row.
+    """
 
     X: Tensor
     y: Tensor
     weight: Tensor | None
+    roles: Tensor | None = None
+
+    def for_members(self, n_members: int) -> "Batch":
+        """Repeat the targets for each member. A row that it is blind to weighs 0.
+
+        All members read one X, which is far cheaper than a batch for each.
+        """
+        if n_members == 1:
+            return self
+        weight = None if self.weight is None else self.weight.repeat(n_members)
+        if self.roles is not None:
+            trained = self.roles.clamp(min=0).T.flatten()
+            weight = trained if weight is None else weight * trained
+        return Batch(self.X, self.y.repeat(n_members, 1), weight)
 
 
 class Outputs(NamedTuple):
@@ -40,7 +59,7 @@ class Outputs(NamedTuple):
         return (row_values * self.weight).sum() / self.weight.sum()
 
     def weight_array(self) -> NDArray | None:
-        return None if self.weight is None else to_array(self.weight)
+        return None if self.weight is None else capped(to_array(self.weight))
 
 
 def concatenate(pieces: Sequence[Outputs]) -> Outputs:
@@ -53,6 +72,7 @@ class Rows(Dataset):
     """A data set that goes to its device once or, if too large, block by block.
 
     Its subsets share its memory. `expand` turns a block's labels into its targets.
+    `sample` tells the rows' copies, their groups and their roles in the user's `cv`.
     """
 
     def __init__(
@@ -62,14 +82,15 @@ class Rows(Dataset):
         weight: NDArray | None,
         device: torch.device,
         expand: Callable[[Tensor], Tensor] = torch.positive,
-        groups: NDArray | None = None,
+        sample: Sample | None = None,
     ) -> None:
         self._device, self._inputs, self._labels = device, inputs, labels
         if torch.is_tensor(inputs) and has_room(device, inputs.nbytes + labels.nbytes):
             self._inputs, self._labels = inputs.to(device), labels.to(device)
         self._index = torch.arange(len(labels), device=self._labels.device)
         self._expand, self._weight = expand, None
-        self._groups = np.arange(len(labels)) if groups is None else groups
+        self._sample = sample
+        self._roles: Tensor | None = None
         self.mean_weight = 1.0 if weight is None else float(weight.mean())
         if weight is not None and weight.min() < weight.max():
             relative = torch.from_numpy(weight / self.mean_weight)
@@ -99,19 +120,42 @@ class Rows(Dataset):
         """Return evenly spaced rows."""
         return self.take(np.arange(0, len(self), math.ceil(len(self) / at_most)))
 
-    @property
-    def groups(self) -> NDArray:
-        return self._groups[self._index.numpy(force=True)]
+    def described(self, field: str) -> Any:
+        """Return these rows' part of a field of the sample."""
+        values = getattr(self._sample, field)
+        return None if values is None else values[self._index.numpy(force=True)]
 
-    def count_distinct(self) -> int:
-        """Return the number of rows, with each group of copies counted once."""
-        return len(np.unique(self.groups))
+    def count_distinct(self, field: str = "copies") -> int:
+        """Return the number of rows, with copies, or groups, counted once."""
+        return len(np.unique(self.described(field)))
+
+    def folds(self, n_folds: int, rng: np.random.Generator) -> NDArray:
+        """Return the rows' roles in ordinary folds, of whole groups if possible."""
+        groups = self.described("groups")
+        if self.count_distinct("groups") < n_folds:
+            groups = np.arange(len(self))
+        strata = to_array(self.y).reshape(len(self), -1)[:, 0]
+        return roles_in_folds(deal_folds(groups, strata, n_folds, rng), n_folds)
+
+    def with_roles(self, roles: NDArray) -> Self:
+        """Return the rows with a part in each member's split.
+
+        A trained row's role becomes its weight, so that each member's average one.
+        """
+        shares = np.mean(roles == TRAINED, axis=0)
+        values = np.zeros((len(self._labels), roles.shape[1]), dtype=np.float32)
+        values[self._index.numpy(force=True)] = roles / np.where(roles > 0, shares, 1)
+        rows = copy.copy(self)
+        rows._roles = torch.from_numpy(values).to(
+            self._labels.device, self._inputs.dtype
+        )
+        return rows
 
     def split(
         self, n_held_out: int, rng: np.random.Generator, by_groups: bool = True
     ) -> tuple[Self, Self]:
         """Return the kept rows and the others: so many groups, or so many rows."""
-        groups = self.groups if by_groups else np.arange(len(self))
+        groups = self.described("groups") if by_groups else np.arange(len(self))
         classes = self.y.numpy(force=True) if self._labels.ndim == 1 else None
         held_out = held_out_rows(groups, classes, n_held_out, rng)
         return self.take(np.flatnonzero(~held_out)), self.take(np.flatnonzero(held_out))
@@ -125,8 +169,11 @@ class Rows(Dataset):
         """Rows are gathered a block at a time, and batches are slices of the block."""
         X = self._inputs.index_select(0, index).to(self._device)
         y = self._expand(self._labels.index_select(0, index).to(self._device))
-        weight = None if self._weight is None else self._weight[index].to(self._device)
-        return Batch(X, y.to(X.dtype), weight)
+        weight, roles = (
+            None if table is None else table.index_select(0, index).to(self._device)
+            for table in (self._weight, self._roles)
+        )
+        return Batch(X, y.to(X.dtype), weight, roles)
 
 
 @dataclass(frozen=True)
@@ -144,9 +191,6 @@ class Batches:
         rows = self.rows
         if self.rng is not None and len(self) > 1:
             rows = rows.take(self.rng.permutation(len(rows)))
-        for X, y, weight in rows.blocks(self.size):
-            inputs, targets = X.split(self.size), y.split(self.size)
-            weights = (
-                [None] * len(inputs) if weight is None else weight.split(self.size)
-            )
-            yield from map(Batch, inputs, targets, weights)
+        for block in rows.blocks(self.size):
+            parts = (repeat(None) if p is None else p.split(self.size) for p in block)
+            yield from map(Batch, *parts)

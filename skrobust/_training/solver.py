@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
 from tqdm.auto import tqdm
 
 from skrobust._model.fitted import FittedModel
@@ -20,6 +19,7 @@ from skrobust._training.plan import Plan
 from skrobust._training.rows import Batch, Outputs, Rows, concatenate
 from skrobust._training.step.gradients import outputs_like
 from skrobust._training.step.optimizers import Adam, Momentum
+from skrobust.nn import count_members
 
 
 @dataclass
@@ -43,16 +43,20 @@ class Solver(ABC):
     rng: np.random.Generator
     log: Log
     bar: tqdm | None = None
+    #: The step at which the module last got its first weights.
+    born_at: int = 0
 
     def __post_init__(self) -> None:
         self.module = self.model.network.module
+        self.n_members = count_members(self.module)
         device = self.model.network.first_weights.device
         seed = int(self.rng.spawn(1)[0].integers(2**63))
         self._generator = torch.Generator(device).manual_seed(seed)
 
     def perturb(self, batch: Batch) -> Batch:
         scale = self.objective.perturbation_scale
-        return self.plan.perturbation(batch, scale, self.rng, self._generator)
+        batch = self.plan.perturbation(batch, scale, self.rng, self._generator)
+        return batch.for_members(self.n_members)
 
     def build_net(self, radius: float | None, **options: Any) -> Net:
         # The net keeps this plan, and is pickled by checkpoints.
@@ -60,7 +64,10 @@ class Solver(ABC):
             self.plan, callbacks=None, last_net=None, perturbation=Perturbation()
         )
         rule = Momentum if plan.solver == "sgd" else Adam
-        options["optimizer"] = partial(rule, radius=radius, plan=plan)
+        options["optimizer"] = partial(
+            rule, radius=radius and radius / self.model.network.joined_radius, plan=plan
+        )
+        options["steps_per_penalty"] = plan.steps_per_penalty
         options |= {"lr": plan.learning_rate_init, "verbose": plan.verbose}
         net = net_for(self.model, self.objective, alpha=float(plan.alpha), **options)
         return net.initialize()
@@ -70,7 +77,7 @@ class Solver(ABC):
         """Return the default budget, where an effort of 1 tries out one radius."""
 
     @abstractmethod
-    def explore(self, rows: Rows, radius: float, iterations: int) -> None:
+    def explore(self, rows: Rows, radius: float, iterations: int) -> Net:
         """Train for the radius search."""
 
     @abstractmethod
@@ -85,9 +92,42 @@ class Solver(ABC):
         return concatenate(
             [
                 Outputs(outputs_like(self.module(X), y), y, w)
-                for X, y, w in rows.blocks()
+                for X, y, w, _ in rows.blocks()
             ]
         )
+
+    @torch.no_grad()
+    def held_out_outputs(self, rows: Rows) -> Outputs:
+        """Return each member's outputs for the rows that it holds out, in row order."""
+        pieces = []
+        for X, y, weight, roles in rows.blocks():
+            assert roles is not None
+            row, member = (roles < 0).nonzero(as_tuple=True)
+            output = self.module.each(X)[member, row]
+            pieces.append(
+                Outputs(output, y[row], None if weight is None else weight[row])
+            )
+        return concatenate(pieces)
+
+    def weights(self) -> list[dict[str, Any]]:
+        """Return a copy of all that has been learnt."""
+        return copy.deepcopy([self.module.state_dict(), self.objective.state_dict()])
+
+    def restore(self, weights: list[dict[str, Any]]) -> None:
+        self.module.load_state_dict(weights[0])
+        self.objective.load_state_dict(weights[1])
+
+    def finish_within_budget(
+        self, rows: Rows, validation: Rows | None, radius: Any, effort: int
+    ) -> Net:
+        """Do `finish` for what is left of `max_iter`, or else for `effort`."""
+        done, budget = len(self.log.losses), self.plan.max_iter
+        left = (
+            self.iterations_for(rows, effort) if budget is None else int(budget) - done
+        )
+        if self.bar is not None:
+            self.bar.total = done + left
+        return self.finish(rows, validation, radius, left)
 
     def record_iteration(self, loss: float) -> None:
         if not np.isfinite(loss):
@@ -103,7 +143,3 @@ def diverged(symptom: str) -> ValueError:
         f"Training diverged: {symptom}. Lower learning_rate_init, let standardize=True "
         "and clip_inputs tame large values, or bound the weights with b_M."
     )
-
-
-def weights_of(module: nn.Module) -> dict[str, Any]:
-    return copy.deepcopy(module.state_dict())

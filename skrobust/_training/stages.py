@@ -2,36 +2,37 @@
 
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import torch
-from torch import nn
 from tqdm.auto import tqdm
 
-from skrobust._training import callbacks
+from skrobust._training import callbacks, holding_out
 from skrobust._training.net import Net
 from skrobust._training.radius import (
+    Search,
     is_normalised,
     radii_for,
     radius_without_search,
-    search_radius,
+    search_budget,
 )
+from skrobust._training.reshaping import sharpen
 from skrobust._training.rows import Outputs, Rows
 from skrobust._training.solver import Solver, diverged
 from skrobust._training.stochastic import StochasticSolver
 from skrobust._training.threads import WORTH_THREADS, one_thread
-from skrobust.nn import project_onto_ball, weight_matrices
+from skrobust.nn import CrossEntropyLoss, project_onto_ball, weight_matrices
 
 Radius = float | Literal["auto"] | None
 
-_MIN_ROWS_TO_SEARCH = 50
-_SEARCH_FRACTION = 0.2
-_MAX_SEARCH_ROWS = 10_000
 _FINAL_EFFORT = 3
 _EFFORT_WITHOUT_SEARCH = 5
 _PROBE_ROWS = 256
+# Judging members takes rows times outputs of memory.
+_MOST_JUDGED_OUTPUTS = 2**24
 
 
 class Result(NamedTuple):
@@ -40,32 +41,104 @@ class Result(NamedTuple):
     net: Net
     radius: float | None
     held_out: Outputs | None
+    #: Whether `held_out` stands for all training rows, each from its own fold.
+    is_complete: bool = False
 
 
 def fit(solver: Solver, rows: Rows, validation: Rows | None, radius: Radius) -> Result:
     """Choose the radius if it is "auto", and train the final model."""
     plan = solver.plan
-    stochastic = isinstance(solver, StochasticSolver)
-    if validation is None and stochastic and plan.wants_validation:
-        rows, validation = _hold_out_for_validation(solver, rows)
+    if validation is None and plan.solver != "lbfgs" and plan.wants_validation:
+        rows, validation = holding_out.for_validation(solver, rows)
+    if radius == "auto" and is_normalised(solver.module):
+        radius = None
+    few_rows = holding_out.are_few(rows)
+    can_judge = (validation is not None or not few_rows) and search_budget(solver, rows)
+    if radius == "auto" and not can_judge:
+        radius = radius_without_search(solver, few_rows)
     with _supervised(solver, rows, plan.max_iter):
-        held_out = None
-        if radius == "auto" and is_normalised(solver.module):
-            radius = None
-        elif radius == "auto":
-            radius, held_out = _choose_radius(solver, rows, validation)
-        if plan.max_iter is None:
-            effort = _EFFORT_WITHOUT_SEARCH if held_out is None else _FINAL_EFFORT
-            iterations = solver.iterations_for(rows, effort)
+        if solver.n_members > 1 and solver.model.summary is None:
+            result = _fit_members(solver, rows, validation, radius, bool(can_judge))
         else:
-            iterations = int(plan.max_iter) - len(solver.log.losses)
-        if solver.bar is not None:
-            solver.bar.total = len(solver.log.losses) + iterations
-        net = solver.finish(rows, validation, radius, iterations)
-    _settle_inside_ball(solver.module, radius)
-    if validation is not None:
-        held_out = solver.outputs(validation)
+            result = _fit_on_all_rows(solver, rows, validation, radius)
+    _settle_inside_ball(solver, result.radius)
+    if validation is None:
+        return result
+    return result._replace(held_out=solver.outputs(validation), is_complete=False)
+
+
+def _fit_on_all_rows(
+    solver: Solver, rows: Rows, validation: Rows | None, radius: Any
+) -> Result:
+    held_out, effort = None, _EFFORT_WITHOUT_SEARCH
+    if radius == "auto":
+        kept, judged = (
+            (rows, validation) if validation else holding_out.for_search(solver, rows)
+        )
+        search = Search(solver, kept, partial(solver.outputs, judged))
+        if search_budget(solver, kept):
+            search.widen(radii_for(solver, kept))
+        radius = search.radius or radius_without_search(solver, few_rows=False)
+        held_out, effort = search.held_out, _FINAL_EFFORT
+    net = solver.finish_within_budget(rows, validation, radius, effort)
     return Result(net, radius, held_out)
+
+
+def _fit_members(
+    solver: Solver, rows: Rows, validation: Rows | None, radius: Any, can_judge: bool
+) -> Result:
+    """Each member is blind to one fold, so the model that is judged is the one kept."""
+    plan, is_searched = solver.plan, radius == "auto"
+    radii = radii_for(solver, rows) if is_searched else [radius]
+    rows, rehearsal = holding_out.for_members(solver, rows)
+    judge = partial(solver.outputs, validation) if validation else _judge(solver, rows)
+    search, rehearsed = Search(solver, rows, judge), None
+    if can_judge and rehearsal is not None and validation is None:
+        radii, rehearsed = _rehearse(solver, rehearsal, radii)
+    # The user's own budget, schedule or callbacks have the last stage to themselves.
+    is_own = plan.max_iter or plan.callbacks or plan.early_stopping
+    is_free = can_judge and not is_own and plan.learning_rate == "cosine"
+    if is_searched and rehearsed is None:
+        search.widen(radii)
+    elif is_free:
+        search.follow(radii)
+    radius = search.radius or radii[-1]
+    if is_free:
+        net = search.lengthen()
+        if validation is not None:
+            solver.log.validation_scores = [-loss for loss in search.losses]
+    else:
+        net = solver.finish_within_budget(rows, validation, radius, _FINAL_EFFORT)
+    if rehearsed is not None or holding_out.are_few(rows):
+        return Result(net, radius, rehearsed)
+    held_out, loss = judge(), solver.objective.loss
+    is_log_loss = loss == CrossEntropyLoss(
+        multilabel=getattr(loss, "multilabel", False)
+    )
+    if is_searched and is_log_loss and not plan.perturbation.label_smoothing:
+        factor = sharpen(solver.module, loss, held_out)
+        radius = math.ceil(round(10 * radius * factor, 6)) / 10
+        held_out = held_out._replace(output=factor * held_out.output)
+    return Result(net, radius, held_out, is_complete=True)
+
+
+def _judge(solver: Solver, rows: Rows) -> Callable[[], Outputs]:
+    most = _MOST_JUDGED_OUTPUTS // solver.model.targets.n_outputs
+    return partial(solver.held_out_outputs, rows.spaced(most))
+
+
+def _rehearse(
+    solver: Solver, rows: Rows, radii: list[Any]
+) -> tuple[list[Any], Outputs]:
+    """Search on splits that the members cannot keep, and then start them afresh.
+
+    Return the radii up to the best, and its held-out outputs.
+    """
+    first_weights, search = solver.weights(), Search(solver, rows, _judge(solver, rows))
+    (search.widen if len(radii) > 1 else search.follow)(radii)
+    solver.restore(first_weights)
+    solver.born_at = solver.log.steps
+    return radii[: radii.index(search.radius) + 1], search.held_out
 
 
 def partial_fit(
@@ -83,43 +156,8 @@ def partial_fit(
         radius = radius_without_search(solver, few_rows=False)
     with _supervised(solver, rows, 1):
         net = solver.stream(rows, radius, memory)
-    _settle_inside_ball(solver.module, radius)
+    _settle_inside_ball(solver, radius)
     return Result(net, radius, None)
-
-
-def _hold_out_for_validation(solver: Solver, rows: Rows) -> tuple[Rows, Rows]:
-    fraction = solver.plan.validation_fraction
-    n_held_out = min(math.ceil(fraction * len(rows)), len(rows) - 1)
-    if n_held_out < 2:
-        raise ValueError(
-            f"The validation set is too small: validation_fraction={fraction} of "
-            f"n_samples={len(rows)} is under 2 rows. Raise it, or pass X_val and y_val."
-        )
-    n_groups = min(math.ceil(fraction * (n := rows.count_distinct())), n - 1)
-    if n_groups < 2:
-        return rows.split(n_held_out, solver.rng, by_groups=False)
-    return rows.split(n_groups, solver.rng)
-
-
-def _choose_radius(
-    solver: Solver, rows: Rows, validation: Rows | None
-) -> tuple[float, Outputs | None]:
-    n_distinct = rows.count_distinct()
-    few_rows = n_distinct < _MIN_ROWS_TO_SEARCH
-    max_iter = solver.plan.max_iter
-    # The search may take half of a stated budget, and no more than its own default.
-    allowed = (
-        math.inf
-        if max_iter is None
-        else max_iter // (2 * len(radii_for(solver, n_distinct)))
-    )
-    if (few_rows and validation is None) or not allowed:
-        return radius_without_search(solver, few_rows), None
-    if validation is None:
-        n_held_out = min(round(_SEARCH_FRACTION * n_distinct), _MAX_SEARCH_ROWS)
-        rows, validation = rows.split(n_held_out, solver.rng)
-    iterations = int(min(solver.iterations_for(rows, 1), allowed))
-    return search_radius(solver, rows, validation, iterations)
 
 
 @contextmanager
@@ -131,7 +169,7 @@ def _supervised(solver: Solver, rows: Rows, iterations: int | None) -> Iterator[
     objective.observe(before, only_if_new=True)
     with ExitStack() as stack:
         work = solver.plan.multiplications_per_step(solver.module, len(rows))
-        if solver.model.network.multiplies_once and work < WORTH_THREADS:
+        if solver.model.network.is_built_in and work < WORTH_THREADS:
             stack.enter_context(one_thread())
         if solver.plan.verbose:
             bar = tqdm(total=iterations, desc="Iteration", file=sys.stdout)
@@ -145,10 +183,12 @@ def _supervised(solver: Solver, rows: Rows, iterations: int | None) -> Iterator[
 
 
 @torch.no_grad()
-def _settle_inside_ball(module: nn.Module, radius: float | None) -> None:
+def _settle_inside_ball(solver: Solver, radius: float | None) -> None:
     """Leave a margin for rounding, so that the norms are truly at most the radius."""
-    if radius is not None:
-        for weight in weight_matrices(module):
-            margin = 1 - 8 * torch.finfo(weight.dtype).eps
-            inside = project_onto_ball(weight.cpu().double(), radius * margin)
-            weight.copy_(inside.to(weight.dtype))
+    if radius is None:
+        return
+    for stack in weight_matrices(solver.module):
+        margin = 1 - 8 * torch.finfo(stack.dtype).eps
+        own = margin * radius / solver.model.network.joined_radius
+        for weight in stack.chunk(solver.n_members):
+            weight.copy_(project_onto_ball(weight.cpu().double(), own).to(weight.dtype))

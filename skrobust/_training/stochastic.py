@@ -16,10 +16,12 @@ from skrobust._training.schedules import (
     Schedule,
     Streaming,
 )
-from skrobust._training.solver import Solver, weights_of
+from skrobust._training.solver import Solver
 
 _EPOCHS_PER_EFFORT = 70
 _STEPS_PER_EFFORT = (100, 500)
+# Members go on for longer wherever that proves to pay.
+_MEMBERS_STEPS = (100, 250)
 _MIN_EPOCHS_PER_EFFORT = 3
 _CONVEX_STEPS = 200
 _CONVEX_SHARE = 0.4
@@ -30,15 +32,17 @@ class StochasticSolver(Solver):
 
     def iterations_for(self, rows: Rows, effort: float) -> int:
         steps_per_epoch = self._steps_per_epoch(rows)
-        steps = np.clip(_EPOCHS_PER_EFFORT * steps_per_epoch, *_STEPS_PER_EFFORT)
+        limits = _STEPS_PER_EFFORT if self.n_members == 1 else _MEMBERS_STEPS
+        steps = np.clip(_EPOCHS_PER_EFFORT * steps_per_epoch, *limits)
         return math.ceil(effort * max(steps / steps_per_epoch, _MIN_EPOCHS_PER_EFFORT))
 
-    def explore(self, rows: Rows, radius: float, iterations: int) -> None:
+    def explore(self, rows: Rows, radius: float, iterations: int) -> Net:
         n_steps = iterations * self._steps_per_epoch(rows)
         schedule = Cosine(float(self.plan.learning_rate_init), n_steps)
         net = self._net(rows, radius, iterations, schedule)
         convex_steps = self._convex_steps(rows, iterations)
         self._train(net, rows, None, convex_steps, lambda net: False)
+        return net
 
     def finish(
         self, rows: Rows, validation: Rows | None, radius: float | None, iterations: int
@@ -57,7 +61,7 @@ class StochasticSolver(Solver):
         def should_stop(net: Net) -> bool:
             epoch = net.history[-1]
             if stops_early and epoch["valid_loss"] < watch.best:
-                best[:] = weights_of(self.module), weights_of(self.objective)
+                best[:] = self.weights()
             schedule.end_epoch(self.log.rows_seen)
             on_stand_in = self.log.steps - steps_per_epoch < convex_steps
             loss = epoch["valid_loss" if stops_early else "train_loss"]
@@ -70,8 +74,7 @@ class StochasticSolver(Solver):
             net, rows, validation, convex_steps, should_stop
         )
         if best:
-            self.module.load_state_dict(best[0])
-            self.objective.load_state_dict(best[1])
+            self.restore(best)
         if validation is not None:
             # A checkpoint may have taken the history back to an earlier call.
             epochs = net.history[n_earlier:] or net.history[-1:]
@@ -95,7 +98,7 @@ class StochasticSolver(Solver):
             return 0
         steps_per_epoch = self._steps_per_epoch(rows)
         epochs = self.plan.max_iter or self.iterations_for(rows, 3)
-        first = min(_CONVEX_STEPS, epochs // 4 * steps_per_epoch)
+        first = self.born_at + min(_CONVEX_STEPS, epochs // 4 * steps_per_epoch)
         if self.objective.loss.supremum == math.inf:
             return first
         # A bounded loss never brings back a row that a stage's high rate shook off.

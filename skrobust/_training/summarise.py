@@ -10,7 +10,6 @@ from skrobust._model.noise import ROWS_PER_BIN, NoiseProfile
 from skrobust._model.summary import Moments, TrainingSummary
 from skrobust._training.data import Data
 from skrobust._training.plan import Plan
-from skrobust._training.rows import Outputs
 from skrobust._training.stages import Result
 
 Regressor = FittedModel[NumericTargets]
@@ -29,7 +28,7 @@ def summarise(
     moments = _moments(plan, model, sample, outputs)
     if distinct is not sample:
         outputs = model.outputs(distinct.X)
-    noise = _noise(plan, model, distinct, outputs, result.held_out)
+    noise = _noise(plan, model, distinct, outputs, result)
     return TrainingSummary(result.radius, len(sample.y), sketch, moments, noise)
 
 
@@ -59,17 +58,17 @@ def _noise(
     model: Regressor,
     sample: Sample,
     outputs: Tensor,
-    held_out: Outputs | None,
+    result: Result,
 ) -> NoiseProfile:
     targets = model.targets
     fitted = targets.predictions(outputs), sample.y, sample.weight
     if plan.incremental and model.summary is not None and len(outputs) < ROWS_PER_BIN:
         return model.summary.noise.nudged_to(*fitted)
-    noise = NoiseProfile.fit(*fitted, targets.spread)
-    if held_out is None:
-        return noise
+    if (held_out := result.held_out) is None:
+        return NoiseProfile.fit(*fitted, targets.spread)
     output, y = (part.cpu().double() for part in held_out[:2])
     actual = targets.center + targets.scale * y.numpy()
-    return noise.widened_to(
-        targets.predictions(output), actual, held_out.weight_array()
-    )
+    unseen = targets.predictions(output), actual, held_out.weight_array()
+    if result.is_complete:
+        return NoiseProfile.fit(*unseen, targets.spread)
+    return NoiseProfile.fit(*fitted, targets.spread).widened_to(*unseen)

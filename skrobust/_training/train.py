@@ -22,7 +22,7 @@ from skrobust._training.devices import choose_device
 from skrobust._training.lbfgs import LbfgsSolver
 from skrobust._training.net import Net
 from skrobust._training.objective import Objective
-from skrobust._training.plan import Plan
+from skrobust._training.plan import FEWEST_ROWS_TO_SPLIT, Plan
 from skrobust._training.regression import RegressionObjective
 from skrobust._training.rows import Rows
 from skrobust._training.solver import Log
@@ -46,7 +46,10 @@ def train(plan: Plan, start: FittedModel, data: Data, seed: int) -> Outcome:
     """Train a copy of `start`, which may be new or may have been trained before."""
     network = _placed(plan, start.network, data.trained)
     model, earlier = replace(start, network=network), start.progress
-    objective = _objective(model, plan.follows_noise)
+    is_new_fit = start.summary is None and not plan.incremental
+    # The absolute loss's kink troubles the other solvers, and on few rows any of them.
+    takes_kink = plan.solver == "adam" and len(data.trained.y) >= FEWEST_ROWS_TO_SPLIT
+    objective = _objective(model, plan.follows_noise, takes_kink and is_new_fit)
     rng = np.random.default_rng([seed, earlier.steps])
     log = Log(earlier.steps, earlier.rows_seen)
     solver_class = LbfgsSolver if plan.solver == "lbfgs" else StochasticSolver
@@ -103,11 +106,13 @@ def _constant_outputs(start: FittedModel, sample: Sample) -> NDArray:
     return constant
 
 
-def _objective(model: FittedModel, follows_noise: bool) -> Objective:
+def _objective(
+    model: FittedModel, follows_noise: bool, starts_on_median: bool = False
+) -> Objective:
     like = model.network.first_weights.detach()
     if model.targets.is_classifier:
         return Objective(model.loss, model.transport, like, model.targets.multilabel)
-    return RegressionObjective(model, follows_noise, like)
+    return RegressionObjective(model, follows_noise, like, starts_on_median)
 
 
 def _placed(plan: Plan, network: Network, sample: Sample) -> Network:
@@ -134,4 +139,4 @@ def _rows(plan: Plan, model: FittedModel, sample: Sample) -> Rows:
         labels = targets.scaled(sample.y).clamp(-limit, limit).to(like.dtype)
     inputs = model.features.scaling.transform(sample.X, like.dtype)
     expand = targets.indicators if targets.is_classifier else torch.positive
-    return Rows(inputs, labels, sample.weight, like.device, expand, sample.groups)
+    return Rows(inputs, labels, sample.weight, like.device, expand, sample)

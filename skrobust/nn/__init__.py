@@ -6,6 +6,7 @@ The names that `__all__` leaves out serve skrobust's other packages, and may cha
 from skrobust.nn._ball import project_in_place, project_onto_ball, weight_matrices
 from skrobust.nn._classification_losses import CrossEntropyLoss
 from skrobust.nn._loss import Link, LogLink, Loss
+from skrobust.nn._members import Members, count_members
 from skrobust.nn._mlp import ACTIVATIONS, LEAKY_SLOPE, MLP, PIECEWISE_LINEAR
 from skrobust.nn._penalties import (
     DUAL_ORDERS,
@@ -46,6 +47,7 @@ __all__ = [
     "Link",
     "LogLink",
     "Loss",
+    "Members",
     "OutputScaler",
     "PoissonLoss",
     "QuantileLoss",

@@ -21,9 +21,10 @@ def project_onto_ball(weight: Tensor, radius: float) -> Tensor:
 
 
 def project_in_place(weight: Any, radius: Any, library: Any) -> None:
-    """Do `project_onto_ball` within a step, to a tensor or a NumPy array.
+    """Do `project_onto_ball` within a step, to each row of a tensor or a NumPy array.
 
     The two round differently. Training amplifies that, so merging them would change
     every seeded model.
     """
-    weight *= radius / library.maximum(library.sqrt((weight * weight).sum()), radius)
+    norms = library.sqrt((weight * weight).sum(-1))
+    weight *= (radius / library.maximum(norms, radius))[..., None]

@@ -20,32 +20,45 @@ class Ramps(nn.Module):
         Its interval, which may be unbounded.
     slopes : Tensor of shape (n_ramps,)
         Its slope there.
+    tails : Tensor of shape (3, n_ramps) or None, default=None
+        For each ramp a low point, a high point, and a slope that it gains below the one
+        and above the other. They let a trend that the ramps carry go on past the data.
     """
 
     columns: Tensor
     starts: Tensor
     ends: Tensor
     slopes: Tensor
+    tails: Tensor | None
 
     def __init__(
-        self, columns: Tensor, starts: Tensor, ends: Tensor, slopes: Tensor
+        self,
+        columns: Tensor,
+        starts: Tensor,
+        ends: Tensor,
+        slopes: Tensor,
+        tails: Tensor | None = None,
     ) -> None:
         super().__init__()
         self.register_buffer("columns", columns)
         self.register_buffer("starts", starts)
         self.register_buffer("ends", ends)
         self.register_buffer("slopes", slopes)
+        self.register_buffer("tails", tails)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        """Map (n_rows, n_inputs) to (n_rows, n_inputs + n_ramps)."""
+        """Map (..., n_inputs) to (..., n_inputs + n_ramps)."""
         starts, ends, slopes = (
             v.to(inputs.dtype) for v in (self.starts, self.ends, self.slopes)
         )
         at_zero = torch.zeros_like(starts).clamp(starts, ends)
-        cells = inputs.gather(1, self.columns.expand(inputs.shape[0], -1))
-        return torch.cat(
-            [inputs, (cells.clamp(starts, ends) - at_zero) * slopes], dim=1
-        )
+        cells = inputs.gather(-1, self.columns.expand(*inputs.shape[:-1], -1))
+        ramps = (cells.clamp(starts, ends) - at_zero) * slopes
+        # A module that an earlier release pickled has no such buffer.
+        if (tails := getattr(self, "tails", None)) is not None:
+            low, high, slope = tails.to(inputs.dtype)
+            ramps = ramps + (cells - cells.clamp(low, high)) * slope
+        return torch.cat([inputs, ramps], dim=-1)
 
     def extra_repr(self) -> str:
         return f"n_ramps={len(self.columns)}"

@@ -96,7 +96,7 @@ def perturbed(batch, mixup=None, augment=(), smoothing=0.0, scale=None):
 
 def test_mixup_moves_rows_and_labels_alike_by_a_folded_beta():
     own = torch.eye(2000).double()
-    X, y, _ = perturbed(Batch(own, own, None), mixup=(0.5, 0.5))
+    X, y, *_ = perturbed(Batch(own, own, None), mixup=(0.5, 0.5))
     assert torch.equal(X, y)
     assert_allclose(y.sum(1), 1)
     folded = stats.kstest(
@@ -125,7 +125,7 @@ def test_a_fixed_column_stays_and_another_moves_in_proportion():
 @pytest.mark.parametrize(
     ("settings", "noise"),
     [
-        ({}, nn.GaussianNoise(0.18)),
+        ({}, [nn.GaussianNoise(0.13), nn.CellReplacement(0.01)]),
         ({"lambda_grad": 0}, None),
         ({"mixup": 0.5}, None),
         ({"standardize": False}, None),

@@ -4,7 +4,14 @@ import inspect
 
 import numpy as np
 import pytest
-from helpers import SEED, SKLEARN_SETTINGS, classifier, quick_classifier, short_fits
+from helpers import (
+    SEED,
+    SKLEARN_SETTINGS,
+    classifier,
+    quick_classifier,
+    run_check,
+    short_fits,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
@@ -18,7 +25,7 @@ pytestmark = short_fits
 @pytest.mark.filterwarnings("ignore:partial_fit fixes the scaling")
 @estimator_checks.parametrize_with_checks([WDROClassifier()])
 def test_estimator_checks(estimator, check):
-    check(estimator)
+    run_check(estimator, check)
 
 
 def test_column_name_checks():

@@ -113,7 +113,9 @@ def test_a_level_s_mean_is_shrunk_and_weighted(frame, encode):
     fitted = encode(X, np.arange(120) % 2, 1000 * weight)
     share = 58 / 120
     centred = -share / np.sqrt(share * (1 - share))
-    assert_allclose(fitted(X)[0, -2:], [6 * centred / (6 + 5), np.log(7)], rtol=1e-6)
+    assert_allclose(
+        fitted(X)[0, -2:], [6 * centred / (6 + 5), np.log(7) / 4], rtol=1e-6
+    )
 
 
 def test_no_row_sees_the_targets_of_its_fold(frame, encode, rng):

@@ -49,6 +49,9 @@ CHANGES = {
     "quantile": (0.9, {"loss": "quantile"}),
     "lambda_grad": (1.0, {}),
     "encoding_bins": (None, {}),
+    "categorical_features": ([0], {}),
+    "n_members": (2, {}),
+    "cv": (2, {}),
 }
 LEAVE_THE_FIT_ALONE = {"verbose", "device"}
 

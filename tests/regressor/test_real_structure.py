@@ -35,10 +35,13 @@ def test_against_mlp_regressor(case):
 
 
 def test_a_rare_cluster_is_predicted_and_mostly_not_flagged():
-    _, X, _, y = make_split("rare cluster", SEED)
-    model, inside = default_fit("rare cluster"), X[:, 1] > 2.3
-    errors = np.abs(model.predict(X) - y)[inside]
-    flags = model.flag_outliers(X, y)[inside]
+    errors, flags = [], []
+    for seed in range(SEED, SEED + 3):
+        X, X_test, y, y_test = make_split("rare cluster", seed)
+        model = default_fit("rare cluster") if seed == SEED else regressor().fit(X, y)
+        inside = X_test[:, 1] > 2.3
+        errors.extend(np.abs(model.predict(X_test) - y_test)[inside])
+        flags.extend(model.flag_outliers(X_test, y_test)[inside])
     # A model that wrote the cluster off would miss by 15 and flag all of it.
     assert np.median(errors) < 2
     assert np.mean(flags) < 1 / 3
@@ -51,4 +54,4 @@ def test_clipping_flattens_a_trend_and_turning_it_off_follows_it():
         regressor(clip_inputs=c, max_iter=60).fit(X, X[:, 0]).predict([[10]])[0]
         for c in (3, None)
     )
-    assert clipped < 2 < free
+    assert clipped < 3 < 5 < free

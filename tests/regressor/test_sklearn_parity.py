@@ -4,7 +4,14 @@ import inspect
 
 import numpy as np
 import pytest
-from helpers import SEED, SKLEARN_SETTINGS, quick_regressor, regressor, short_fits
+from helpers import (
+    SEED,
+    SKLEARN_SETTINGS,
+    quick_regressor,
+    regressor,
+    run_check,
+    short_fits,
+)
 from numpy.testing import assert_allclose
 from sklearn.linear_model import PoissonRegressor, QuantileRegressor, Ridge
 from sklearn.neural_network import MLPRegressor
@@ -18,7 +25,7 @@ pytestmark = short_fits
 @pytest.mark.filterwarnings("ignore:partial_fit fixes the scaling")
 @estimator_checks.parametrize_with_checks([RobustMLPRegressor()])
 def test_estimator_checks(estimator, check):
-    check(estimator)
+    run_check(estimator, check)
 
 
 def test_column_name_checks():

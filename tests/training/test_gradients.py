@@ -1,5 +1,6 @@
 from functools import partial
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -28,6 +29,7 @@ from skrobust.nn import (
     PIECEWISE_LINEAR,
     CellReplacement,
     GaussianNoise,
+    Members,
     Ramps,
 )
 
@@ -75,7 +77,10 @@ def regression(loss, n_outputs, device="cpu"):
 
 
 def net_on_meta(module, objective, rule, **parameters):
-    optimizer = partial(rule, radius=1.0, plan=RobustMLPRegressor(**parameters))
+    plan = SimpleNamespace(
+        focused=True, **RobustMLPRegressor(**parameters).get_params()
+    )
+    optimizer = partial(rule, radius=1.0, plan=plan)
     net = Net(module.to("meta"), objective, optimizer, schedule=Cosine(0.1, 9))
     return net.initialize()
 
@@ -147,7 +152,7 @@ def test_the_classifiers_update_reads_nothing_from_the_device(penalty):
     module, batch = problem((4, 6, 3))
     objective = classification("gce", device="meta", scale=np.ones(4), **penalty)
     perturb = Perturbation([GaussianNoise(), CellReplacement()], mixup=(1, 1))
-    batch = Batch(*(tensor.to("meta") for tensor in batch))
+    batch = Batch(*(tensor.to("meta") for tensor in batch[:3]))
     generators = np.random.default_rng(0), torch.Generator()
     batch = perturb(batch, objective.perturbation_scale, *generators)
     net = net_on_meta(module, objective, Adam)
@@ -161,6 +166,60 @@ def test_the_update_reads_nothing_from_the_device(rule, loss):
     module, batch = problem((4, 6, 2))
     objective = regression(loss, 2, device="meta")
     net = net_on_meta(module, objective, rule, weight_decay=0.1, ema_decay=0.9)
-    output = net.update(Batch(*(tensor.to("meta") for tensor in batch)), l2=0.1)
+    output = net.update(Batch(*(tensor.to("meta") for tensor in batch[:3])), l2=0.1)
     assert output.is_meta
     assert net.optimizer_.memory["steps"] == 1
+
+
+def members(n_outputs, activation="relu"):
+    """Three members behind ramps with tails, and a batch in which each has a fold."""
+    rng = np.random.default_rng(0)
+
+    def draw(*shape):
+        return torch.tensor(rng.normal(scale=0.7, size=shape))
+
+    intervals = torch.tensor([[-1, -0.2, 0.3], [-0.2, 0.5, 2], [0.4, 2, 1]]).double()
+    tails = torch.tensor([[-0.4] * 3, [0.6] * 3, [0.5, 0.5, 0.2]]).double()
+    ramps = Ramps(torch.tensor([0, 0, 1]), *intervals, tails)
+    weights = [draw(3, out, fan_in) for fan_in, out in pairwise((5, 6, 4, n_outputs))]
+    module = Members(weights, [draw(*w.shape[:2]) for w in weights], activation, ramps)
+    roles = torch.where(
+        torch.arange(9)[:, None] % 3 == torch.arange(3), -1, 1.5
+    ).double()
+    batch = Batch(draw(9, 2), draw(9, n_outputs).softmax(1), draw(9).abs(), roles)
+    return module, batch
+
+
+@pytest.mark.parametrize("loss", REGRESSION_LOSSES)
+@pytest.mark.parametrize("activation", ["relu", "tanh"])
+def test_tuned_gradients_of_members(loss, activation):
+    module, batch = members(2, activation)
+    assert_tuned_is_autograd(module, regression(loss, 2), batch.for_members(3))
+
+
+@pytest.mark.parametrize("loss", ["log_loss", "gce"])
+@pytest.mark.parametrize("n_outputs", [1, 3])
+def test_the_tuned_penalty_of_members_through_ramps(loss, n_outputs):
+    module, batch = members(n_outputs)
+    objective = classification(loss, lambda_grad=0.7, scale=np.array([0.5, 2]))
+    assert_tuned_is_autograd(module, objective, batch.for_members(3))
+
+
+@pytest.mark.parametrize("compute", [gradients_for, Autograd])
+def test_a_penalty_at_every_other_step_averages_to_the_penalty(compute):
+    module, batch = members(3)
+    flat, results = FlatParameters(module), []
+    gradients = compute(module, flat, classification(lambda_grad=0.7))
+    for times in (0, 1, 2):
+        gradients(batch.for_members(3), times)
+        results.append(flat.gradient.clone())
+    torch.testing.assert_close((results[0] + results[2]) / 2, results[1])
+    assert not torch.allclose(results[0], results[1])
+
+
+@pytest.mark.parametrize("rule", [Adam, Momentum])
+def test_the_members_update_reads_nothing_from_the_device(rule):
+    module, batch = members(3)
+    net = net_on_meta(module, classification(device="meta", lambda_grad=0.1), rule)
+    batch = Batch(*(tensor.to("meta") for tensor in batch)).for_members(3)
+    assert net.update(batch, l2=0.1).shape == (27, 3)

@@ -19,6 +19,8 @@ MOST_INDICATORS = 24
 _FEWEST_ROWS = 5
 # A level's mean is shrunk as if it had this many more rows at the overall mean.
 _PRIOR_ROWS = 5.0
+# A fixed unit. The column's own spread can be just that of one level between folds.
+_LOG_COUNT_UNIT = 4.0
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,11 @@ class LevelStatistics:
 
         def statistics(without_fold: int | None) -> NDArray:
             counts, sums = y.totals(labels.codes, len(labels.keys), without_fold)
-            values = np.c_[sums / (counts[:, None] + _PRIOR_ROWS), np.log1p(counts)]
+            # As if of all rows, or a level would seem commoner in `predict`.
+            sizes = (
+                np.log1p(counts * len(labels) / (counts.sum() or 1.0)) / _LOG_COUNT_UNIT
+            )
+            values = np.c_[sums / (counts[:, None] + _PRIOR_ROWS), sizes]
             if not keep_singles:
                 codes = labels.codes[y.folds != without_fold]
                 values[np.bincount(codes, minlength=len(counts)) < 2] = 0
@@ -134,7 +140,7 @@ class LabelEncoding:
             Feature(f"{name}: mean {summary}", "score", values)
             for summary, values in zip(y.names, held_out.T[:-1], strict=True)
         ]
-        features.append(Feature(f"{name}: log count", "measure", held_out[:, -1]))
+        features.append(Feature(f"{name}: log count", "score", held_out[:, -1]))
         if not is_text:
             return cls(one_hot, statistics), features
         text, held_out = TextScores.fit(labels, y)

@@ -5,17 +5,17 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from skrobust._training.objective import Objective
 from skrobust._training.rows import Batch
 from skrobust._training.step.backprop import Backprop
 from skrobust._training.step.flat import FlatParameters
-from skrobust.nn import input_gradients
+from skrobust.nn import count_members, input_gradients
 
 #: Stores the gradient of the batch's mean weighted loss plus its input-gradient
-#: penalty, and returns the outputs and that penalty.
-Gradients = Callable[[Batch], tuple[Tensor, Tensor | float]]
+#: penalty, taken so many times, and returns the outputs and that penalty.
+Gradients = Callable[..., tuple[Tensor, Tensor | float]]
 
 
 def gradients_for(module: Any, flat: FlatParameters, objective: Objective) -> Gradients:
@@ -28,16 +28,28 @@ def gradients_for(module: Any, flat: FlatParameters, objective: Objective) -> Gr
 class Autograd:
     """The general computation, and the reference for the tuned one."""
 
-    def __init__(
-        self, module: nn.Module, flat: FlatParameters, objective: Objective
-    ) -> None:
+    def __init__(self, module: Any, flat: FlatParameters, objective: Objective) -> None:
         self.module, self.flat, self.objective = module, flat, objective
 
     @torch.enable_grad()
-    def __call__(self, batch: Batch) -> tuple[Tensor, Tensor | float]:
-        penalty, scale = self.objective.penalty, self.objective.perturbation_scale
-        inputs = batch.X if penalty is None else batch.X.detach().requires_grad_()
-        output = outputs_like(self.module(inputs), batch.y)
+    def __call__(self, batch: Batch, times: int = 1) -> tuple[Tensor, Tensor | float]:
+        penalty, scale = (
+            self.objective.penalty if times else None,
+            self.objective.perturbation_scale,
+        )
+        inputs, is_batched = batch.X, count_members(self.module) > 1
+        if penalty is not None:
+            # Each member has its own gradient in a row.
+            inputs = (
+                inputs.expand(self.module.n_members, -1, -1) if is_batched else inputs
+            )
+            inputs = inputs.detach().requires_grad_()
+        output = (
+            self.module.each(inputs).flatten(0, 1)
+            if is_batched
+            else self.module(inputs)
+        )
+        output = outputs_like(output, batch.y)
         losses = self.objective(output, batch.y)
         total = (losses if batch.weight is None else losses * batch.weight).mean()
         self.flat.gradient.zero_()
@@ -46,7 +58,8 @@ class Autograd:
             return output.detach(), 0.0
         with _explained_missing_derivative():
             gradients = input_gradients(losses, inputs, create_graph=True)
-            term = penalty(
+            gradients = gradients.flatten(0, 1) if is_batched else gradients
+            term = times * penalty(
                 gradients if scale is None else gradients * scale, batch.weight
             )
             (total + term).backward()

@@ -11,7 +11,7 @@ from torch import nn
 
 from skrobust._training.plan import Plan
 from skrobust._training.step.flat import FlatParameters, namespace, quickest_view
-from skrobust.nn import project_in_place, weight_matrices
+from skrobust.nn import count_members, project_in_place, weight_matrices
 
 _STEPS_BETWEEN_INPUT_RATES = 16
 
@@ -42,7 +42,11 @@ class ProjectedOptimizer(torch.optim.Optimizer, ABC):
         super().__init__([flat.values], options)
         self._values = quickest_view(flat.values)
         self._gradient = quickest_view(flat.gradient)
-        self._matrices = [quickest_view(w) for w in flat.matrices(flat.values)]
+        self._n_members = count_members(module)
+        self._matrices = [
+            quickest_view(w.view(self._n_members, -1))
+            for w in flat.matrices(flat.values)
+        ]
         self._xp = namespace(self._values)
         self._radius = radius and quickest_view(flat.values.new_tensor(radius))
         self._project()
@@ -125,10 +129,12 @@ class Adam(ProjectedOptimizer):
     def __init__(self, module: nn.Module, radius: float | None, plan: Plan) -> None:
         betas = float(plan.beta_1), float(plan.beta_2)
         super().__init__(module, radius, plan, betas=betas, eps=float(plan.epsilon))
-        self._first_shape = None
+        self._first_shape, self._focused = None, plan.focused
         if plan.standardize and getattr(module, "n_hidden_layers", None):
-            self._first_shape = weight_matrices(module)[0].shape
-            self.memory["input_rates"] = self.flat.values.new_ones(self._first_shape[1])
+            n_inputs = weight_matrices(module)[0].shape[1]
+            self._first_shape = self._n_members, -1, n_inputs
+            rates = self.flat.values.new_ones(self._n_members * n_inputs)
+            self.memory["input_rates"] = rates
 
     def _displacement(self, options: dict[str, Any], memory: dict[str, Any]) -> Any:
         (beta_1, beta_2), steps = options["betas"], memory["steps"]
@@ -148,13 +154,15 @@ class Adam(ProjectedOptimizer):
         unbiased = math.sqrt(1 - beta_2**steps) / (1 - beta_1**steps)
         work *= options["lr"] * unbiased * (1 - beta_1) / root
         if self._first_shape is not None:
-            rates = quickest_view(memory["input_rates"])
+            rates = quickest_view(memory["input_rates"]).reshape(self._first_shape)
             first = self._matrices[0].reshape(self._first_shape)
             if steps % _STEPS_BETWEEN_INPUT_RATES == 1:
-                norms = self._xp.sqrt((first * first).sum(0))
+                norms = self._xp.sqrt((first * first).sum(1))[:, None]
                 # A model that predicts a constant can decay all of them to zero.
-                relative = norms / (norms.mean() + 1e-30)
+                relative = norms / (norms.mean(2)[:, None] + 1e-30)
                 rates[:] = self._xp.sqrt(relative.clip(0.1, 5))
+                if self._focused:
+                    rates[:] = norms / (self._xp.amax(norms, 2)[:, None] + 1e-30)
             first_step = work[: self.flat.matrix_sizes[0]].reshape(self._first_shape)
             first_step *= rates
         return work
@@ -171,7 +179,8 @@ class Momentum(ProjectedOptimizer):
 
     def _displacement(self, options: dict[str, Any], memory: dict[str, Any]) -> Any:
         velocity, descent = quickest_view(memory["velocity"]), self._gradient
-        descent *= options["lr"]
+        # The gradient is that of the members' mean loss.
+        descent *= options["lr"] * self._n_members
         velocity *= options["momentum"]
         velocity += descent
         if not options["nesterov"]:

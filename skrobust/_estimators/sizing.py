@@ -1,0 +1,50 @@
+"""What `hidden_layer_sizes="auto"` and `n_members="auto"` come to."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from skrobust._data.sample import Sample
+from skrobust._data.splits import is_partition
+from skrobust._training.plan import FEWEST_ROWS_TO_SPLIT, Plan
+
+_MEMBERS = 5
+_LONE_WIDTHS = (128, 128)
+# Five narrow members beat one wide network at about its cost.
+_MEMBER_WIDTHS = (64, 64)
+# Past this many inputs, or more than rows, the first layer stays as in one network.
+_MANY_INPUTS = 2000
+
+
+def count_for(estimator: Any, plan: Plan, sample: Sample) -> int:
+    """Return the number of members of a new model."""
+    is_lone = estimator.module is not None or plan.solver == "lbfgs"
+    if estimator.n_members != "auto":
+        if estimator.n_members > 1 and is_lone:
+            raise ValueError(
+                f"n_members={estimator.n_members} needs the built-in MLP, and "
+                "solver='adam' or 'sgd'. With a module or L-BFGS, set it to 1."
+            )
+        return int(estimator.n_members)
+    is_stated = not isinstance(estimator.hidden_layer_sizes, str)
+    watched = plan.callbacks or plan.early_stopping or plan.incremental
+    few_rows = len(np.unique(sample.copies)) < FEWEST_ROWS_TO_SPLIT
+    if is_stated or watched or few_rows or is_lone:
+        return 1
+    if isinstance(plan.cv, Integral):
+        return int(plan.cv)
+    if sample.roles is not None:
+        return sample.roles.shape[1] if is_partition(sample.roles) else _MEMBERS
+    n_groups = len(np.unique(sample.groups))
+    return n_groups if 1 < n_groups < _MEMBERS else _MEMBERS
+
+
+def widths_for(
+    stated: Any, n_members: int, shape: tuple[int, ...] = (1, 1)
+) -> tuple[int, ...]:
+    """Return the joined widths, rounded up so that the members are alike."""
+    if isinstance(stated, str):
+        is_narrow = n_members == 1 or shape[1] > min(shape[0], _MANY_INPUTS)
+        stated = _LONE_WIDTHS if is_narrow else np.multiply(_MEMBER_WIDTHS, n_members)
+    return tuple(-(-int(width) // n_members) * n_members for width in np.ravel(stated))
