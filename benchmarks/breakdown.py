@@ -16,8 +16,8 @@ from structures import CASES, make_split
 
 from skrobust import RobustMLPRegressor, bound_report
 
-SHARES = [0, 0.1, 0.2, 0.3, 0.4, 0.45]
-LOSSES = ["cauchy", "tukey", "huber", "absolute_error", "squared_error"]
+SHARES = [0, 0.2, 0.3, 0.4, 0.45]
+LOSSES = ["cauchy", "absolute_error"]
 SETS_FOR_SHARES = ["abalone", "concrete", "kin8nm", "power_plant"]
 RIVALS = ["MLPRegressor", "LightGBM l1"]
 
@@ -113,7 +113,7 @@ def later_dates(folder, seed):
 
 def draw(errors, path):
     _, ax = plt.subplots(figsize=(6.4, 3.6), layout="constrained")
-    for label, row in errors.drop(index='loss="squared_error"').iterrows():
+    for label, row in errors.iterrows():
         ax.plot(
             100 * row.index,
             row,

@@ -5,6 +5,7 @@ import warnings
 from itertools import product
 
 import numpy as np
+import pandas as pd
 import torch
 from protocol import argument_parser, load_split, run_all, show
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -18,6 +19,8 @@ from sklearn.preprocessing import LabelEncoder, StandardScaler
 from skrobust import WDROClassifier, nn, robustness
 
 SETS = ["letter", "magic", "phoneme", "satimage", "spambase", "vehicle"]
+#: The defaults were not tuned on these.
+SET_ASIDE = SETS[::3]
 TESTS = ["clean", "gaussian", "impulse", "attack"]
 OURS, SKLEARN = "WDROClassifier()", "MLPClassifier, standardised"
 
@@ -44,12 +47,6 @@ class BoostingOnNoisyCopies(ClassifierMixin, BaseEstimator):
 def contenders(seed):
     return {
         OURS: WDROClassifier(random_state=seed),
-        "Ours, input noise of 0.2 and no penalty": WDROClassifier(
-            lambda_grad=0, augment=nn.GaussianNoise(0.2), random_state=seed
-        ),
-        "Ours, penalty of 0.1 and no noise": WDROClassifier(
-            lambda_grad=0.1, augment=None, random_state=seed
-        ),
         SKLEARN: make_pipeline(StandardScaler(), MLPClassifier(random_state=seed)),
         "HistGradientBoostingClassifier": HistGradientBoostingClassifier(
             random_state=seed
@@ -103,9 +100,9 @@ def corrupted_tests(folder, name, seed):
     X, X_test, y, y_test = load(folder, name, seed)
     WDROClassifier(max_iter=1).fit(X, y)  # torch's lazy imports
     for contender, model in contenders(seed).items():
-        start = time.perf_counter()
+        start = time.process_time()
         model.fit(X, y)
-        seconds = time.perf_counter() - start
+        seconds = time.process_time() - start
         scores = accuracies(model, X, X_test, y_test, seed)
         yield {"set": name, "contender": contender, **scores, "seconds": seconds}
 
@@ -155,10 +152,16 @@ if __name__ == "__main__":
     show("Mean accuracy", means, 1)
     by_set = results.groupby(["contender", "set"])[TESTS].mean()
     gains = by_set.loc[OURS] - by_set.loc[SKLEARN]
-    gains.loc["mean"] = gains.mean()
+    means = {
+        "mean": gains.mean(),
+        "mean, set aside": gains.loc[gains.index.isin(SET_ASIDE)].mean(),
+    }
+    gains = pd.concat([gains, pd.DataFrame(means).T])
     show("Our points over MLPClassifier", gains, 1)
 
-    results = run_all(wrong_labels, cases, options.jobs)
+    results = run_all(
+        wrong_labels, product([options.data], options.sets, [0]), options.jobs
+    )
     table = results.pivot_table("accuracy", "contender", "set", sort=False)
     show("Accuracy after 20% wrong labels", table.assign(mean=table.mean(axis=1)), 1)
 

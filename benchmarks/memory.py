@@ -47,7 +47,11 @@ def measure(estimator, n_rows, n_columns, device):
     y = X @ rng.normal(size=n_columns)
     y = y if estimator is RobustMLPRegressor else y > 0
     model = estimator(
-        b_M=8, max_iter=EPOCHS if is_dense else 1, random_state=0, device=device
+        hidden_layer_sizes=(128, 128),
+        b_M=8,
+        max_iter=EPOCHS if is_dense else 1,
+        random_state=0,
+        device=device,
     )
     model.fit(X[:500], y[:500])
     seconds, peak = seconds_and_peak(lambda: model.fit(X, y))

@@ -85,9 +85,9 @@ def load(folder, name, scenario, seed):
 
 
 def scores(model, X, X_test, y, y_test):
-    start = time.perf_counter()
+    start = time.process_time()
     model.fit(X, y)
-    record = {"seconds": time.perf_counter() - start}
+    record = {"seconds": time.process_time() - start}
     if not hasattr(model, "predict_proba"):
         predicted = model.predict(X_test)
         return record | {

@@ -2,13 +2,13 @@
 
 import time
 import warnings
+from functools import partial
 from itertools import product
 
 import numpy as np
-import pandas as pd
 from catboost import CatBoostRegressor
 from lightgbm import LGBMRegressor
-from protocol import argument_parser, load_split, run_all, show
+from protocol import argument_parser, load_split, measured, run_all, show
 from scipy.stats import gmean
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.exceptions import ConvergenceWarning
@@ -32,6 +32,8 @@ SETS = [
     "power_plant",
     "protein",
 ]
+#: Every third set. The members' defaults were not tuned on these.
+SET_ASIDE = SETS[1::3]
 SCENARIOS = ["clean", "gross", "cauchy", "cells"]
 OURS = "RobustMLPRegressor"
 
@@ -71,39 +73,46 @@ def lightgbm(objective, seed):
 
 
 def contenders(seed):
+    catboost = {
+        "random_seed": seed,
+        "thread_count": 1,
+        "verbose": False,
+        "allow_writing_files": False,
+    }
     return {
         OURS: RobustMLPRegressor(random_state=seed),
         "MLPRegressor": standardised(MLPRegressor(random_state=seed)),
         "HuberRegressor": standardised(HuberRegressor(max_iter=1000)),
-        "CatBoost MAE": CatBoostRegressor(
-            loss_function="MAE",
-            random_seed=seed,
-            thread_count=1,
-            verbose=False,
-            allow_writing_files=False,
-        ),
+        "CatBoost": CatBoostRegressor(**catboost),
+        "CatBoost MAE": CatBoostRegressor(loss_function="MAE", **catboost),
         "LightGBM l2": lightgbm("l2", seed),
         "LightGBM l1": lightgbm("l1", seed),
         "LightGBM huber": with_scaled_target(lightgbm("huber", seed)),
     }
 
 
-def measure(folder, name, scenario, seed):
+def measure(options, name, scenario, seed):
     warnings.simplefilter("ignore", ConvergenceWarning)
-    X, X_test, y, y_test = load_split(folder / "regression" / f"{name}.csv.gz", seed)
+    X, X_test, y, y_test = load_split(
+        options.data / "regression" / f"{name}.csv.gz", seed
+    )
     X, y = corrupt(X, y, scenario, seed)
     RobustMLPRegressor(max_iter=1).fit(X[:50], y[:50])  # torch's lazy imports
-    for contender, model in contenders(seed).items():
-        start = time.perf_counter()
+
+    def scores(model):
+        start = time.process_time()
         model.fit(X, y)
-        yield {
-            "set": name,
-            "scenario": scenario,
-            "contender": contender,
-            "seconds": time.perf_counter() - start,
-            "error": root_mean_squared_error(y_test, model.predict(X_test))
-            / y_test.std(),
-        }
+        seconds = time.process_time() - start
+        error = root_mean_squared_error(y_test, model.predict(X_test))
+        return {"seconds": seconds, "error": error / y_test.std()}
+
+    for contender, model in contenders(seed).items():
+        # Outliers would drag CatBoost's default objective, the squared error.
+        if contender != "CatBoost" or scenario == "clean":
+            cache = None if contender == OURS else options.cache
+            key = name, scenario, seed, contender
+            record = measured(cache, key, partial(scores, model))
+            yield {"set": name, "scenario": scenario, "contender": contender} | record
 
 
 def report(results):
@@ -124,22 +133,16 @@ def report(results):
             f"Our error over each rival's: {title}",
             by_scenario.agg(statistic).T[SCENARIOS],
         )
+    aside = ratios.index.get_level_values("set").isin(SET_ASIDE)
+    means_aside = ratios[aside].groupby("scenario").agg(gmean).T
+    show("The geometric mean over the sets that were set aside", means_aside)
     for scenario in SCENARIOS:
         show(f"Error, {scenario}", errors.loc[scenario], digits=3)
 
-    slowdown = (seconds[OURS] / seconds["MLPRegressor"]).groupby("scenario")
-    totals = seconds.groupby("scenario").sum()
-    times = {
-        "geometric mean": slowdown.agg(gmean),
-        "median": slowdown.median(),
-        "worst set": slowdown.max(),
-        "all sets summed": totals[OURS] / totals["MLPRegressor"],
-    }
-    show("Our fit time over MLPRegressor's", pd.DataFrame(times).T[SCENARIOS])
     show("Mean seconds a fit", seconds.mean().to_frame("seconds"))
 
 
 if __name__ == "__main__":
     options = argument_parser(__doc__, SETS).parse_args()
-    cases = product([options.data], options.sets, SCENARIOS, range(options.seeds))
+    cases = product([options], options.sets, SCENARIOS, range(options.seeds))
     report(run_all(measure, cases, options.jobs))

@@ -135,7 +135,7 @@ def predict_table(options):
 
 def search_table(options):
     X, y = make_data(4000)
-    model = RobustMLPRegressor(random_state=0, device=options.device)
+    model = RobustMLPRegressor(n_members=1, random_state=0, device=options.device)
 
     def search(n_jobs, radii):
         return lambda: GridSearchCV(
