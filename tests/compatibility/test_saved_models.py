@@ -44,6 +44,8 @@ def small_models():
         "quantile": {"loss": "quantile", "quantile": 0.8, "solver": "sgd"},
         "multi_output": {"loss": "tukey", "early_stopping": True},
         "sparse": {"loss": "huber", "loss_scale": 2.0, "lambda_grad": 0.1},
+        "members": {"n_members": 2},
+        "raw_table": {"n_members": 3},
         "own_module": {
             "module": torch.nn.Linear(3, 1),
             "loss": torch.nn.L1Loss(reduction="none"),
@@ -82,6 +84,17 @@ def rows(name, part):
     }.get(name, y)
     if name == "poisson_object":
         X = X.fillna(0)
+    if name == "raw_table":
+        number = np.arange(200)
+        X = X.assign(
+            b=[f"{value:.2f} km".replace(".", ",") for value in X["b"]],
+            kind=np.array(["elm", "fir", None])[number % 3],
+            store=[f"S{n % 30}" for n in number],
+            title=[f"{'big' if v > 0 else 'small'} house {n}" for n, v in enumerate(y)],
+            sold=pd.date_range("2023-01-13", periods=200, freq="67h", tz="Europe/Oslo"),
+            wait=[f"{n % 50}h {n % 7}m" for n in number],
+            id=[f"K{n}" for n in number],
+        )
     if name == "sparse":
         X = sparse.csr_array(X.mask(X.abs() < 0.7, 0).to_numpy())
     chosen = slice(150) if part == "training" else slice(150, None)
