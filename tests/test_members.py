@@ -303,8 +303,9 @@ def test_validation_rows_judge_the_joined_network(linear):
 )
 def test_members_take_other_settings_on_sparse_rows_too(linear, settings):
     X, y = linear[0], np.exp(linear[1] / 8)
+    wide_enough = {"n_members": 2, "hidden_layer_sizes": (32, 32), "max_iter": 60}
     dense, from_sparse = (
-        quick_regressor(n_members=2, max_iter=60, **settings).fit(form(X), y)
+        quick_regressor(**wide_enough | settings).fit(form(X), y)
         for form in (np.asarray, sparse.csr_array)
     )
     assert dense.score(X, y) > 0.7

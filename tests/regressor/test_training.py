@@ -184,10 +184,12 @@ def test_the_moving_average_is_that_of_the_plain_weights(linear):
 def test_weight_decay_is_decoupled_as_in_torchs_adamw(linear):
     X, y = linear[0][:100], linear[1][:100]
     module = torch.nn.Linear(3, 1, bias=False).double()
+    module.weight.data.fill_(0.3)
     model = regressor(
         loss="squared_error",
         module=module,
         weight_decay=2.0,
+        n_iter_no_change=np.inf,
         alpha=0,
         b_M=None,
         standardize=False,
