@@ -37,16 +37,16 @@ class RobustMLPRegressor(RegressorMixin, BaseMLP):
     :class:`~sklearn.neural_network.MLPRegressor`, and applies them to the scaled data.
 
     A robust loss estimates a typical value, not the mean. Where totals matter, use
-    `loss="poisson"` or `loss="squared_error"`.
+    `loss="poisson"`, `loss="tweedie"` or `loss="squared_error"`.
 
     Parameters
     ----------
     loss : str or callable, default="cauchy"
         One of "cauchy", "huber", "tukey", "absolute_error", "quantile",
-        "squared_error" and "poisson". Cauchy's and Tukey's losses are not convex, so
-        training starts on one that is, for Tukey's at each stage. A callable maps a
-        prediction and a target, scaled tensors of shape (n_rows, n_outputs), to one
-        value a row, and may have an attribute `lipschitz_constant`. A
+        "squared_error", "poisson" and "tweedie". Cauchy's and Tukey's losses are not
+        convex, so training starts on one that is, for Tukey's at each stage. A callable
+        maps a prediction and a target, scaled tensors of shape (n_rows, n_outputs), to
+        one value a row, and may have an attribute `lipschitz_constant`. A
         :class:`skrobust.nn.RegressionLoss` can declare more, such as a link.
     %(network)s
     %(training)s
@@ -55,6 +55,9 @@ class RobustMLPRegressor(RegressorMixin, BaseMLP):
         follows the residuals. Ignored by the other losses.
     quantile : float, default=0.5
         The quantile to estimate. Ignored unless `loss="quantile"`.
+    power : float, default=1.5
+        The power of the Tweedie deviance, from 1 (Poisson's) to 2 (the gamma deviance,
+        which needs y > 0). Ignored unless `loss="tweedie"`.
     lambda_grad : float or None, default=0.0
         The weight of a penalty on the squared gradient of each row's loss in its
         scaled inputs, as in :class:`WDROClassifier`. It guards against noise in X.
@@ -68,7 +71,7 @@ class RobustMLPRegressor(RegressorMixin, BaseMLP):
     target_scale_ : ndarray of shape (n_outputs,)
         What y is then divided by.
     out_activation_ : str
-        "exp" for the Poisson loss, and "identity" otherwise.
+        "exp" for the Poisson and Tweedie losses, and "identity" otherwise.
     %(attributes)s
 
     Examples
@@ -88,6 +91,7 @@ class RobustMLPRegressor(RegressorMixin, BaseMLP):
     _: KW_ONLY
     loss_scale: float | Literal["auto"] = "auto"
     quantile: float = 0.5
+    power: float = 1.5
     lambda_grad: float | None = 0.0
 
     _rules: ClassVar[dict[str, Rule]] = REGRESSOR_RULES

@@ -118,6 +118,8 @@ class Perceptron(Network):
     activation: str
     fit_intercept: bool
     ramps: dict[str, NDArray] | None
+    #: For each input 1 if the outputs must rise with it, -1 if they must fall, or 0.
+    directions: NDArray | None = None
 
     is_built_in = True
 

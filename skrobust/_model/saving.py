@@ -35,6 +35,7 @@ from skrobust._data.sample import to_array, to_tensor
 from skrobust._data.scaling import InputScaling
 from skrobust._data.sketch import RowSketch
 from skrobust._data.targets import ClassTargets, NumericTargets
+from skrobust._model.coverage import Coverage
 from skrobust._model.ensemble import Ensemble
 from skrobust._model.fitted import FittedModel, Transport
 from skrobust._model.losses import REGRESSION_LOSSES, UserLoss
@@ -44,6 +45,8 @@ from skrobust._model.summary import Moments, Progress, TrainingSummary
 
 FORMAT_VERSION = 2
 _VERSION_KEY = "_format_version"
+_NETWORK = "input_shape n_outputs recipe module"
+_PERCEPTRON = f"{_NETWORK} hidden_layer_sizes activation fit_intercept ramps directions"
 
 #: Each record's name, its class, and its fields.
 SCHEMA: dict[str, tuple[type, str]] = {
@@ -65,17 +68,9 @@ SCHEMA: dict[str, tuple[type, str]] = {
     "level_statistics": (LevelStatistics, "keys values"),
     "text_scores": (TextScores, "idf coefficients"),
     "scaling": (InputScaling, "row_shape center scale clip indicated"),
-    "network": (Network, "input_shape n_outputs recipe module"),
-    "perceptron": (
-        Perceptron,
-        "input_shape n_outputs recipe module hidden_layer_sizes activation "
-        "fit_intercept ramps",
-    ),
-    "ensemble": (
-        Ensemble,
-        "input_shape n_outputs recipe module hidden_layer_sizes activation "
-        "fit_intercept ramps n_members",
-    ),
+    "network": (Network, _NETWORK),
+    "perceptron": (Perceptron, _PERCEPTRON),
+    "ensemble": (Ensemble, f"{_PERCEPTRON} n_members"),
     "numeric_targets": (NumericTargets, "center scale spread link"),
     "class_targets": (ClassTargets, "classes multilabel class_weight"),
     "identity_link": (nn.Link, ""),
@@ -83,7 +78,8 @@ SCHEMA: dict[str, tuple[type, str]] = {
     "cross_entropy": (nn.CrossEntropyLoss, "q multilabel"),
     "user_loss": (UserLoss, "function"),
     "transport": (Transport, "scale lambda_grad radius order norm"),
-    "summary": (TrainingSummary, "radius n_rows sketch moments noise"),
+    "summary": (TrainingSummary, "radius n_rows sketch moments noise coverage"),
+    "coverage": (Coverage, "largest_weight columns"),
     "sketch": (RowSketch, "hashes counts total"),
     "moments": (
         Moments,

@@ -6,6 +6,7 @@ from typing import Any, Self
 from numpy.typing import NDArray
 
 from skrobust._data.sketch import RowSketch
+from skrobust._model.coverage import Coverage
 from skrobust._model.noise import NoiseProfile
 
 
@@ -26,13 +27,14 @@ class Moments:
 
 @dataclass(frozen=True)
 class TrainingSummary:
-    """What reports and flags need to know. Only a regressor has the last two."""
+    """What reports and flags need to know. A classifier has no moments."""
 
     radius: float | None
     n_rows: int
     sketch: RowSketch
     moments: Moments | None = None
     noise: NoiseProfile | None = None
+    coverage: Coverage | None = None
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,13 @@
 """What a model keeps of its training rows, for reports and flags."""
 
+from dataclasses import replace
+
 import numpy as np
 from torch import Tensor
 
 from skrobust._data.sample import Sample
 from skrobust._data.targets import NumericTargets
+from skrobust._model.coverage import Coverage
 from skrobust._model.fitted import FittedModel
 from skrobust._model.noise import ROWS_PER_BIN, NoiseProfile
 from skrobust._model.summary import Moments, TrainingSummary
@@ -22,14 +25,17 @@ def summarise(
     sample, distinct, sketch = data.given, data.distinct, data.sketch
     if model.summary is not None:
         sketch = model.summary.sketch.joined(sketch)
+    earlier = model.summary and model.summary.coverage
+    coverage = Coverage.of(model.features, sample, earlier)
+    summary = TrainingSummary(result.radius, len(sample.y), sketch, coverage=coverage)
     if model.targets.is_classifier:
-        return TrainingSummary(result.radius, len(sample.y), sketch)
+        return summary
     outputs = model.outputs(sample.X)
     moments = _moments(plan, model, sample, outputs)
     if distinct is not sample:
         outputs = model.outputs(distinct.X)
     noise = _noise(plan, model, distinct, outputs, result)
-    return TrainingSummary(result.radius, len(sample.y), sketch, moments, noise)
+    return replace(summary, moments=moments, noise=noise)
 
 
 def _moments(plan: Plan, model: Regressor, sample: Sample, outputs: Tensor) -> Moments:

@@ -11,7 +11,7 @@ from torch import nn
 
 from skrobust._training.plan import Plan
 from skrobust._training.step.flat import FlatParameters, namespace, quickest_view
-from skrobust.nn import count_members, project_in_place, weight_matrices
+from skrobust.nn import count_members, project_in_place, weight_limits, weight_matrices
 
 _STEPS_BETWEEN_INPUT_RATES = 16
 
@@ -49,6 +49,10 @@ class ProjectedOptimizer(torch.optim.Optimizer, ABC):
         ]
         self._xp = namespace(self._values)
         self._radius = radius and quickest_view(flat.values.new_tensor(radius))
+        self._limits = [
+            quickest_view(torch.cat([matrix.flatten() for matrix in matrices]))
+            for matrices in weight_limits(module)
+        ]
         self._project()
         self.memory.update(
             {n: torch.zeros_like(flat.values) for n in self.moment_names}
@@ -97,6 +101,10 @@ class ProjectedOptimizer(torch.optim.Optimizer, ABC):
         """Return what to subtract from the weights. May overwrite the gradient."""
 
     def _project(self) -> None:
+        if self._limits:
+            weights = self.flat.matrix_values
+            self._xp.maximum(weights, self._limits[0], out=weights)
+            self._xp.minimum(weights, self._limits[1], out=weights)
         if self._radius is not None:
             for weight in self._matrices:
                 project_in_place(weight, self._radius, self._xp)
