@@ -93,6 +93,8 @@ if __name__ == "__main__":
     parser.add_argument("--data", type=Path, required=True, help="the data folder")
     parser.add_argument("--paper", action="store_true", help="the paper's setting")
     parser.add_argument("--images", type=int, help="how many to train on")
+    parser.add_argument("--steps", type=int, help="how many to train for")
+    parser.add_argument("--methods", nargs="+", default=METHODS)
     parser.add_argument("--device", default="auto")
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument(
@@ -100,10 +102,14 @@ if __name__ == "__main__":
     )
     options = parser.parse_args()
     setting = PAPER if options.paper else SMALL
-    setting = replace(setting, images=options.images or setting.images)
+    setting = replace(
+        setting,
+        images=options.images or setting.images,
+        steps=options.steps or setting.steps,
+    )
     cases = [
         (options.data, method, setting, options.device, seed)
-        for method in METHODS
+        for method in options.methods
         for seed in range(options.seeds)
     ]
     results = run_all(measure, cases, options.jobs)

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import time
 from pathlib import Path
 
 import numpy as np
@@ -62,6 +63,23 @@ def _on_one_thread(function, case):
     torch.set_num_threads(1)
     with threadpool_limits(1):
         return list(function(*case))
+
+
+def smooth_table(n_rows, n_features=20):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, n_features))
+    return X, np.sin(X[:, 0]) + X[:, 1] * X[:, 2] / 2 + rng.normal(0, 0.3, n_rows)
+
+
+def median_seconds(calls, repeats):
+    """Take turns, so that a slow spell of the machine hits all alike."""
+    times = {name: [] for name in calls}
+    for _ in range(repeats):
+        for name, call in calls.items():
+            start = time.perf_counter()
+            call()
+            times[name].append(time.perf_counter() - start)
+    return pd.DataFrame(times).median()
 
 
 def show(title, table, digits=2):

@@ -118,7 +118,6 @@ class FittedModel(Generic[Targets]):
         return whole.cpu().to(device=device, dtype=dtype).eval()
 
     def _placement(self) -> tuple[torch.dtype, torch.device]:
-        weights = self.network.first_weights
+        device = self.network.first_weights.device
         # In float32 a row's prediction would depend on the rows beside it.
-        exact = weights.is_cpu or weights.dtype == torch.float64
-        return self.network.dtype_for(weights.device, exact), weights.device
+        return self.network.dtype_for(device, exact=True), device

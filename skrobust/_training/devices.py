@@ -24,6 +24,12 @@ def choose_device(device: Any, multiplications_per_step: int) -> torch.device:
         ) from error
 
 
+def sent(values: Any, device: torch.device) -> torch.Tensor:
+    """Copy to a device, without waiting for the work that CUDA has queued."""
+    on_host = torch.as_tensor(values, device="cpu")
+    return on_host.to(device, non_blocking=device.type == "cuda")
+
+
 def has_room(device: torch.device, n_bytes: int) -> bool:
     """Tell whether data can stay on a device and leave half of its free memory."""
     return device.type != "cuda" or n_bytes <= torch.cuda.mem_get_info(device)[0] // 2

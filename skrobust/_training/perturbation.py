@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from skrobust._training.devices import sent
 from skrobust._training.rows import Batch
 from skrobust.nn import CellReplacement
 
@@ -69,8 +70,8 @@ def _mixed(
     """Move each row up to half of the way to a random other row of the batch."""
     X, y, weight, roles = batch
     drawn = rng.beta(a, b, len(X))
-    share = torch.from_numpy(np.minimum(drawn, 1 - drawn)).to(X)
-    partner = torch.from_numpy(rng.permutation(len(X))).to(X.device)
+    shares = torch.from_numpy(np.minimum(drawn, 1 - drawn)).to(X.dtype)
+    share, partner = sent(shares, X.device), sent(rng.permutation(len(X)), X.device)
     step = share.reshape(-1, *[1] * (X.ndim - 1))
     if scale is not None:
         step = step * (scale > 0)

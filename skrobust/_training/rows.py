@@ -17,7 +17,7 @@ from skrobust._data.sample import Sample, rows_per_block, to_array
 from skrobust._data.sparse import FilledSparse
 from skrobust._data.splits import TRAINED, deal_folds, held_out_rows, roles_in_folds
 from skrobust._data.statistics import capped
-from skrobust._training.devices import has_room
+from skrobust._training.devices import has_room, sent
 
 
 class Batch(NamedTuple):
@@ -38,11 +38,13 @@ class Batch(NamedTuple):
         """
         if n_members == 1:
             return self
-        weight = None if self.weight is None else self.weight.repeat(n_members)
+        weight = self.weight
         if self.roles is not None:
-            trained = self.roles.clamp(min=0).T.flatten()
-            weight = trained if weight is None else weight * trained
-        return Batch(self.X, self.y.repeat(n_members, 1), weight)
+            trained = self.roles.clamp(min=0).T
+            weight = (trained if weight is None else trained * weight).flatten()
+        elif weight is not None:
+            weight = torch.cat([weight] * n_members)
+        return Batch(self.X, torch.cat([self.y] * n_members), weight)
 
 
 class Outputs(NamedTuple):
@@ -113,7 +115,7 @@ class Rows(Dataset):
 
     def take(self, rows: NDArray) -> Self:
         subset = copy.copy(self)
-        subset._index = self._index[torch.as_tensor(rows, device=self._index.device)]
+        subset._index = self._index[sent(rows, self._index.device)]
         return subset
 
     def spaced(self, at_most: int) -> Self:

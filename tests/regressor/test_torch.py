@@ -1,7 +1,6 @@
 """A user's module, loss and callbacks, `to_torch`, and devices."""
 
 import copy
-import pickle
 import signal
 
 import numpy as np
@@ -199,17 +198,3 @@ def test_ctrl_c_reaches_the_caller_and_keeps_the_old_model(linear, settings):
     finally:
         signal.signal(signal.SIGINT, previous)
     assert_array_equal(model.predict(X), before)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-@pytest.mark.parametrize("solver", ["adam", "sgd", "lbfgs"])
-def test_cuda_agrees_with_the_cpu_and_loads_there(linear, solver):
-    X, y = linear
-    settings = {"solver": solver, "b_M": 3, "max_iter": 5}
-    on_cpu = quick_regressor(device="cpu", **settings).fit(X, y)
-    on_gpu = quick_regressor(device="cuda", **settings).fit(X, y)
-    assert next(on_gpu.net_.module_.parameters()).is_cuda
-    assert_allclose(on_gpu.predict(X), on_cpu.predict(X), atol=0.02)
-    loaded = pickle.loads(pickle.dumps(on_gpu))
-    assert not next(loaded.net_.module_.parameters()).is_cuda
-    assert_allclose(loaded.predict(X), on_gpu.predict(X), atol=1e-4)

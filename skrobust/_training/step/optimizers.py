@@ -4,16 +4,29 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import nn
 
 from skrobust._training.plan import Plan
 from skrobust._training.step.flat import FlatParameters, namespace, quickest_view
-from skrobust.nn import count_members, project_in_place, weight_limits, weight_matrices
+from skrobust.nn import count_members, weight_limits, weight_matrices
 
 _STEPS_BETWEEN_INPUT_RATES = 16
+# A rule passes over its vectors a dozen times, so a CPU takes them in pieces that stay
+# in its cache.
+_PIECE = 2**15
+
+
+class Rates(NamedTuple):
+    """What changes from one step to the next, as floats or as tensors."""
+
+    descent: Any
+    #: The share of the weights that decay leaves, and that the average keeps of itself.
+    decay: Any
+    averaging: Any
 
 
 class ProjectedOptimizer(torch.optim.Optimizer, ABC):
@@ -48,7 +61,12 @@ class ProjectedOptimizer(torch.optim.Optimizer, ABC):
             for w in flat.matrices(flat.values)
         ]
         self._xp = namespace(self._values)
+        size = len(flat.values)
+        length = _PIECE if self._xp is np else size
+        self._pieces = [slice(at, at + length) for at in range(0, size, length)]
         self._radius = radius and quickest_view(flat.values.new_tensor(radius))
+        norms = flat.values.new_empty(len(self._matrices), self._n_members, 1)
+        self._norms = quickest_view(norms)
         self._limits = [
             quickest_view(torch.cat([matrix.flatten() for matrix in matrices]))
             for matrices in weight_limits(module)
@@ -60,6 +78,10 @@ class ProjectedOptimizer(torch.optim.Optimizer, ABC):
         self.memory["steps"] = 0
         if options["ema_decay"]:
             self.memory["other_weights"] = flat.with_statistics.clone()
+
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        """torch's own imports its compiler, which takes seconds."""
+        self.param_groups.append(self.defaults | param_group)
 
     @property
     def memory(self) -> dict[str, Any]:
@@ -80,34 +102,63 @@ class ProjectedOptimizer(torch.optim.Optimizer, ABC):
 
     def update(self) -> None:
         """Do `step` without the profiler and hooks that torch wraps around it."""
+        self.apply(self.advance())
+
+    def advance(self) -> Rates:
+        """Count a step. This is the part of an update that a GPU cannot replay."""
         options, memory = self.param_groups[0], self.memory
-        memory["steps"] += 1
-        if options["l2"]:
-            pull = self.flat.l2_gradient(options["l2"])
-            self._gradient[: len(pull)] += pull
-        if options["weight_decay"]:
-            self.flat.matrix_values *= 1 - options["lr"] * options["weight_decay"]
-        self._values -= self._displacement(options, memory)
+        steps = memory["steps"] = memory["steps"] + 1
+        return Rates(
+            self._descent_rate(options, steps),
+            1 - options["lr"] * options["weight_decay"],
+            # A short memory at first, or a short fit would return its first weights.
+            min(options["ema_decay"], steps / (steps + 9)),
+        )
+
+    def apply(self, rates: Rates) -> None:
+        """Move the weights by the gradient that is stored, and overwrite that."""
+        options, memory = self.param_groups[0], self.memory
+        moments = [quickest_view(memory[name]) for name in self.moment_names]
+        for piece in self._pieces:
+            values, gradient = self._values[piece], self._gradient[piece]
+            weights = self.flat.matrix_values[piece]
+            if options["l2"]:
+                pulled = gradient[: len(weights)]
+                pulled += options["l2"] * weights
+            if options["weight_decay"]:
+                weights *= rates.decay
+            values -= self._displacement(
+                options, rates.descent, piece, gradient, *(m[piece] for m in moments)
+            )
         self._project()
         if options["ema_decay"]:
-            # A short memory at first, or a short fit would return its first weights.
-            decay = min(options["ema_decay"], memory["steps"] / (memory["steps"] + 9))
             average = quickest_view(memory["other_weights"])
-            average *= decay
-            average += (1 - decay) * quickest_view(self.flat.with_statistics)
+            average *= rates.averaging
+            average += (1 - rates.averaging) * quickest_view(self.flat.with_statistics)
 
     @abstractmethod
-    def _displacement(self, options: dict[str, Any], memory: dict[str, Any]) -> Any:
-        """Return what to subtract from the weights. May overwrite the gradient."""
+    def _descent_rate(self, options: dict[str, Any], steps: int) -> float:
+        """Return the rate that `_displacement` gets at this step."""
+
+    @abstractmethod
+    def _displacement(
+        self, options: dict[str, Any], rate: Any, piece: slice, *vectors: Any
+    ) -> Any:
+        """Return what to subtract from a piece, given its gradient and its moments."""
 
     def _project(self) -> None:
         if self._limits:
             weights = self.flat.matrix_values
             self._xp.maximum(weights, self._limits[0], out=weights)
             self._xp.minimum(weights, self._limits[1], out=weights)
-        if self._radius is not None:
-            for weight in self._matrices:
-                project_in_place(weight, self._radius, self._xp)
+        if self._radius is None:
+            return
+        xp, norms = self._xp, self._norms
+        for weight, squares in zip(self._matrices, norms, strict=True):
+            squares[:, 0] = xp.linalg.vecdot(weight, weight)
+        factors = self._radius / xp.maximum(xp.sqrt(norms), self._radius)
+        for weight, factor in zip(self._matrices, factors, strict=True):
+            weight *= factor
 
     @contextmanager
     def live_weights(self) -> Iterator[None]:
@@ -119,9 +170,10 @@ class ProjectedOptimizer(torch.optim.Optimizer, ABC):
 
     def _swap_weights(self) -> None:
         if self.param_groups[0]["ema_decay"]:
-            other = self.memory["other_weights"]
-            self.memory["other_weights"] = self.flat.with_statistics.clone()
-            self.flat.with_statistics.copy_(other)
+            ours, other = self.flat.with_statistics, self.memory["other_weights"]
+            kept = ours.clone()
+            ours.copy_(other)
+            other.copy_(kept)
 
 
 class Adam(ProjectedOptimizer):
@@ -143,36 +195,49 @@ class Adam(ProjectedOptimizer):
             self._first_shape = self._n_members, -1, n_inputs
             rates = self.flat.values.new_ones(self._n_members * n_inputs)
             self.memory["input_rates"] = rates
+        self._weight_rates: Any = None
 
-    def _displacement(self, options: dict[str, Any], memory: dict[str, Any]) -> Any:
-        (beta_1, beta_2), steps = options["betas"], memory["steps"]
-        mean, square = (quickest_view(memory[name]) for name in self.moment_names)
+    def _descent_rate(self, options: dict[str, Any], steps: int) -> float:
+        is_due = steps % _STEPS_BETWEEN_INPUT_RATES == 1
+        if self._first_shape and (is_due or self._weight_rates is None):
+            self._spread_input_rates(renew=is_due)
+        beta_1, beta_2 = options["betas"]
+        unbiased = math.sqrt(1 - beta_2**steps) / (1 - beta_1**steps)
+        return options["lr"] * unbiased * (1 - beta_1) / math.sqrt(1 - beta_2)
+
+    def _spread_input_rates(self, renew: bool) -> None:
+        xp, shape = self._xp, self._first_shape
+        rates = quickest_view(self.memory["input_rates"]).reshape(shape)
+        if renew:
+            first = self._matrices[0].reshape(shape)
+            norms = xp.sqrt(xp.einsum("kui,kui->ki", first, first))[:, None]
+            # A model that predicts a constant can decay all of them to zero.
+            if self._focused:
+                rates[:] = norms / (xp.amax(norms, 2)[:, None] + 1e-30)
+            else:
+                relative = norms / (norms.mean(2)[:, None] + 1e-30)
+                rates[:] = xp.sqrt(relative.clip(0.1, 5))
+        if self._weight_rates is None:
+            self._weight_rates = xp.ones_like(self._values)
+        self._weight_rates[: self.flat.matrix_sizes[0]].reshape(shape)[:] = rates
+
+    def _displacement(
+        self, options: dict[str, Any], rate: Any, piece: slice, *vectors: Any
+    ) -> Any:
         # Each pass over the vector counts on a small network. So the moments lack their
         # factor 1 - beta, and the gradient's buffer is reused.
-        work = self._gradient
+        (beta_1, beta_2), (work, mean, square) = options["betas"], vectors
         mean *= beta_1
         mean += work
         work *= work
         square *= beta_2
         square += work
-        root = math.sqrt(1 - beta_2)
         self._xp.sqrt(square, out=work)
-        work += options["eps"] / root
+        work += options["eps"] / math.sqrt(1 - beta_2)
         self._xp.divide(mean, work, out=work)
-        unbiased = math.sqrt(1 - beta_2**steps) / (1 - beta_1**steps)
-        work *= options["lr"] * unbiased * (1 - beta_1) / root
-        if self._first_shape is not None:
-            rates = quickest_view(memory["input_rates"]).reshape(self._first_shape)
-            first = self._matrices[0].reshape(self._first_shape)
-            if steps % _STEPS_BETWEEN_INPUT_RATES == 1:
-                norms = self._xp.sqrt((first * first).sum(1))[:, None]
-                # A model that predicts a constant can decay all of them to zero.
-                relative = norms / (norms.mean(2)[:, None] + 1e-30)
-                rates[:] = self._xp.sqrt(relative.clip(0.1, 5))
-                if self._focused:
-                    rates[:] = norms / (self._xp.amax(norms, 2)[:, None] + 1e-30)
-            first_step = work[: self.flat.matrix_sizes[0]].reshape(self._first_shape)
-            first_step *= rates
+        work *= rate
+        if self._first_shape:
+            work *= self._weight_rates[piece]
         return work
 
 
@@ -185,10 +250,15 @@ class Momentum(ProjectedOptimizer):
         momentum, nesterov = float(plan.momentum), bool(plan.nesterovs_momentum)
         super().__init__(module, radius, plan, momentum=momentum, nesterov=nesterov)
 
-    def _displacement(self, options: dict[str, Any], memory: dict[str, Any]) -> Any:
-        velocity, descent = quickest_view(memory["velocity"]), self._gradient
+    def _descent_rate(self, options: dict[str, Any], steps: int) -> float:
         # The gradient is that of the members' mean loss.
-        descent *= options["lr"] * self._n_members
+        return options["lr"] * self._n_members
+
+    def _displacement(
+        self, options: dict[str, Any], rate: Any, piece: slice, *vectors: Any
+    ) -> Any:
+        descent, velocity = vectors
+        descent *= rate
         velocity *= options["momentum"]
         velocity += descent
         if not options["nesterov"]:
