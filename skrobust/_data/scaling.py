@@ -13,13 +13,12 @@ from sklearn.utils import gen_batches
 from torch import Tensor
 
 from skrobust._data.sample import Matrix, dense, rows_per_block, to_tensor
-from skrobust._data.sparse import FilledSparse
+from skrobust._data.sparse import WIDE, FilledSparse
 from skrobust._data.statistics import ColumnRule, center_and_range
 from skrobust.nn import InputScaler, scale_cells
 
 _CELLS_PER_CHUNK = 2**18
 _IMAGES_TO_SCALE_BY = 1000
-_WIDE = 1024
 
 
 @dataclass(frozen=True)
@@ -85,7 +84,7 @@ class InputScaling:
         self, X: Matrix, dtype: torch.dtype, device: torch.device, may_stay_sparse: bool
     ) -> Iterator[Tensor]:
         """Yield the scaled rows in pieces of bounded memory, on a device."""
-        sparse_pays = may_stay_sparse and device.type == "cpu" and X.shape[1] > _WIDE
+        sparse_pays = may_stay_sparse and device.type == "cpu" and X.shape[1] > WIDE
         if sparse_pays and not isinstance(X, np.ndarray):
             cells_per_row = X.nnz // X.shape[0] + np.count_nonzero(self.center)
             for rows in gen_batches(X.shape[0], rows_per_block([cells_per_row])):

@@ -1,13 +1,16 @@
-"""Scaled sparse inputs, made dense a few rows at a time."""
+"""Scaled sparse inputs, which are read a few rows at a time."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy import sparse
 from torch import Tensor
+
+#: Past this many columns, a product with sparse rows is the faster.
+WIDE = 1024
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,9 @@ class FilledSparse:
         dense[cells.row, cells.col] = cells.data
         return torch.from_numpy(dense).to(self.dtype)
 
+    def take(self, rows: Tensor) -> Self:
+        return replace(self, stored=self.stored[rows.numpy()])
+
     def to_sparse_tensor(self) -> Tensor:
         """Write out the fill. It is zero for any column that is mostly absent."""
         cells, filled = self.stored.tocoo(), np.flatnonzero(self.fill)
@@ -44,7 +50,7 @@ class FilledSparse:
         indices = torch.from_numpy(np.array([rows, columns]))
         return torch.sparse_coo_tensor(
             indices,
-            torch.from_numpy(values),
+            torch.from_numpy(values).to(self.dtype),
             self.shape,
             device="cpu",
             check_invariants=False,

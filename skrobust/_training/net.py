@@ -185,9 +185,12 @@ class Net(NeuralNet):
         validation: Rows | None,
         perturb: Callable[[Batch], Batch],
         after_epoch: Callable[["Net"], bool],
+        moves_rows: bool,
     ) -> bool:
         """Train until `after_epoch` or a callback stops it, and tell if one did."""
-        batches = Batches(rows, self.batch_size, self.rng)
+        reads_sparse = getattr(self.gradients_, "reads_sparse", False)
+        stays_sparse = reads_sparse and not (moves_rows or self.watched_)
+        batches = Batches(rows, self.batch_size, self.rng, stays_sparse)
         datasets = {"dataset_train": rows, "dataset_valid": validation}
         tally, stopped = self.tally_, False
         with (

@@ -28,6 +28,10 @@ class Perturbation:
     #: The share of cells to replace, in all rows but very heavy ones.
     wild_cells: float = 0.0
 
+    @property
+    def moves_rows(self) -> bool:
+        return bool(self.augment or self.wild_cells or self.mixup)
+
     def __call__(
         self,
         batch: Batch,

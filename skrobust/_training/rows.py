@@ -14,7 +14,7 @@ from skorch.dataset import Dataset
 from torch import Tensor
 
 from skrobust._data.sample import Sample, rows_per_block, to_array
-from skrobust._data.sparse import FilledSparse
+from skrobust._data.sparse import WIDE, FilledSparse
 from skrobust._data.splits import TRAINED, deal_folds, held_out_rows, roles_in_folds
 from skrobust._data.statistics import capped
 from skrobust._training.devices import has_room, sent
@@ -167,9 +167,25 @@ class Rows(Dataset):
         multiples = rows_per_block(self._inputs.shape[1:]) // multiple_of
         return map(self._gather, self._index.split(multiple_of * max(multiples, 1)))
 
+    def batches(self, size: int, may_stay_sparse: bool) -> Iterator[Batch]:
+        """Dense rows are gathered a block at a time, and batches are its slices."""
+        inputs = self._inputs
+        if (
+            may_stay_sparse
+            and isinstance(inputs, FilledSparse)
+            and inputs.shape[1] > WIDE
+        ):
+            for index in self._index.split(size):
+                yield self._batch(inputs.take(index).to_sparse_tensor(), index)
+            return
+        for block in self.blocks(size):
+            parts = (repeat(None) if p is None else p.split(size) for p in block)
+            yield from map(Batch, *parts)
+
     def _gather(self, index: Tensor) -> Batch:
-        """Rows are gathered a block at a time, and batches are slices of the block."""
-        X = self._inputs.index_select(0, index).to(self._device)
+        return self._batch(self._inputs.index_select(0, index).to(self._device), index)
+
+    def _batch(self, X: Tensor, index: Tensor) -> Batch:
         y = self._expand(self._labels.index_select(0, index).to(self._device))
         weight, roles = (
             None if table is None else table.index_select(0, index).to(self._device)
@@ -185,6 +201,7 @@ class Batches:
     rows: Rows
     size: int
     rng: np.random.Generator | None
+    may_stay_sparse: bool = False
 
     def __len__(self) -> int:
         return math.ceil(len(self.rows) / self.size)
@@ -193,6 +210,4 @@ class Batches:
         rows = self.rows
         if self.rng is not None and len(self) > 1:
             rows = rows.take(self.rng.permutation(len(rows)))
-        for block in rows.blocks(self.size):
-            parts = (repeat(None) if p is None else p.split(self.size) for p in block)
-            yield from map(Batch, *parts)
+        return rows.batches(self.size, self.may_stay_sparse)

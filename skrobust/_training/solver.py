@@ -107,7 +107,13 @@ class Solver(ABC):
         for X, y, weight, roles in rows.blocks():
             assert roles is not None
             row, member = (roles < 0).nonzero(as_tuple=True)
-            output = self.module.each(X)[member, row]
+            if not len(row):
+                continue
+            # Each member reads its own rows alone, padded to the longest such list.
+            place = ((roles < 0).cumsum(dim=0) - 1)[row, member]
+            own = X.new_zeros(self.n_members, int(place.max()) + 1, X.shape[1])
+            own[member, place] = X[row]
+            output = self.module.each(own)[member, place]
             pieces.append(
                 Outputs(output, y[row], None if weight is None else weight[row])
             )

@@ -157,7 +157,8 @@ class StochasticSolver(Solver):
             return should_stop(net)
 
         self.objective.use_convex_start(log.steps < convex_steps)
-        stopped = net.train_epochs(rows, validation, self.perturb, after_epoch)
+        moves = self.plan.perturbation.moves_rows
+        stopped = net.train_epochs(rows, validation, self.perturb, after_epoch, moves)
         self.objective.use_convex_start(False)
         return stopped
 
