@@ -6,12 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils import gen_batches
 
 from skrobust._data.columns import Table, TableEncoder
 from skrobust._data.hashing import row_hashes
 from skrobust._data.reading import FeatureReader
-from skrobust._data.sample import Matrix, Sample, identity
+from skrobust._data.sample import Matrix, Sample, identity, slices
 from skrobust._data.scaling import InputScaling
 from skrobust._data.statistics import ColumnRule
 
@@ -79,7 +78,7 @@ class FeatureMap:
             yield rows
             return
         size = max(_CELLS_PER_PIECE // len(self.sources), 1)
-        yield from (self.encode(rows[piece]) for piece in gen_batches(len(rows), size))
+        yield from (self.encode(rows[piece]) for piece in slices(len(rows), size))
 
     def cells_to_train_on(self, sample: Sample) -> Matrix:
         """Rows that come again must not find their own targets in their cells."""

@@ -16,6 +16,7 @@ from skrobust._data.columns import Table, TableReader
 from skrobust._data.sample import Matrix
 from skrobust._data.validation import check_features, refuse_blank_features
 
+_FEW_CELLS = 2**16
 _PLAIN_CELLS = (int, float, np.integer, np.floating, np.bool_, type(None))
 
 
@@ -71,6 +72,8 @@ class FeatureReader:
 
     def read(self, X: Any) -> Matrix | Table:
         """Return X's numbers, with NaN for each blank, or its parsed table."""
+        if self._is_as_expected(X):
+            return X
         X = as_table(X)
         # Wrong columns explain wrong contents, so they are reported first.
         if is_checked := _is_frame(X) or (self.table and X.ndim == 2):
@@ -94,6 +97,18 @@ class FeatureReader:
         """Return what scikit-learn expects a fitted estimator to say of X."""
         named = {} if self.names is None else {"feature_names_in_": self.names}
         return {"n_features_in_": self.row_shape[0]} | named
+
+    def _is_as_expected(self, X: Any) -> bool:
+        """Pass a few plain rows, whose full checks would outlast their prediction."""
+        return (
+            type(X) is np.ndarray
+            and self.table is None
+            and self.names is None
+            and X.dtype == np.float64
+            and X.shape[1:] == self.row_shape
+            and 0 < X.size <= _FEW_CELLS
+            and bool(np.isfinite(X).all())
+        )
 
     def _parse(self, X: Any) -> Matrix | Table:
         if self.table is None:
@@ -155,7 +170,7 @@ def _is_typed_row(row: Any) -> bool:
 
 
 def _is_frame(X: Any) -> bool:
-    return nw.dependencies.is_into_dataframe(X)
+    return not isinstance(X, np.ndarray) and nw.dependencies.is_into_dataframe(X)
 
 
 @cache

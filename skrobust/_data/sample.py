@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
-from sklearn.utils import gen_batches
 
 from skrobust._data.columns import Table
 
@@ -79,6 +78,11 @@ def to_array(tensor: torch.Tensor) -> NDArray:
     return (tensor.float() if is_foreign else tensor).numpy(force=True)
 
 
+def slices(n_rows: int, size: int) -> Iterator[slice]:
+    """Do `gen_batches`, whose checks take longer than predicting a row does."""
+    return (slice(start, start + size) for start in range(0, n_rows, size))
+
+
 def rows_per_block(row_shape: Sequence[int]) -> int:
     # Narrow rows still grow in the hidden layers, which should stay in the cache.
     return max(_CELLS_PER_BLOCK // max(math.prod(row_shape), 512), 1)
@@ -86,6 +90,6 @@ def rows_per_block(row_shape: Sequence[int]) -> int:
 
 def tensor_blocks(X: Matrix, *others: NDArray) -> Iterator[tuple[torch.Tensor, ...]]:
     """Yield dense float64 rows, with those of other arrays, in bounded pieces."""
-    for rows in gen_batches(X.shape[0], rows_per_block(X.shape[1:])):
+    for rows in slices(X.shape[0], rows_per_block(X.shape[1:])):
         arrays = dense(X[rows]).astype(np.float64), *(other[rows] for other in others)
         yield tuple(map(to_tensor, arrays))

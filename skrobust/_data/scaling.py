@@ -9,10 +9,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.utils import gen_batches
 from torch import Tensor
 
-from skrobust._data.sample import Matrix, dense, rows_per_block, to_tensor
+from skrobust._data.sample import Matrix, dense, rows_per_block, slices, to_tensor
 from skrobust._data.sparse import WIDE, FilledSparse
 from skrobust._data.statistics import ColumnRule, center_and_range
 from skrobust.nn import InputScaler, scale_cells
@@ -87,18 +86,20 @@ class InputScaling:
         sparse_pays = may_stay_sparse and device.type == "cpu" and X.shape[1] > WIDE
         if sparse_pays and not isinstance(X, np.ndarray):
             cells_per_row = X.nnz // X.shape[0] + np.count_nonzero(self.center)
-            for rows in gen_batches(X.shape[0], rows_per_block([cells_per_row])):
+            for rows in slices(X.shape[0], rows_per_block([cells_per_row])):
                 yield _transform_sparse(X[rows], self.scaler, dtype).to_sparse_tensor()
             return
-        for rows in gen_batches(X.shape[0], rows_per_block(X.shape[1:])):
-            yield self._transform_dense(dense(X[rows]), dtype).to(device)
+        for rows in slices(X.shape[0], rows_per_block(X.shape[1:])):
+            yield self._scaled(dense(X[rows])).to(dtype).to(device)
 
     def _transform_dense(self, X: NDArray, dtype: torch.dtype) -> Tensor:
         inputs = torch.empty((len(X), *self.input_shape), dtype=dtype, device="cpu")
-        for chunk in gen_batches(len(X), max(1, _CELLS_PER_CHUNK // X[0].size)):
-            features = np.array(X[chunk], dtype=np.float64, order="C")
-            inputs[chunk] = self.scaler(torch.from_numpy(features))
+        for chunk in slices(len(X), max(1, _CELLS_PER_CHUNK // X[0].size)):
+            inputs[chunk] = self._scaled(X[chunk])
         return inputs
+
+    def _scaled(self, X: NDArray) -> Tensor:
+        return self.scaler(torch.from_numpy(np.array(X, dtype=np.float64, order="C")))
 
 
 def _columns_with_blanks(X: Matrix) -> NDArray:

@@ -63,11 +63,12 @@ class FittedModel(Generic[Targets]):
         stays_sparse = self.network.reads_sparse
         return self.features.scaling.pieces(cells, *self._placement(), stays_sparse)
 
-    @torch.no_grad()
     def output_pieces(self, cells: Matrix) -> Iterator[Tensor]:
         """Yield shape (n_rows, n_outputs), on the CPU in float64."""
         for inputs in self.inputs(cells):
-            yield self.network.module(inputs).reshape(len(inputs), -1).cpu().double()
+            with torch.no_grad():
+                outputs = self.network.module(inputs)
+            yield outputs.reshape(inputs.shape[0], -1).cpu().double()
 
     def outputs(self, cells: Matrix) -> Tensor:
         return torch.cat(list(self.output_pieces(cells)))

@@ -19,6 +19,8 @@ from skrobust._data.splits import TRAINED, deal_folds, held_out_rows, roles_in_f
 from skrobust._data.statistics import capped
 from skrobust._training.devices import has_room, sent
 
+_SPARSE_BLOCK = 4096
+
 
 class Batch(NamedTuple):
     """Rows of a data set. Weights, if any, average 1 over the whole data set.
@@ -167,20 +169,25 @@ class Rows(Dataset):
         multiples = rows_per_block(self._inputs.shape[1:]) // multiple_of
         return map(self._gather, self._index.split(multiple_of * max(multiples, 1)))
 
+    def blocks_to_judge(self, may_stay_sparse: bool) -> Iterator[Batch]:
+        """Do `blocks` for a network that is not trained on them."""
+        stays_sparse = may_stay_sparse and self._are_wide_and_sparse()
+        return self.batches(_SPARSE_BLOCK, True) if stays_sparse else self.blocks()
+
     def batches(self, size: int, may_stay_sparse: bool) -> Iterator[Batch]:
         """Dense rows are gathered a block at a time, and batches are its slices."""
-        inputs = self._inputs
-        if (
-            may_stay_sparse
-            and isinstance(inputs, FilledSparse)
-            and inputs.shape[1] > WIDE
-        ):
+        if may_stay_sparse and self._are_wide_and_sparse():
+            inputs: Any = self._inputs
             for index in self._index.split(size):
                 yield self._batch(inputs.take(index).to_sparse_tensor(), index)
             return
         for block in self.blocks(size):
             parts = (repeat(None) if p is None else p.split(size) for p in block)
             yield from map(Batch, *parts)
+
+    def _are_wide_and_sparse(self) -> bool:
+        is_sparse = isinstance(self._inputs, FilledSparse)
+        return is_sparse and self._inputs.shape[1] > WIDE and self._device.type == "cpu"
 
     def _gather(self, index: Tensor) -> Batch:
         return self._batch(self._inputs.index_select(0, index).to(self._device), index)

@@ -96,7 +96,7 @@ class Solver(ABC):
         return concatenate(
             [
                 Outputs(outputs_like(self.module(X), y), y, w)
-                for X, y, w, _ in rows.blocks()
+                for X, y, w, _ in rows.blocks_to_judge(self.model.network.reads_sparse)
             ]
         )
 
@@ -104,16 +104,18 @@ class Solver(ABC):
     def held_out_outputs(self, rows: Rows) -> Outputs:
         """Return each member's outputs for the rows that it holds out, in row order."""
         pieces = []
-        for X, y, weight, roles in rows.blocks():
+        for X, y, weight, roles in rows.blocks_to_judge(
+            self.model.network.reads_sparse
+        ):
             assert roles is not None
             row, member = (roles < 0).nonzero(as_tuple=True)
-            if not len(row):
-                continue
-            # Each member reads its own rows alone, padded to the longest such list.
-            place = ((roles < 0).cumsum(dim=0) - 1)[row, member]
-            own = X.new_zeros(self.n_members, int(place.max()) + 1, X.shape[1])
-            own[member, place] = X[row]
-            output = self.module.each(own)[member, place]
+            place = row
+            if len(row) and not X.is_sparse:
+                # Each member reads its own rows alone, padded to the longest such list.
+                place = ((roles < 0).cumsum(dim=0) - 1)[row, member]
+                own = X.new_zeros(self.n_members, int(place.max()) + 1, X.shape[1])
+                X = own.index_put_((member, place), X[row])
+            output = self.module.each(X)[member, place]
             pieces.append(
                 Outputs(output, y[row], None if weight is None else weight[row])
             )

@@ -223,3 +223,17 @@ def test_the_members_update_reads_nothing_from_the_device(rule):
     net = net_on_meta(module, classification(device="meta", lambda_grad=0.1), rule)
     batch = Batch(*(tensor.to("meta") for tensor in batch)).for_members(3)
     assert net.update(batch, l2=0.1).shape == (27, 3)
+
+
+@pytest.mark.parametrize("n_members", [1, 3])
+def test_tuned_gradients_of_sparse_rows_are_autograds_of_dense_ones(n_members):
+    module, batch = members(2) if n_members > 1 else problem((5, 6, 2))
+    module.ramps = None
+    X = problem((5, 1))[1].X.relu() * torch.tensor([1, 0, 1, 1, 0])
+    batch, flat = batch._replace(X=X).for_members(n_members), FlatParameters(module)
+    objective = regression("cauchy", 2)
+    Autograd(module, flat, objective)(batch)
+    expected = flat.gradient.clone()
+    flat.gradient.fill_(np.nan)
+    Backprop(module, objective)(batch._replace(X=X.to_sparse()))
+    torch.testing.assert_close(flat.gradient, expected)
