@@ -4,7 +4,6 @@
 """
 
 import argparse
-import math
 import subprocess
 import sys
 import warnings
@@ -13,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
-from equal_work import stock_skorch
+from equal_work import one_network, stock_skorch
 from protocol import median_seconds, show, smooth_table
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss, root_mean_squared_error
@@ -24,19 +23,6 @@ CUDA_TESTS = Path(__file__).parents[1] / "tests" / "test_cuda.py"
 #: Layers, batch size and rows.
 SIZES = [((100,), 200, 20_000), ((256,) * 3, 256, 20_000), ((1024,) * 3, 1024, 80_000)]
 SWEPT_WIDTHS = [16, 32, 64, 128, 256, 512]
-
-
-def one_network(hidden, batch_size, epochs, device):
-    return RobustMLPRegressor(
-        hidden_layer_sizes=hidden,
-        batch_size=batch_size,
-        max_iter=epochs,
-        n_iter_no_change=math.inf,
-        b_M=8,
-        encoding_bins=None,
-        random_state=0,
-        device=device,
-    )
 
 
 def default_fits(device, n_rows, **settings):

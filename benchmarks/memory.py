@@ -1,13 +1,11 @@
 """Time and peak memory as the data grows. Each case has a process of its own."""
 
 import multiprocessing
-import threading
-import time
 import warnings
 
 import numpy as np
 import pandas as pd
-import psutil
+from protocol import seconds_and_peak, show
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
@@ -16,26 +14,7 @@ from skrobust import RobustMLPRegressor, WDROClassifier, bound_report
 EPOCHS = 2
 
 
-def seconds_and_peak(call):
-    """Return the time, and the peak of resident memory above where it began, in MB."""
-    process, done = psutil.Process(), threading.Event()
-    samples = [process.memory_info().rss]
-
-    def watch():
-        while not done.wait(0.002):
-            samples.append(process.memory_info().rss)
-
-    watcher = threading.Thread(target=watch)
-    watcher.start()
-    start = time.perf_counter()
-    call()
-    seconds = time.perf_counter() - start
-    done.set()
-    watcher.join()
-    return seconds, (max(samples) - samples[0]) / 1e6
-
-
-def measure(estimator, n_rows, n_columns, device):
+def measure(estimator, n_rows, n_columns):
     warnings.simplefilter("ignore", ConvergenceWarning)
     rng, is_dense = np.random.default_rng(0), n_columns < 1000
     if is_dense:
@@ -51,7 +30,7 @@ def measure(estimator, n_rows, n_columns, device):
         b_M=8,
         max_iter=EPOCHS if is_dense else 1,
         random_state=0,
-        device=device,
+        device="cpu",
     )
     model.fit(X[:500], y[:500])
     seconds, peak = seconds_and_peak(lambda: model.fit(X, y))
@@ -69,12 +48,13 @@ def measure(estimator, n_rows, n_columns, device):
     return row
 
 
-def memory_table(device):
+if __name__ == "__main__":
     cases = [
         (estimator, n_rows, 50)
         for estimator in (RobustMLPRegressor, WDROClassifier)
         for n_rows in (100_000, 1_000_000)
     ] + [(RobustMLPRegressor, 100_000, 50_000)]
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        rows = pool.starmap(measure, [(*case, device) for case in cases], chunksize=1)
-    return pd.DataFrame(rows, [f"{e.__name__}, {n:,} x {d:,}" for e, n, d in cases])
+        rows = pool.starmap(measure, cases, chunksize=1)
+    names = [f"{e.__name__}, {n:,} x {d:,}" for e, n, d in cases]
+    show("Time and memory", pd.DataFrame(rows, names))

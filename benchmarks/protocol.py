@@ -2,11 +2,13 @@
 
 import argparse
 import json
+import threading
 import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 import torch
 from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
@@ -80,6 +82,25 @@ def median_seconds(calls, repeats):
             call()
             times[name].append(time.perf_counter() - start)
     return pd.DataFrame(times).median()
+
+
+def seconds_and_peak(call):
+    """Return the time, and the peak of resident memory above where it began, in MB."""
+    process, done = psutil.Process(), threading.Event()
+    samples = [process.memory_info().rss]
+
+    def watch():
+        while not done.wait(0.002):
+            samples.append(process.memory_info().rss)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    start = time.perf_counter()
+    call()
+    seconds = time.perf_counter() - start
+    done.set()
+    watcher.join()
+    return seconds, (max(samples) - samples[0]) / 1e6
 
 
 def show(title, table, digits=2):

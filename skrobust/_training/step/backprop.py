@@ -9,7 +9,7 @@ activation.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -31,23 +31,25 @@ from skrobust.nn import (
 )
 
 
-class _Activation(NamedTuple):
-    apply_in_place: Callable[[NDArray], Any]
-    slope_at_output: Callable[[NDArray], Any]
+def _relu(z: NDArray) -> NDArray:
+    slope = (z > 0).astype(z.dtype)
+    z *= slope
+    return slope
 
 
-_ACTIVATIONS = {
-    "identity": _Activation(lambda z: z, lambda h: 1),
-    "logistic": _Activation(lambda z: expit(z, out=z), lambda h: h * (1 - h)),
-    "tanh": _Activation(lambda z: np.tanh(z, out=z), lambda h: 1 - h * h),
-    "relu": _Activation(
-        lambda z: torch.from_numpy(z).relu_(),
-        lambda h: (h > 0).astype(h.dtype),
-    ),
-    "leaky_relu": _Activation(
-        lambda z: np.maximum(z, LEAKY_SLOPE * z, out=z),
-        lambda h: (h > 0).astype(h.dtype) * (1 - LEAKY_SLOPE) + LEAKY_SLOPE,
-    ),
+def _leaky_relu(z: NDArray) -> NDArray:
+    slope = (z > 0).astype(z.dtype) * (1 - LEAKY_SLOPE) + LEAKY_SLOPE
+    z *= slope
+    return slope
+
+
+#: Each is applied in place, and returns its slope.
+_ACTIVATIONS: dict[str, Callable[[NDArray], Any]] = {
+    "identity": lambda z: 1,
+    "logistic": lambda z: expit(z, out=z) * (1 - z),
+    "tanh": lambda z: 1 - np.tanh(z, out=z) ** 2,
+    "relu": _relu,
+    "leaky_relu": _leaky_relu,
 }
 
 
@@ -106,7 +108,7 @@ class Backprop:
 
     def __init__(self, module: MLP, objective: Objective) -> None:
         self._layers = [_Layer(layer, count_members(module)) for layer in module.layers]
-        self._activation = _ACTIVATIONS[module.activation]
+        self._activate = _ACTIVATIONS[module.activation]
         self._encoder = None
         if module.ramps is not None:
             n_inputs = self._layers[0].weight.shape[2] - len(module.ramps.columns)
@@ -122,9 +124,8 @@ class Backprop:
         X: Any = (
             SparseInputs(batch.X) if batch.X.is_sparse else batch.X.numpy().T.copy()
         )
-        *inputs, last = self._forward(X)
+        (*inputs, last), slopes = self._forward(X)
         output = _by_row(last)
-        slopes = list(map(self._activation.slope_at_output, inputs[1:]))
         loss: Any = self._objective.in_force
         delta = _by_unit(loss.gradient(output, batch.y), len(last))
         share = 1 / output.shape[0]
@@ -158,14 +159,13 @@ class Backprop:
             layer.weight_gradient += layer_delta @ layer_tangent.mT
         return output, penalty
 
-    def _forward(self, X: Any) -> list[Any]:
-        """Return each layer's input, and then the output."""
-        values = [X if self._encoder is None else self._encoder(X)]
-        for layer in self._layers:
+    def _forward(self, X: Any) -> tuple[list[Any], list[Any]]:
+        """Return the layers' inputs and the output, and the activations' slopes."""
+        values, slopes = [X if self._encoder is None else self._encoder(X)], []
+        for layer in self._layers[:-1]:
             values.append(layer.forward(values[-1]))
-            if layer is not self._layers[-1]:
-                self._activation.apply_in_place(values[-1])
-        return values
+            slopes.append(self._activate(values[-1]))
+        return [*values, self._layers[-1].forward(values[-1])], slopes
 
     def _forward_tangent(self, tangent: NDArray, slopes: list[Any]) -> list[Any]:
         """Return how `_forward`'s values move when its input moves along `tangent`."""

@@ -1,0 +1,73 @@
+"""Default fits on a generated raw table of growing size, beside CatBoost's.
+
+Each fit has a process of its own, and all of the machine's threads.
+"""
+
+import argparse
+import multiprocessing
+
+import numpy as np
+import pandas as pd
+from catboost import CatBoostRegressor
+from protocol import seconds_and_peak, show
+from sklearn.metrics import root_mean_squared_error
+
+from skrobust import RobustMLPRegressor
+
+N_TEST_ROWS = 50_000
+NOISE = 0.5
+
+
+def raw_table(n_rows):
+    """Return eight numbers, a blank-ridden price, two categories, a date, and y."""
+    effects = np.random.default_rng(0).normal(size=2000)
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=(8, n_rows))
+    kind, shop = rng.integers(6, size=n_rows), rng.zipf(1.3, n_rows) % 2000
+    hours = rng.integers(2 * 365 * 24, size=n_rows)
+    dates = pd.Timestamp("2023-01-01") + pd.to_timedelta(hours, unit="h")
+    price = np.exp(rng.normal(4, 0.7, n_rows)).round(2)
+    y = np.sin(2 * x[0]) + x[1] * x[2] + np.abs(x[3] - x[4]) + (kind - 2.5) * x[5] / 3
+    y += effects[shop] + np.log(price) + (hours % 24 > 17) * (dates.weekday > 4)
+    X = pd.DataFrame(x.T).add_prefix("x")
+    X["price"] = pd.Series(price).map("${:,.2f}".format).mask(x[6] > 2)
+    X["kind"] = np.array(["ash", "elm", "fir", "oak", "box", "yew"])[kind]
+    X["shop"] = pd.Series(shop).map("S{}".format)
+    X["sold"] = dates.astype(str)
+    return X, y + rng.normal(0, NOISE, n_rows)
+
+
+def for_catboost(X):
+    sold = pd.to_datetime(X["sold"])
+    return X.assign(
+        price=X["price"].str.replace(r"[$,]", "", regex=True).astype(float),
+        sold=(sold - pd.Timestamp(0)).dt.total_seconds(),
+        **{
+            part: getattr(sold.dt, part) for part in ("month", "day", "weekday", "hour")
+        },
+    )
+
+
+def measure(contender, n_rows):
+    X, y = raw_table(N_TEST_ROWS + n_rows)
+    model = RobustMLPRegressor(random_state=0, device="cpu")
+    if contender == "CatBoost":
+        X = for_catboost(X)
+        model = CatBoostRegressor(
+            cat_features=["kind", "shop"], verbose=False, allow_writing_files=False
+        )
+    seconds, peak = seconds_and_peak(lambda: model.fit(X[:n_rows], y[:n_rows]))
+    error = root_mean_squared_error(y[n_rows:], model.predict(X[n_rows:]))
+    return {"seconds": seconds, "peak MB": peak, "RMSE": error}
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", nargs="+", type=int, default=[100_000, 1_000_000])
+    parser.add_argument("--contenders", nargs="+", default=["ours", "CatBoost"])
+    options = parser.parse_args()
+    cases = [(name, n_rows) for name in options.contenders for n_rows in options.rows]
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        rows = pool.starmap(measure, cases, chunksize=1)
+    names = [f"{name}, {n_rows:,} rows" for name, n_rows in cases]
+    show(f"The noise alone has an RMSE of {NOISE}", pd.DataFrame(rows, names), 3)
