@@ -28,12 +28,25 @@ def kl_bound(mean: float, *, m: int, t: float, maximum: float = 1.0) -> float:
     number(0, maximum, "both")("mean", mean)
     count()("m", m)
     _CHANCE("t", t)
-    share, allowed = mean / maximum, -math.log(t) / m
-    if share > (almost_all := 1 - _TOLERANCE) or _kl(share, almost_all) <= allowed:
-        return maximum
-    root = brentq(lambda q: _kl(share, q) - allowed, share, almost_all, xtol=1e-16)
+    return maximum * weighted_kl_bound(m * (mean / maximum), mass=m, m=m, t=t)
+
+
+def weighted_kl_bound(total: float, *, mass: float, m: int, t: float) -> float:
+    """Return a bound on E[w loss] / E[w], where weights and losses lie in [0, 1].
+
+    Over `m` independent rows, the weights add up to `mass`, and their products with
+    the losses to `total`. With every weight at 1 this is `kl_bound`.
+    """
+    if not total < mass * (almost_all := 1 - _TOLERANCE):
+        return 1.0
+    share, fill, allowed = total / mass, mass / m, -math.log(t) / m
+    if _evidence(share, almost_all, fill) <= allowed:
+        return 1.0
+    root = brentq(
+        lambda q: _evidence(share, q, fill) - allowed, share, almost_all, xtol=1e-16
+    )
     # Past the root finder's error, so that the result stays a bound.
-    return maximum * (root + _TOLERANCE)
+    return root + _TOLERANCE
 
 
 def kl_bound_of_sum(total: float, *, m: int, t: float) -> float:
@@ -58,14 +71,17 @@ def clopper_pearson_bound(errors: int, *, m: int, t: float) -> float:
 
 
 def vacuity(
-    mean: float, bound: float, rival: float, t: float, maximum: float = 1.0
+    mean: float, bound: float, rival: float, t: float, maximum: float, fill: float
 ) -> dict[str, Any]:
     """Tell whether a bound fails to beat a rival, and how many rows would, if any."""
     needed = None
     if mean < rival <= bound:
-        needed = max(-math.log(t) / _kl(mean / maximum, rival / maximum), 1.0)
+        per_row = _evidence(mean / maximum, min(rival / maximum, 1), fill)
+        needed = max(-math.log(t) / per_row, 1.0)
     return {"vacuous": not bound < rival, "n_needed": needed}
 
 
-def _kl(p: float, q: float) -> float:
+def _evidence(share: float, q: float, fill: float) -> float:
+    """Return what a row says against a risk of q. `fill` is the mean weight."""
+    p = fill * share + (1 - fill) * q
     return max(float(rel_entr(p, q) + rel_entr(1 - p, 1 - q)), 1e-300)

@@ -1,67 +1,24 @@
-"""What a report says of a classifier's decisions and of each of its rows."""
+"""What a report says of a classifier."""
 
 from collections.abc import Iterator
-from functools import partial
 from itertools import product
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from scipy.special import expit
 
 from skrobust._data.labels import are_wrong
 from skrobust._estimators.text import as_name
-from skrobust._model.fitted import FittedModel
-from skrobust.bounds._certificates import clopper_pearson_bound, vacuity
-from skrobust.bounds._findings import Findings, rounded_up
-from skrobust.bounds._holdout import Holdout, describe_new_rows
-from skrobust.bounds._norms import Gaps
-from skrobust.bounds._subject import Cells, Subject
-from skrobust.bounds._wasserstein import (
-    WorstCase,
-    add_wasserstein_terms,
-    slopes_of_logits,
-)
-from skrobust.bounds._wasserstein_formulas import worst_case_accuracy
-from skrobust.nn import dual_norms, input_gradients
-
-
-def row_columns(model: FittedModel) -> list[str]:
-    radius = [] if slopes_of_logits(model) is None else ["certified_radius"]
-    return ["margin", "gradient_norm", *radius]
-
-
-@torch.enable_grad()
-def row_values(subject: Subject, cells: Cells, cut: float) -> NDArray:
-    model, independent = subject.model, subject.model.targets.has_independent_logits
-    if (slopes := slopes_of_logits(model)) is not None:
-        lengths, gaps = np.linalg.norm(slopes, axis=0), Gaps(slopes)
-    values, start = np.empty((cells.shape[0], 2 + (slopes is not None))), 0
-    for (X,) in subject.blocks(cells):
-        logits = model.forward(X.requires_grad_())
-        if independent:
-            # A cut at infinity is never reached, but the columns must stay finite.
-            margins = (logits - np.clip(cut, -1e30, 1e30)).abs()
-        else:
-            top, winner = logits.max(dim=1, keepdim=True)
-            margins = (top - logits).scatter(1, winner, torch.inf)
-        margin = margins.amin(dim=1)
-        gradient = input_gradients(margin, X) * subject.unit
-        columns = [margin, dual_norms(gradient, model.transport.norm)]
-        if slopes is not None:
-            limits = lengths if independent else gaps.of(winner[:, 0].numpy())
-            radii = margins.detach() / torch.from_numpy(limits)
-            columns.append(radii.nan_to_num(0, posinf=torch.inf).amin(dim=1))
-        values[start : start + len(X)] = torch.column_stack(columns).numpy(force=True)
-        start += len(X)
-    return values
-
-
-def safe_radii(subject: Subject, cells: Cells, labels: NDArray, cut: float) -> NDArray:
-    """Return each row's certified radius, or zero if it is wrong."""
-    wrong = are_wrong(subject.decisions(cells, cut), labels)
-    return np.where(wrong, 0, row_values(subject, cells, cut)[:, -1])
+from skrobust.bounds import _calibration, _decisions, _ranking, _wasserstein
+from skrobust.bounds._certificates import clopper_pearson_bound
+from skrobust.bounds._comparison import compare
+from skrobust.bounds._decisions import Answers
+from skrobust.bounds._evidence import Evidence, RowLosses
+from skrobust.bounds._findings import Findings
+from skrobust.bounds._holdout import describe_new_rows
+from skrobust.bounds._numbers import rounded_up
+from skrobust.bounds._subject import Subject
 
 
 def groups(labels: NDArray) -> tuple[NDArray, list[str]]:
@@ -77,88 +34,71 @@ def groups(labels: NDArray) -> tuple[NDArray, list[str]]:
 def examine(
     findings: Findings,
     subject: Subject,
-    cells: Cells,
-    labels: NDArray,
-    holdout: Holdout,
+    evidence: Evidence,
     *,
-    t: float,
     cut: float,
+    threshold: float | None,
     radius: float | None,
-) -> None:
-    model, worst_case = subject.model, None
-    findings.theorem = "Kwon et al.'s Theorem 4: the log loss if these rows were moved"
-    if model.column_moves().any():
-        worst_case = _worst_case_of_known_classes(findings, subject, cells, labels)
-        radius = add_wasserstein_terms(findings, subject, worst_case, radius)
-    else:
-        findings.absent["worst case or certified radii"] = (
-            "They need a column of numbers that may move, and the model has none."
-        )
-    if model.targets.has_independent_logits:
+) -> RowLosses:
+    """Return the errors, by which slices are judged."""
+    X, labels, weights = evidence.X, evidence.y, evidence.weights
+    answers = Answers.of(subject, X, evidence.cells, labels, cut)
+    predicted = answers.predicted
+    if subject.wrapping.calibrator:
+        predicted = _decisions.calibrated_decisions(subject, X, threshold)
+    if subject.targets.has_independent_logits:
         meaning = "the probability that decides"
         findings.section("certificate").setting("threshold", expit(cut), meaning)
-    predicted = subject.decisions(cells, cut)
-    wrong = are_wrong(predicted, labels)
-    if holdout.certifies:
-        _certify(findings, holdout, wrong, labels, t)
-        for name, members, missed in _classes(model, predicted, labels):
-            bound = holdout.bound(clopper_pearson_bound, missed, t, members)
-            counts = {"rows": len(members), "errors": int(missed.sum())}
-            findings.classes.append({"class": name, **counts, "bound": bound})
-    else:
-        describe_new_rows(findings, holdout, wrong, "error rate", "")
-    if worst_case and worst_case.lipschitz is not None:
-        assert radius is not None
-        safe = np.where(wrong, 0, row_values(subject, cells, cut)[:, -1])
-        add = partial(findings.section("theorem").bound, is_lower=True)
-        meaning = "accuracy if each row moves at most radius"
-        add("certified_accuracy", np.mean(safe > radius), meaning)
-        least = worst_case_accuracy(safe, radius=radius, order=worst_case.order)
-        add("worst_case_accuracy", least, "accuracy in the whole Wasserstein ball")
-
-
-def _worst_case_of_known_classes(
-    findings: Findings, subject: Subject, cells: Cells, labels: NDArray
-) -> WorstCase:
-    """A class that training never met is an error, and has no finite loss."""
-    known = np.ones(len(labels), dtype=bool)
-    if labels.ndim == 1:
-        classes = set(subject.model.targets.classes.tolist())
-        known = np.array([label in classes for label in labels.tolist()])
-    if not known.all():
-        findings.notes.append(
-            f"The losses leave out {np.sum(~known)} rows of classes that training "
-            "never met."
-        )
-    rows = slice(None) if known.all() or not known.any() else np.flatnonzero(known)
-    return WorstCase(subject, cells[rows], labels[rows])
-
-
-def _certify(
-    findings: Findings, holdout: Holdout, wrong: NDArray, labels: NDArray, t: float
-) -> None:
-    error, bound = wrong.mean(), holdout.bound(clopper_pearson_bound, wrong, t)
     axis = 0 if labels.ndim == 2 else None
-    constant = 1 - np.unique(labels, axis=axis, return_counts=True)[1].max() / len(
-        wrong
-    )
-    terms, judged = findings.section("certificate"), vacuity(error, bound, constant, t)
+    answer = np.unique(labels, axis=axis, return_inverse=True)[1].ravel()
+    commonest = np.bincount(answer, weights.values).argmax()
+    errors = RowLosses("error rate", are_wrong(predicted, labels), answer != commonest)
+    if evidence.holdout.is_fresh:
+        _certify(findings, evidence, errors)
+    else:
+        describe_new_rows(findings, evidence.holdout, errors.model, errors.name, "")
+    if evidence.holdout.certifies:
+        _certify_classes(findings, subject, evidence, predicted)
+    _judge_probabilities(findings, subject, evidence, answers)
+    _wasserstein.examine(findings, subject, evidence, answers.is_known, radius)
+    if answers.safe_radius is not None:
+        _wasserstein.add_accuracies(findings, answers.safe_radius, weights)
+    return errors
+
+
+def _certify(findings: Findings, evidence: Evidence, errors: RowLosses) -> None:
+    holdout, t, terms = evidence.holdout, evidence.t, findings.section("certificate")
+    error, constant = map(evidence.weights.mean, errors[1:])
     terms.measured("holdout_error", error, "error rate")
-    terms.bound("holdout_bound", bound, "error rate on future rows", **judged)
     terms.measured("constant_error", constant, "error rate of the commonest answer")
+    rival = f"Always giving the commonest answer errs on {constant:.1%}"
+    if not holdout.certifies:
+        findings.comparison.append(f"The error rate is {error:.1%} here. {rival}.")
+        return
+    bound = holdout.bound(clopper_pearson_bound, errors.model, t)
+    judged = holdout.vacuity(error, bound, constant, t)
+    terms.bound("holdout_bound", bound, "error rate on future rows", **judged)
     verdict = ", so this bound is vacuous" if judged["vacuous"] else ""
     threshold = findings.terms.get("threshold", {}).get("value", 0.5)
     where = "The" if threshold == 0.5 else f"At a threshold of {threshold:.8g}, the"
-    findings.certified.insert(
-        0,
+    findings.certified.append(
         f"{where} error rate is at most {rounded_up(bound, percent=True)}. It was "
-        f"{error:.1%} on these rows. Always giving the commonest answer errs on "
-        f"{constant:.1%}{verdict}.",
+        f"{error:.1%} on these rows. {rival}{verdict}.",
     )
 
 
+def _certify_classes(
+    findings: Findings, subject: Subject, evidence: Evidence, predicted: NDArray
+) -> None:
+    for name, rows, missed in _classes(subject, predicted, evidence.y):
+        bound = evidence.holdout.bound(clopper_pearson_bound, missed, evidence.t, rows)
+        rate = evidence.weights.mean(missed, rows) if len(rows) else None
+        counts = {"rows": len(rows), "errors": int(missed.sum()), "rate": rate}
+        findings.classes.append({"class": name, **counts, "bound": bound})
+
+
 def _classes(
-    model: FittedModel, predicted: NDArray, labels: NDArray
+    subject: Subject, predicted: NDArray, labels: NDArray
 ) -> Iterator[tuple[str, NDArray, NDArray]]:
     """Yield each class's name, its rows, and which of those are errors."""
     wrong = predicted != labels
@@ -167,9 +107,49 @@ def _classes(
             rows = np.flatnonzero(labels[:, index] == value)
             yield f"label {index} = {value}", rows, wrong[rows, index]
         return
-    members: dict[Any, list[int]] = {c: [] for c in model.targets.classes.tolist()}
+    members: dict[Any, list[int]] = {c: [] for c in subject.targets.classes.tolist()}
     for row, label in enumerate(labels.tolist()):
         members.setdefault(label, []).append(row)
     for label, listed in members.items():
         rows = np.array(listed, dtype=np.intp)
         yield str(label), rows, wrong[rows]
+
+
+def _judge_probabilities(
+    findings: Findings, subject: Subject, evidence: Evidence, answers: Answers
+) -> None:
+    targets, known = subject.targets, answers.is_known
+    if not known.all():
+        findings.worries.append(
+            f"{np.sum(~known):,} rows are of classes that training never met. They "
+            "count as errors, and the log losses leave them out."
+        )
+    rival = _log_loss_of_shares(evidence.y[known], evidence.weights.values[known])
+    losses = RowLosses("log loss", answers.log_loss[known], rival)
+    compare(findings, evidence, losses, "always giving the classes' shares", known)
+    event = "the likeliest label" if targets.multilabel else "the likeliest class"
+    if targets.n_outputs == 1:
+        event = f"class {as_name(targets.classes.tolist()[-1])}"
+    if answers.probabilities is None or answers.truths is None:
+        findings.absent["AUC"] = (
+            f"It is given for up to {_decisions.MOST_CLASSES_TO_RANK} classes, and "
+            f"{_decisions.MOST_PROBABILITIES:,} probabilities in all."
+        )
+    else:
+        weights = evidence.weights
+        _ranking.examine(
+            findings, answers.probabilities, answers.truths, weights, event
+        )
+    _calibration.of_probabilities(
+        findings, evidence, answers.chance, answers.hit, event
+    )
+
+
+def _log_loss_of_shares(labels: NDArray, weight: NDArray) -> NDArray:
+    """Return each row's log loss under the classes' shares, added over its labels."""
+    losses = np.zeros(len(labels))
+    for column in labels.reshape(len(labels), -1).T:
+        codes = np.unique(column, return_inverse=True)[1]
+        totals = np.bincount(codes, weight)
+        losses -= np.log(totals / totals.sum())[codes]
+    return losses

@@ -1,12 +1,15 @@
 """What a report has found, before it is laid out."""
 
 from dataclasses import dataclass, field
-from decimal import ROUND_CEILING, Context, Decimal
 from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 Kind = Literal[
     "bound", "plug-in bound", "idealised", "approximation", "measurement", "setting"
 ]
+Part = Literal["certificate", "performance", "theorem", "ingredient"]
 
 
 class Section(NamedTuple):
@@ -37,6 +40,17 @@ class Findings:
     #: Whole sentences on what can be relied on, or on why nothing can.
     certified: list[str] = field(default_factory=list)
     classes: list[dict[str, Any]] = field(default_factory=list)
+    #: Whole sentences too, one list for each part of the report.
+    comparison: list[str] = field(default_factory=list)
+    worries: list[str] = field(default_factory=list)
+    performance: list[str] = field(default_factory=list)
+    robustness: list[str] = field(default_factory=list)
+    drift: list[dict[str, Any]] = field(default_factory=list)
+    calibration: list[dict[str, Any]] = field(default_factory=list)
+    #: How the `slices` were found.
+    search: str = ""
+    slices: list[dict[str, Any]] = field(default_factory=list)
+    charts: list[dict[str, Any]] = field(default_factory=list)
     theorem: str = ""
     terms: dict[str, dict[str, Any]] = field(default_factory=dict)
     #: Why terms are missing, by what is missing.
@@ -48,33 +62,33 @@ class Findings:
     fixed_columns: list[str] = field(default_factory=list)
     context: dict[str, Any] = field(default_factory=dict)
 
-    def section(self, name: Literal["certificate", "theorem", "ingredient"]) -> Section:
+    def section(self, name: Part) -> Section:
         return Section(self.terms, name)
 
     def values(self) -> dict[str, float]:
         return {name: term["value"] for name, term in self.terms.items()}
 
 
-def rounded(value: float) -> str:
-    """Show three digits, and prices or counts without an exponent."""
-    value = float(f"{value:.3g}")
-    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:g}"
+def chart(
+    part: str, caption: str, axes: tuple[str, str], *curves: dict[str, Any]
+) -> dict[str, Any]:
+    """The first curve is the model's. Only the caption may hold a user's text."""
+    return {
+        "part": part,
+        "caption": caption,
+        "axes": list(axes),
+        "curves": list(curves),
+    }
 
 
-def rounded_up(value: float, percent: bool = False) -> str:
-    """Show a bound to three digits, and never as less than it is."""
-    shown = Context(prec=3, rounding=ROUND_CEILING).create_decimal(repr(float(value)))
-    if percent:
-        return f"{float(100 * shown):g}%"
-    return rounded(float(shown))
+def curve(label: str, x: ArrayLike, y: ArrayLike) -> dict[str, Any]:
+    return {"label": label, "x": np.asarray(x).tolist(), "y": np.asarray(y).tolist()}
 
 
-def confidence_of(t: float) -> str:
-    """Show 1 - t in per cent, never as more than it is."""
-    failing = Context(prec=3, rounding=ROUND_CEILING).create_decimal(repr(t))
-    return f"{(100 * (Decimal(1) - failing)).normalize():f}%"
+def suffixes(n_outputs: int) -> list[str]:
+    """Return what each output adds to the names of its terms."""
+    return [f"_{index}" for index in range(n_outputs)] if n_outputs > 1 else [""]
 
 
-def rounded_down(value: float) -> str:
-    """Show a lower bound, or a certified distance, never as more than it is."""
-    return rounded_up(-value).removeprefix("-")
+def of_output(suffix: str) -> str:
+    return f"Output {suffix[1:]}: " if suffix else ""

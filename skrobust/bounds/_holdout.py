@@ -2,31 +2,43 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import nbinom
-from sklearn.model_selection import train_test_split
 
-from skrobust._data.columns import Table
-from skrobust._data.reading import FeatureReader
 from skrobust._data.sample import Matrix, identity
-from skrobust.bounds._findings import Findings, rounded
-from skrobust.bounds._repeats import Overlap, copied, is_short_list
-from skrobust.bounds._subject import Subject
+from skrobust.bounds._certificates import vacuity, weighted_kl_bound
+from skrobust.bounds._findings import Findings
+from skrobust.bounds._numbers import rounded
+from skrobust.bounds._repeats import Overlap
+from skrobust.bounds._subject import View
 from skrobust.bounds._variety import Variety
+from skrobust.bounds._weights import Weights
 
 #: Takes a sum of losses in [0, 1], the number of rows `m`, and `t`.
 Formula = Callable[..., float]
+
+_TRAINED_ON_ALL = (
+    "The model was trained on all of these rows, and a certificate needs rows that it "
+    "never saw. Set holdout_fraction."
+)
+_NO_WEIGHT_CAP = (
+    "A certificate for weighted rows needs a cap on the weights, and this model "
+    "remembers no training weights to take one from. Set weight_cap to the largest "
+    "weight that a row can have, chosen without looking at these rows."
+)
 
 
 @dataclass(frozen=True)
 class Holdout:
     """The masks have one entry a row, and `coverage` is the sketch's."""
 
-    certifies: bool
+    #: Whether the rows pass for ones that training never saw.
+    is_fresh: bool
+    weights: Weights
     #: Rows that are known not to be training rows, without their copies.
     new: NDArray
     #: All rows but the later ones of a set of copies.
@@ -35,23 +47,45 @@ class Holdout:
     suspect: NDArray
     coverage: float = 1.0
     training_has_copies: bool = False
+    #: About how many independent rows training had, over all of its calls.
+    training_draws: float = np.inf
+
+    @property
+    def certifies(self) -> bool:
+        weights = self.weights
+        return self.is_fresh and not (weights.differ and weights.of_cap is None)
 
     def bound(
         self, formula: Formula, losses: NDArray, t: float, rows: Any = slice(None)
     ) -> float:
         """Bound a mean loss in [0, 1], whether repeats are honest draws or copies.
 
-        `losses` are those of the `rows`.
+        `losses` are those of the `rows`. `formula` serves if the weights are equal.
         """
-        as_drawn = formula(float(losses.sum()), m=len(losses), t=t)
+        of_cap = self.weights.of_cap
+        weight = np.ones(len(losses)) if of_cap is None else of_cap[rows]
+
+        def of(losses: NDArray, weight: NDArray, t: float, hidden: float = 0) -> float:
+            total, mass = float(weight @ losses + hidden), float(weight.sum())
+            bound = formula if of_cap is None else partial(weighted_kl_bound, mass=mass)
+            return bound(min(total, mass), m=len(losses), t=t)
+
+        as_drawn = of(losses, weight, t)
         if not self.has_copies:
             return as_drawn
         kept, suspect, hidden = self.kept[rows], self.suspect[rows], 0.0
         if self.coverage < 1 and self.has_suspects:
             t /= 2
             hidden = nbinom.isf(t, (suspect & kept).sum() + 1, self.coverage)
-        total, m = np.where(suspect, 1, losses)[kept].sum() + hidden, int(kept.sum())
-        return max(as_drawn, formula(float(min(total, m)), m=m, t=t))
+        worst = np.where(suspect, 1, losses)
+        return max(as_drawn, of(worst[kept], weight[kept], t, hidden))
+
+    def vacuity(
+        self, mean: float, bound: float, rival: float, t: float, maximum: float = 1.0
+    ) -> dict[str, Any]:
+        of_cap = self.weights.of_cap
+        fill = 1.0 if of_cap is None else float(of_cap.mean())
+        return vacuity(mean, bound, rival, t, maximum, fill)
 
     @cached_property
     def has_suspects(self) -> bool:
@@ -62,76 +96,52 @@ class Holdout:
         return self.has_suspects or not self.kept.all()
 
 
-def split(
-    estimator: Any, X: Any, n_rows: int, n_held_out: int, random_state: Any
-) -> list[NDArray]:
-    """Return training and held-out rows, with copies on the side of their first."""
-    sides = train_test_split(
-        np.arange(n_rows), test_size=n_held_out, random_state=random_state
-    )
-    if (table := _as_numbers(X, _stated_categories(estimator))) is None:
-        return sides
-    rows = Variety(table)
-    if is_short_list(rows.counts, rows):
-        return sides
-    leader = np.where(copied(rows)[rows.of_row], rows.first[rows.of_row], range(n_rows))
-    order = np.concatenate(sides)
-    is_held_out = np.isin(leader[order], sides[1])
-    regrouped = [order[~is_held_out], order[is_held_out]]
-    return regrouped if all(map(len, regrouped)) else sides
-
-
-def _stated_categories(estimator: Any) -> Any:
-    """Return the `categorical_features` of the estimator, or of one inside it."""
-    parameters = estimator.get_params().items()
-    stated = (v for name, v in parameters if name.endswith("categorical_features"))
-    return next(stated, "from_dtype")
-
-
-def _as_numbers(X: Any, categories: Any = "from_dtype") -> Matrix | None:
-    """Return the rows' `identity`, or None if only a Pipeline's steps can read them."""
-    try:
-        return identity(FeatureReader.fit(X, "BoundReport", True, categories)[1])
-    except (TypeError, ValueError):
-        return None
-
-
 def judge(
     findings: Findings,
-    subject: Subject,
-    X: Any,
-    read: Matrix | Table,
-    groups: NDArray,
-    group_names: Sequence[str],
+    views: Sequence[View],
+    source: Matrix | None,
+    groups: tuple[NDArray, Sequence[str]],
+    weights: Weights,
     trained_on_all: bool,
 ) -> Holdout:
-    """Compare the rows with the training rows, and say what follows from that."""
-    summary = subject.model.summary
-    source = _as_numbers(X) if subject.unwrapped.preprocessing else None
-    rows = Variety(identity(read), source)
-    overlap = Overlap(summary.sketch, summary.n_rows, rows, groups)
-    of_row, is_first = rows.of_row, np.zeros(len(groups), dtype=bool)
-    is_first[rows.first] = True
-    kept = is_first | ~overlap.copied[of_row]
-    if trained_on_all:
-        refusal: str | None = (
-            "The model was trained on all of these rows, and a certificate needs rows "
-            "that it never saw. Set holdout_fraction."
+    """Compare the rows with the training rows, and say what follows from that.
+
+    `source` is the `identity` of the rows before any preprocessing. `groups` numbers
+    each row's class, and names the numbers.
+    """
+    overlaps = [
+        Overlap(
+            summary.sketch, summary.n_rows, Variety(identity(rows), source), groups[0]
         )
-    else:
-        refusal = _refusal(overlap, group_names)
+        for subject, rows in views
+        if (summary := subject.model.summary)
+    ]
+    refusals = (_refusal(overlap, groups[1]) for overlap in overlaps)
+    refusal = _TRAINED_ON_ALL if trained_on_all else next(filter(None, refusals), None)
+    overlap = max(overlaps, key=lambda each: each.count(each.found))
+    kept = ~overlap.copied[overlap.rows.of_row]
+    kept[overlap.rows.first] = True
+    is_new = [(each.checked & ~each.found)[each.rows.of_row] for each in overlaps]
+    suspect = [each.suspect[each.rows.of_row] for each in overlaps]
+    training_has_copies = overlap.training_has_copies()
     holdout = Holdout(
-        certifies=refusal is None,
-        new=kept & (overlap.checked & ~overlap.found)[of_row],
+        is_fresh=refusal is None,
+        weights=weights,
+        new=kept & np.all(is_new, axis=0),
         kept=kept,
-        suspect=overlap.suspect[of_row],
-        coverage=summary.sketch.coverage,
-        training_has_copies=bool(summary.moments) and overlap.training_has_copies(),
+        suspect=np.any(suspect, axis=0),
+        coverage=min(subject.model.summary.sketch.coverage for subject, _ in views),
+        training_has_copies=training_has_copies,
+        training_draws=overlap.distinct if training_has_copies else overlap.draws,
     )
-    if refusal:
-        findings.certified.append(refusal)
-    else:
+    if holdout.certifies:
         _describe(findings, overlap, holdout)
+    else:
+        findings.certified.append(refusal or _NO_WEIGHT_CAP)
+    if refusal:
+        findings.worries.append(
+            "The figures below count rows that the model has seen, so they flatter it."
+        )
     return holdout
 
 
@@ -160,23 +170,24 @@ def _describe(findings: Findings, overlap: Overlap, holdout: Holdout) -> None:
     terms.measured("holdout_size", n_rows, "held-out rows")
     if n_copies := n_rows - int(holdout.kept.sum()):
         terms.measured("holdout_copies", n_copies, "copies of other held-out rows")
-        findings.certified.append(
-            f"Warning: {n_copies:,} rows are copies of others here, which would "
-            "overstate the evidence. The bounds also hold without those repeats."
+        findings.worries.append(
+            f"{n_copies:,} rows are copies of others here, which would overstate the "
+            "evidence. The bounds also hold without those repeats."
         )
     if n_suspects := int(holdout.suspect.sum()):
         terms.measured("holdout_matches", n_suspects, "rows counted at the worst loss")
         others = "" if holdout.coverage == 1 else ", as do their unchecked like,"
-        findings.certified.append(
-            f"Warning: {n_suspects:,} of {overlap.count(overlap.checked):,} checked "
-            f"rows repeat training rows. They count at the worst loss{others} in case "
-            "they are copies."
+        findings.worries.append(
+            f"{n_suspects:,} of {overlap.count(overlap.checked):,} checked rows repeat "
+            f"training rows. In the bounds they count at the worst loss{others} in "
+            "case they are copies."
         )
     found = overlap.count(overlap.found)
+    explained = found - overlap.count(overlap.suspect)
     findings.fine_print.append(
         f"{overlap.count(overlap.checked):,} of the rows could be checked against the "
         f"training rows, and {found:,} were among them. The columns' variety explains "
-        f"{found - n_suspects:,} of those, which count in full. The check sees the "
+        f"{explained:,} of those, which count in full. The check sees the "
         "last step's inputs, so a step that treats training rows differently, as "
         "TargetEncoder does, hides them from it."
     )
@@ -185,11 +196,11 @@ def _describe(findings: Findings, overlap: Overlap, holdout: Holdout) -> None:
 def describe_new_rows(
     findings: Findings, holdout: Holdout, errors: NDArray, name: str, suffix: str
 ) -> None:
-    """Without a certificate, give the mean error on the rows that training lacked."""
+    """Where training saw some rows, give the mean error on those that it lacked."""
     if holdout.new.any():
-        mean, meaning = errors[holdout.new].mean(), f"{name}, for new rows only"
+        mean = holdout.weights.mean(errors[holdout.new], holdout.new)
         findings.section("certificate").measured(
-            f"new_rows_error{suffix}", mean, meaning
+            f"new_rows_error{suffix}", mean, f"{name}, for new rows only"
         )
         findings.certified.append(
             f"For new rows only, the {name} was {rounded(mean)} on "

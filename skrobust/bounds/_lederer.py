@@ -140,7 +140,8 @@ def add_lederer_terms(
     model = subject.model
     summary, network = model.summary.moments, model.network
     outputs, layers = range(model.targets.n_outputs), network.layers()
-    findings.theorem = "Lederer's Theorem 4, on the scaled data"
+    done = "transformed and scaled" if subject.wrapping.transformers else "scaled"
+    findings.theorem = f"Lederer's Theorem 4, on the {done} data"
     findings.section("ingredient").measured("n", model.summary.n_rows, "training rows")
     if reason := _why_not_covered(model):
         findings.absent["Theorem 4"] = f"It does not cover this model: {reason}."
@@ -178,6 +179,7 @@ def add_lederer_terms(
     _add_class_size(findings, "_uniform", "uniform_bound", *path, parts.depth)
     fixed_in_advance = choices.were_listed and not (
         subject.unwrapped.preprocessing
+        or subject.wrapping.transformers
         or model.features.reader.allows_blanks
         or model.features.encoder
         or summary.threshold_was_fitted
@@ -197,6 +199,11 @@ def add_lederer_terms(
         "exact minimiser. A plug-in bound takes sample values for true ones. A vacuous "
         "one says no more than a constant achieves."
     )
+    if "effective_size" in findings.terms:
+        findings.notes.append(
+            "Only the hold-out terms are weighted. The others describe the training "
+            "rows, which had no weights."
+        )
     if training_has_copies:
         findings.notes.append(
             "Many training rows are copies, so n overstates the independent rows, and "

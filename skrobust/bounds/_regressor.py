@@ -1,4 +1,4 @@
-"""What a report says of a regressor and of each of its rows."""
+"""What a report says of a regressor."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,44 +8,23 @@ import torch
 from numpy.typing import NDArray
 
 from skrobust._data.sample import to_tensor
+from skrobust._data.statistics import quantiles
 from skrobust._data.validation import check_same_shape
-from skrobust._model.fitted import FittedModel
-from skrobust.bounds._certificates import kl_bound_of_sum, vacuity
-from skrobust.bounds._findings import Findings, rounded, rounded_down, rounded_up
-from skrobust.bounds._holdout import Holdout, describe_new_rows
-from skrobust.bounds._lederer import add_lederer_terms, log_class_size
-from skrobust.bounds._subject import Cells, Subject
-from skrobust.nn import Link, LogLink
+from skrobust.bounds import _calibration, _intervals, _sensitivity
+from skrobust.bounds._certificates import kl_bound_of_sum
+from skrobust.bounds._comparison import compare
+from skrobust.bounds._evidence import Evidence, RowLosses
+from skrobust.bounds._findings import Findings, chart, curve, of_output, suffixes
+from skrobust.bounds._fitted_loss import FittedLoss, largest_loss
+from skrobust.bounds._holdout import describe_new_rows
+from skrobust.bounds._lederer import add_lederer_terms
+from skrobust.bounds._numbers import rounded, rounded_down, rounded_up
+from skrobust.bounds._subject import Subject
 
 # Errors are capped at this many robust deviations of the training targets by default.
 _CAP_IN_SPREADS = 2
-
-
-def row_columns(model: FittedModel) -> list[str]:
-    predictions = [f"prediction{s}" for s in _suffixes(model.targets.n_outputs)]
-    # The envelope is the network's, which under a link is not the prediction's.
-    prefix = {Link: "", LogLink: "log_"}.get(type(model.targets.link), "link_")
-    envelope = [] if model.network.why_no_envelope else [f"{prefix}envelope"]
-    return [*predictions, "norm", *envelope, "gradient_norm"]
-
-
-@torch.enable_grad()
-def row_values(subject: Subject, cells: Cells) -> NDArray:
-    model, network, sizes = subject.model, subject.model.network, []
-    if not network.why_no_envelope:
-        sizes = [to_tensor(log_class_size(model)).exp()]
-    blocks = []
-    for (X,) in subject.blocks(cells):
-        squared_norm = network.squared_norms(model.scaled(X)).cpu().double()
-        norm = (squared_norm + network.has_constant_unit).sqrt()
-        outputs, squares = model.forward(X.requires_grad_()), torch.zeros_like(norm)
-        for output in outputs.T:
-            (gradient,) = torch.autograd.grad(output.sum(), X, retain_graph=True)
-            squares += (gradient * subject.unit).flatten(1).square().sum(dim=1)
-        columns = [norm, *(size * norm for size in sizes), squares.sqrt()]
-        predictions = model.targets.predictions(outputs.detach())
-        blocks.append(np.column_stack([predictions, *columns]))
-    return np.concatenate(blocks)
+_OUTPUTS_WITH_CHARTS = 3
+_SHARES_IN_A_CHART = np.linspace(0, 0.95, 39)
 
 
 def groups(y: NDArray) -> tuple[NDArray, list[str]]:
@@ -58,125 +37,188 @@ def groups(y: NDArray) -> tuple[NDArray, list[str]]:
 def examine(
     findings: Findings,
     subject: Subject,
-    cells: Cells,
-    y: NDArray,
-    holdout: Holdout,
+    evidence: Evidence,
     *,
-    t: float,
     error_cap: Any,
     moments: Mapping[str, Any],
-) -> None:
-    model, targets = subject.model, subject.model.targets
-    outputs = torch.cat(list(subject.outputs(cells)))
-    prediction = targets.predictions(outputs)
+) -> RowLosses:
+    """Return the losses by which slices are judged."""
+    model, y, holdout = subject.model, evidence.y, evidence.holdout
+    outputs = torch.cat(list(subject.outputs(evidence.cells)))
+    prediction = subject.predictions(outputs)
     check_same_shape(prediction, y)
-    target, noise = targets.scaled(y), None
-    if holdout.certifies:
-        cap = _CAP_IN_SPREADS * targets.spread if error_cap is None else error_cap
-        cap = np.broadcast_to(cap, targets.n_outputs)
-        _certify_error(findings, model, holdout, prediction, y, cap, t / len(cap))
-        _certify_loss(findings, model, holdout, outputs, target, cap / targets.scale, t)
-        noise = (target - outputs).square().mean(dim=0).sqrt().numpy()
+    transformed = subject.transformed(y)
+    target = model.targets.scaled(transformed)
+    fitted = FittedLoss.of(subject, outputs, target, evidence.weights)
+    constant = subject.predictions(fitted.constant)
+    errors, rivals = np.abs(prediction - y), np.abs(constant - y)
+    cap = _error_cap(subject, error_cap)
+    if holdout.is_fresh:
+        _certify_loss(findings, subject, evidence, fitted, cap)
+        _certify_errors(findings, evidence, errors, rivals, cap)
     else:
-        for errors, suffix in zip(
-            np.abs(prediction - y).T, _suffixes(y.shape[1]), strict=True
-        ):
+        for column, suffix in zip(errors.T, suffixes(y.shape[1]), strict=True):
             name = f"mean absolute error{suffix.replace('_', ' of output ')}"
-            describe_new_rows(findings, holdout, errors, name, suffix)
-    certificate = findings.section("certificate")
-    ingredients = findings.section("ingredient")
-    for index, suffix in enumerate(_suffixes(targets.n_outputs)):
-        unit = targets.scale[index]
-        ingredients.setting(f"y_scale{suffix}", unit, "y's units for one scaled unit")
-        if actual := y[:, index].sum():
-            ratio = prediction[:, index].sum() / actual
-            meaning = "predicted over actual total"
-            certificate.measured(f"total_ratio{suffix}", ratio, meaning)
-            findings.notes.append(
-                f"{_of_output(suffix)}The predicted total is {ratio:.3g} times the "
-                "actual one on these rows."
-            )
-    add_lederer_terms(findings, subject, t, noise, moments, holdout.training_has_copies)
+            describe_new_rows(findings, holdout, column, name, suffix)
+    if usual := fitted.usual:
+        statistic = _calibration.statistic_name(fitted.level)
+        compare(findings, evidence, usual, f"always predicting the {statistic}")
+    _intervals.examine(findings, subject, evidence, transformed)
+    _judge_predictions(findings, subject, evidence, prediction, fitted.level)
+    if y.shape[1] == 1:
+        _chart_errors(findings, evidence, errors[:, 0], rivals[:, 0])
+    _sensitivity.examine(findings, subject, evidence)
+    noise = (target - outputs).square().mean(dim=0).sqrt().numpy()
+    add_lederer_terms(
+        findings,
+        subject,
+        evidence.t,
+        noise if holdout.is_fresh else None,
+        moments,
+        holdout.training_has_copies,
+    )
+    # A robust loss is hard to read, and agrees with the capped error on what is bad.
+    if usual and (y.shape[1] > 1 or not model.loss.is_robust):
+        return usual
+    capped = (np.fmin(each, cap).mean(axis=1) for each in (errors, rivals))
+    return RowLosses("capped absolute error", *capped)
 
 
-def _certify_error(
+def _error_cap(subject: Subject, given: Any) -> NDArray:
+    """Return where each output's errors are capped, in the units of the user's y."""
+    model, targets = subject.model, subject.model.targets
+    if given is not None:
+        return np.broadcast_to(given, targets.n_outputs)
+    cap = _CAP_IN_SPREADS * targets.spread
+    if not subject.wrapping.transformers:
+        return cap
+    middle = targets.predictions(to_tensor(model.summary.moments.constant))
+    low, high = subject.untransformed(np.array([middle - cap / 2, middle + cap / 2]))
+    if not (np.isfinite(high - low) & (high != low)).all():
+        raise ValueError(
+            "The target's transformer gives no range of y around the typical training "
+            "target, from which to take a cap on the errors. Set error_cap."
+        )
+    return np.abs(high - low)
+
+
+def _certify_errors(
     findings: Findings,
-    model: FittedModel,
-    holdout: Holdout,
-    prediction: NDArray,
-    y: NDArray,
+    evidence: Evidence,
+    errors: NDArray,
+    rivals: NDArray,
     cap: NDArray,
-    t: float,
 ) -> None:
-    """Certify the absolute error in y's units. Each output's bound has its own `t`."""
-    constant = model.targets.predictions(to_tensor(model.summary.moments.constant))
+    """Certify the absolute error in y's units. The outputs' bounds share `t`."""
+    holdout, mean_of, t = evidence.holdout, evidence.weights.mean, evidence.t / len(cap)
     terms = findings.section("certificate")
-    for index, suffix in enumerate(_suffixes(y.shape[1])):
-        limit, errors = float(cap[index]), np.abs(prediction - y)[:, index]
-        mean = min(float(np.minimum(errors, limit).mean()), limit)
-        rival = float(np.minimum(np.abs(constant - y)[:, index], limit).mean())
-        bound = limit * holdout.bound(kl_bound_of_sum, np.fmin(errors / limit, 1), t)
-        judged = vacuity(mean, bound, rival, t, limit)
+    for index, suffix in enumerate(suffixes(len(cap))):
+        limit = float(cap[index])
+        capped = np.fmin(errors[:, index], limit)
+        mean = min(mean_of(capped), limit)
+        rival = mean_of(np.fmin(rivals[:, index], limit))
         terms.setting(
             f"error_cap{suffix}", limit, "where errors are capped, in y's units"
         )
         terms.measured(
             f"holdout_absolute_error{suffix}", mean, "mean capped absolute error"
         )
-        terms.bound(
-            f"absolute_error_bound{suffix}", bound, "the same on future rows", **judged
+        terms.measured(
+            f"constant_absolute_error{suffix}", rival, "the same for a constant"
         )
-        verdict = ", so this bound is vacuous" if judged["vacuous"] else ""
-        findings.certified.insert(
-            index,
-            f"{_of_output(suffix)}The mean absolute error, with each error "
+        if not holdout.certifies:
+            continue
+        bound = limit * holdout.bound(kl_bound_of_sum, capped / limit, t)
+        judged = holdout.vacuity(mean, bound, rival, t, limit)
+        meaning = "mean capped absolute error on future rows"
+        terms.bound(f"absolute_error_bound{suffix}", bound, meaning, **judged)
+        findings.certified.append(
+            f"{of_output(suffix)}The mean absolute error, with each error "
             f"capped at {rounded_down(limit)}, is at most {rounded_up(bound)}. It was "
-            f"{rounded(mean)} on these rows, {np.mean(errors > limit):.1%} of which "
-            f"passed the cap. A constant gets {rounded(rival)}{verdict}.",
+            f"{rounded(mean)} on these rows, {mean_of(errors[:, index] > limit):.1%} "
+            f"of which passed the cap. {_against(rival, judged)}"
         )
 
 
 def _certify_loss(
     findings: Findings,
-    model: FittedModel,
-    holdout: Holdout,
-    outputs: torch.Tensor,
-    target: torch.Tensor,
+    subject: Subject,
+    evidence: Evidence,
+    fitted: FittedLoss,
     cap: NDArray,
-    t: float,
 ) -> None:
-    constant = to_tensor(model.summary.moments.constant).expand_as(target)
-    losses, rival = (model.row_losses(f, target) for f in (outputs, constant))
+    model, holdout, t = subject.model, evidence.holdout, evidence.t
+    name, losses, rival = fitted.scaled
     maximum, clipped = model.largest_loss(), ""
     if maximum == np.inf:
-        # The loss of a target that lies `cap` from what an output of zero predicts.
-        low, high = model.loss.target_range
-        errors = to_tensor([cap] if low > -np.inf else [cap, -cap]).double()
-        zeros, clipped = torch.zeros_like(errors), ", clipped at M"
-        farthest = (model.loss.link.inverse(zeros) + errors).clamp(max=high)
-        maximum = model.row_losses(zeros, farthest).max().item()
+        if subject.wrapping.transformers:
+            cap = _CAP_IN_SPREADS * model.targets.spread
+        maximum, clipped = (
+            largest_loss(model, cap / model.targets.scale),
+            ", clipped at M",
+        )
     if not (0 < maximum < np.inf and losses.min() >= -1e-12):
         findings.absent["holdout_bound"] = (
             "It needs a loss that is finite and never negative."
         )
         return
     mean, rival_mean = (
-        min(v.clamp(0, maximum).mean().item(), maximum) for v in (losses, rival)
+        min(evidence.weights.mean(v.clip(0, maximum)), maximum) for v in (losses, rival)
     )
-    shares = (losses / maximum).clamp(0, 1).numpy()
-    bound = maximum * holdout.bound(kl_bound_of_sum, shares, t)
     findings.section("ingredient").setting("M", maximum, "the largest loss of a row")
-    terms, judged = (
-        findings.section("theorem"),
-        vacuity(mean, bound, rival_mean, t, maximum),
-    )
+    terms = findings.section("theorem")
     terms.measured("holdout_risk", mean, f"hold-out loss{clipped}")
+    if not holdout.certifies:
+        return
+    bound = maximum * holdout.bound(kl_bound_of_sum, (losses / maximum).clip(0, 1), t)
+    judged, unit = holdout.vacuity(mean, bound, rival_mean, t, maximum), fitted.unit
     terms.bound("holdout_bound", bound, f"risk{clipped}", **judged)
+    # The absolute error speaks for a robust loss, and would misjudge any other.
+    if not model.loss.is_robust:
+        findings.certified.append(
+            f"The {name}, with each row's capped at {rounded_down(unit * maximum)}, is "
+            f"at most {rounded_up(unit * bound)}. It was {rounded(unit * mean)} on "
+            f"these rows, {evidence.weights.mean(losses > maximum):.1%} of which "
+            f"passed the cap. {_against(unit * rival_mean, judged)}"
+        )
 
 
-def _suffixes(n_outputs: int) -> list[str]:
-    return [f"_{index}" for index in range(n_outputs)] if n_outputs > 1 else [""]
+def _against(rival: float, judged: Mapping[str, Any]) -> str:
+    verdict = ", so this bound is vacuous" if judged["vacuous"] else ""
+    return f"A constant gets {rounded(rival)}{verdict}."
 
 
-def _of_output(suffix: str) -> str:
-    return f"Output {suffix[1:]}: " if suffix else ""
+def _judge_predictions(
+    findings: Findings,
+    subject: Subject,
+    evidence: Evidence,
+    prediction: NDArray,
+    level: float | None,
+) -> None:
+    # The mean of a transformed target is, in y's units, only a typical value.
+    if level is None and subject.wrapping.transformers:
+        level = 0.5
+    for index, suffix in enumerate(suffixes(prediction.shape[1])):
+        unit = subject.model.targets.scale[index]
+        findings.section("ingredient").setting(
+            f"y_scale{suffix}", unit, "y's units for one scaled unit"
+        )
+        pair = prediction[:, index], evidence.y[:, index]
+        _calibration.of_total(findings, evidence, *pair, level, suffix)
+        if index < _OUTPUTS_WITH_CHARTS:
+            _calibration.of_predictions(findings, evidence, *pair, level, suffix)
+
+
+def _chart_errors(
+    findings: Findings, evidence: Evidence, errors: NDArray, rivals: NDArray
+) -> None:
+    shares, weight = _SHARES_IN_A_CHART, evidence.weights.values
+    findings.charts.append(
+        chart(
+            "performance",
+            "How many rows are predicted to within a given error.",
+            ("Absolute error", "Share of rows within it"),
+            curve("model", quantiles(errors, weight, shares), shares),
+            curve("a constant", quantiles(rivals, weight, shares), shares),
+        )
+    )

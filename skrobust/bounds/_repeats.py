@@ -29,9 +29,11 @@ class Overlap:
     ) -> None:
         self.rows = rows
         self._sketch, self._groups = sketch, groups[rows.first]
-        self._draws = sketch.counts.sum() / sketch.coverage
+        #: About how many rows training had, and how many of them differed.
+        self.draws = sketch.counts.sum() / sketch.coverage
+        self.distinct = len(sketch.hashes) / sketch.coverage
         # Repeats between the chunks of a stream are not counted.
-        self._knows_repeats = self._draws < 1.5 * n_rows
+        self._knows_repeats = self.draws < 1.5 * n_rows
         self.checked = rows.hashes <= sketch.reach
         self.found = np.isin(rows.hashes, sketch.hashes)
         totals = np.zeros(len(sketch.hashes), dtype=np.int64)
@@ -48,7 +50,7 @@ class Overlap:
         if self._is_short_list:
             return np.zeros_like(self.found)
         scopes = np.zeros_like(self._groups), self._groups
-        return _unexplained(self.rows, self.found, self.checked, self._draws, scopes)
+        return _unexplained(self.rows, self.found, self.checked, self.draws, scopes)
 
     @cached_property
     def copied(self) -> NDArray:
@@ -101,7 +103,7 @@ class Overlap:
         repeated = counts[counts > 1].sum() / counts.sum()
         if self._is_short_list or repeated <= _FEW_COPIES:
             return False
-        chances = self.rows.chance(self.rows.some_rows(), self._draws)
+        chances = self.rows.chance(self.rows.some_rows(), self.draws)
         return bool(repeated > 2 * _SLACK * chances.mean())
 
 

@@ -4,41 +4,31 @@ import copy
 import json
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, asdict, dataclass
-from decimal import Decimal
-from importlib.metadata import version
 from typing import Any, Self
 
-import narwhals.stable.v1 as nw
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import (
-    BaseEstimator,
-    OneToOneFeatureMixin,
-    TransformerMixin,
-    clone,
-)
+from sklearn import get_config
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import (
-    Tags,
-    _safe_indexing,
-    check_consistent_length,
-    estimator_html_repr,
-    get_tags,
-    indexable,
+from sklearn.utils import Tags, estimator_html_repr, get_tags
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    process_routing,
 )
 from sklearn.utils.validation import check_is_fitted
 
 from skrobust._checks import Rule, check_parameters, number, positive
-from skrobust._data.validation import check_numeric_target
-from skrobust._estimators.text import as_name
 from skrobust._model import saving
-from skrobust._version import __version__
-from skrobust.bounds import _classifier, _holdout, _layout, _regressor
+from skrobust.bounds import _decisions, _fitting, _regressor_rows
+from skrobust.bounds._examination import examine
 from skrobust.bounds._findings import Findings
-from skrobust.bounds._subject import Cells, Subject
+from skrobust.bounds._html import as_html
+from skrobust.bounds._subject import Subject
+from skrobust.bounds._text import as_text
 
 _MOMENTS = ("s_x", "s_y", "s_y_given_x")
-_COLUMNS_IN_A_NOTE = 5
 
 
 def _caps(name: str, value: Any) -> None:
@@ -62,21 +52,23 @@ _RULES: dict[str, Rule] = {
     "threshold": number(0, 1, "neither", also=[None]),
     "error_cap": _caps,
     "moments": _moments,
+    "weight_cap": positive(None),
 }
 
 
 @dataclass(repr=False, eq=False)
 class BoundReport(TransformerMixin, BaseEstimator):
-    """What can be guaranteed of a model: a certificate, and its paper's Theorem 4.
+    """What can be guaranteed of a model, how well it does, and what to worry about.
 
     Print a fitted report to read it. As a transformer it describes each row.
 
     Parameters
     ----------
     estimator : estimator
-        A :class:`RobustMLPRegressor` or a :class:`WDROClassifier`, alone or at the end
-        of a pipeline, a search or a fixed or tuned threshold. `fit` trains a clone,
-        unless it is a :class:`~sklearn.frozen.FrozenEstimator`.
+        A :class:`RobustMLPRegressor` or a :class:`WDROClassifier`, alone or inside
+        pipelines, searches, a fixed or tuned threshold, a `CalibratedClassifierCV` or a
+        `TransformedTargetRegressor`. `fit` trains a clone, unless it is a
+        :class:`~sklearn.frozen.FrozenEstimator`.
     confidence : float, default=0.95
         The chance, above 0.5, with which each bound holds on its own.
     radius : float or None, default=None
@@ -100,6 +92,10 @@ class BoundReport(TransformerMixin, BaseEstimator):
         place of the sample's. Ignored for a classifier.
     random_state : int, RandomState instance or None, default=None
         Seeds the choice of held-out rows.
+    weight_cap : float or None, default=None
+        Where `sample_weight` is capped for the bounds. Choose it before you see the
+        held-out rows. None takes the largest training weight. Without one, unequal
+        weights get no certificate.
 
     Attributes
     ----------
@@ -131,8 +127,9 @@ class BoundReport(TransformerMixin, BaseEstimator):
     error_cap: Any = None
     moments: dict[str, Any] | None = None
     random_state: Any = None
+    weight_cap: float | None = None
 
-    def fit(self, X: Any, y: ArrayLike) -> Self:
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Train the estimator, unless it is frozen, and examine it.
 
         Parameters
@@ -141,6 +138,9 @@ class BoundReport(TransformerMixin, BaseEstimator):
             What the estimator takes.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             The targets.
+        sample_weight : array-like of shape (n_samples,) or None, default=None
+            How much each row counts in every figure, and in training. With metadata
+            routing, training gets them only if the estimator requests them.
 
         Returns
         -------
@@ -152,29 +152,12 @@ class BoundReport(TransformerMixin, BaseEstimator):
             raise ValueError(
                 "BoundReport requires y to be passed, but the target y is None."
             )
-        estimator, X, y, trained_on_all = self._fitted_estimator(*indexable(X, y))
-        subject, t = Subject(estimator), float(1 - Decimal(str(float(self.confidence))))
-        rows = subject.read(X)
-        check_consistent_length(rows, y)
-        findings = Findings(
-            title=f"Bound report for {type(subject.unwrapped.estimator).__name__}"
-        )
-        findings.section("ingredient").setting("t", t, "the chance that a bound fails")
-        cut, kind = 0.0, _kind_of(subject)
-        if kind is _classifier:
-            cut, y = subject.logit_cut(self.threshold, X), subject.labels(y)
-            options: Any = {"cut": cut, "radius": self.radius}
-        else:
-            y = check_numeric_target(y)
-            options = {"error_cap": self.error_cap, "moments": self.moments or {}}
-        groups, names = kind.groups(y)
-        holdout = _holdout.judge(
-            findings, subject, X, rows, groups, names, trained_on_all
-        )
-        cells = subject.cells_of(rows)
-        kind.examine(findings, subject, cells, y, holdout, t=t, **options)
-        _add_circumstances(findings, subject, cells, holdout.certifies)
-
+        given = _fitting.Given.of(X, y, sample_weight)
+        estimator, given, trained_on_all = self._fitted_estimator(given)
+        subject, cut = Subject(estimator), 0.0
+        if subject.targets.is_classifier:
+            cut = subject.logit_cut(self.threshold, given.X)
+        findings = examine(subject, given, self, cut, trained_on_all)
         self.estimator_, self._findings, self._logit_cut = estimator, findings, cut
         self.terms_ = findings.values()
         return self
@@ -203,9 +186,9 @@ class BoundReport(TransformerMixin, BaseEstimator):
         """
         check_is_fitted(self)
         subject = Subject(self.estimator_)
-        if subject.model.targets.is_classifier:
-            return _classifier.row_values(subject, subject.cells(X), self._logit_cut)
-        return _regressor.row_values(subject, subject.cells(X))
+        if subject.targets.is_classifier:
+            return _decisions.row_values(subject, X, self._logit_cut)
+        return _regressor_rows.row_values(subject, X)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray:
         """Return the names of the columns of `transform`.
@@ -223,7 +206,8 @@ class BoundReport(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         subject = Subject(self.estimator_)
-        return np.array(_kind_of(subject).row_columns(subject.model), dtype=object)
+        kind = _decisions if subject.targets.is_classifier else _regressor_rows
+        return np.array(kind.row_columns(subject), dtype=object)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the whole report as data that strict JSON can hold.
@@ -243,10 +227,11 @@ class BoundReport(TransformerMixin, BaseEstimator):
         Returns
         -------
         page : str
-            A whole HTML document. Write it as UTF-8.
+            A whole HTML document, which loads nothing. It has charts if matplotlib is
+            installed. Write it as UTF-8.
         """
         check_is_fitted(self)
-        return _layout.as_html(self._findings, whole_page=True)
+        return as_html(self._findings, whole_page=True)
 
     @property
     def n_features_in_(self) -> int:
@@ -256,29 +241,46 @@ class BoundReport(TransformerMixin, BaseEstimator):
     def feature_names_in_(self) -> NDArray:
         return self.estimator_.feature_names_in_
 
-    def _fitted_estimator(self, X: Any, y: Any) -> tuple[Any, Any, Any, bool]:
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Return how `fit` uses metadata, and passes it to an estimator that it trains.
+
+        Returns
+        -------
+        routing : MetadataRouter
+            The routing.
+        """
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        if isinstance(self.estimator, FrozenEstimator):
+            return router
+        mapping = MethodMapping().add(caller="fit", callee="fit")
+        return router.add(estimator=self.estimator, method_mapping=mapping)
+
+    def _fitted_estimator(
+        self, given: _fitting.Given
+    ) -> tuple[Any, _fitting.Given, bool]:
         """Return it, the rows to examine it on, and whether it was trained on those."""
         if isinstance(self.estimator, FrozenEstimator):
-            return self.estimator, X, y, False
-        n_rows = y.shape[0] if hasattr(y, "shape") else len(y)
-        if not (n_held_out := int((self.holdout_fraction or 0) * n_rows)):
-            return clone(self.estimator).fit(X, y), X, y, True
-        training, (X, y) = (
-            (_take(X, rows), _take(y, rows))
-            for rows in _holdout.split(
-                self.estimator, X, n_rows, n_held_out, self.random_state
+            return self.estimator, given, False
+        training, fraction = given, self.holdout_fraction or 0
+        if int(fraction * given.n_rows):
+            training, given = _fitting.split(
+                self.estimator, given, fraction, self.random_state
             )
-        )
-        return clone(self.estimator).fit(*training), X, y, False
+        X, y, weight, _ = training
+        if weight is None:
+            routed = {}
+        elif get_config()["enable_metadata_routing"]:
+            routed = process_routing(self, "fit", sample_weight=weight).estimator.fit
+        else:
+            routed = {_fitting.weight_parameter(self.estimator): weight}
+        return clone(self.estimator).fit(X, y, **routed), given, training is given
 
     def __str__(self) -> str:
-        return (
-            _layout.as_text(self._findings) if hasattr(self, "terms_") else repr(self)
-        )
+        return as_text(self._findings) if hasattr(self, "terms_") else repr(self)
 
     def _repr_html_(self) -> str:
         if hasattr(self, "terms_"):
-            return _layout.as_html(self._findings, whole_page=False)
+            return as_html(self._findings, whole_page=False)
         return estimator_html_repr(self)
 
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
@@ -303,7 +305,12 @@ class BoundReport(TransformerMixin, BaseEstimator):
 
 
 def bound_report(
-    estimator: Any, X: Any = None, y: ArrayLike | None = None, **parameters: Any
+    estimator: Any,
+    X: Any = None,
+    y: ArrayLike | None = None,
+    *,
+    sample_weight: ArrayLike | None = None,
+    **parameters: Any,
 ) -> BoundReport:
     """Report on a fitted model without retraining it or, without data, build a report.
 
@@ -313,6 +320,8 @@ def bound_report(
         What :class:`BoundReport` takes. With X and y it must be fitted.
     X, y : array-like, default=None
         Rows to examine it on. Only rows that it has never seen give a certificate.
+    sample_weight : array-like of shape (n_samples,) or None, default=None
+        How much each of those rows counts.
     **parameters
         The other parameters of :class:`BoundReport`.
 
@@ -321,56 +330,19 @@ def bound_report(
     report : BoundReport
         Fitted, if X and y were given.
     """
-    if X is None and y is None:
+    if X is None and y is None and sample_weight is None:
         return BoundReport(estimator, **parameters)
     if X is None or y is None:
-        raise ValueError("bound_report needs both X and y, or neither.")
-    return BoundReport(FrozenEstimator(estimator), **parameters).fit(X, y)
+        raise ValueError("bound_report needs both X and y, or no data at all.")
+    report = BoundReport(FrozenEstimator(estimator), **parameters)
+    return report.fit(X, y, sample_weight)
 
 
 def safe_radii(report: BoundReport, X: Any, y: ArrayLike) -> NDArray:
     """Return each row's certified radius at the report's threshold, or 0 if wrong."""
     subject, cut = Subject(report.estimator_), report._logit_cut  # noqa: SLF001
-    return _classifier.safe_radii(subject, subject.cells(X), subject.labels(y), cut)
-
-
-def _take(table: Any, rows: NDArray) -> Any:
-    # scikit-learn 1.6 cannot index an Arrow table.
-    arrow = nw.dependencies
-    if arrow.is_pyarrow_table(table) or arrow.is_pyarrow_chunked_array(table):
-        return table.take(rows)
-    return _safe_indexing(table, rows)
-
-
-def _kind_of(subject: Subject) -> Any:
-    return _classifier if subject.model.targets.is_classifier else _regressor
-
-
-def _add_circumstances(
-    findings: Findings, subject: Subject, cells: Cells, held_out: bool
-) -> None:
-    if held_out:
-        findings.certified.append(
-            "This assumes that future rows are drawn like these, independently (later "
-            "dates seldom are), and that these did not help to choose a model or "
-            "threshold."
-        )
-    findings.notes.append(f"Norms are measured in {subject.space}.")
-    if fixed := subject.fixed_columns():
-        shown = ", ".join(map(as_name, fixed[:_COLUMNS_IN_A_NOTE]))
-        n_more = len(fixed[_COLUMNS_IN_A_NOTE:])
-        findings.notes.append(
-            "Only numbers move in gradients and radii. Categories, text and dates stay "
-            f"fixed: {shown}{f' and {n_more:,} more' if n_more else ''}."
-        )
-    findings.fixed_columns = fixed
-    findings.context = {
-        "model": " ".join(repr(subject.unwrapped.estimator).split()),
-        "space": subject.space,
-        "training rows": subject.model.summary.n_rows,
-        "examined rows": cells.shape[0],
-        "skrobust": __version__,
-        **{
-            name: version(name) for name in ("scikit-learn", "skorch", "torch", "numpy")
-        },
-    }
+    answers = _decisions.Answers.of(
+        subject, X, subject.cells(X), subject.labels(y), cut
+    )
+    assert answers.safe_radius is not None
+    return answers.safe_radius

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
@@ -33,6 +34,8 @@ def _searches(estimator: Any) -> Iterator[Any]:
         yield from _searches(estimator.estimator)
     elif isinstance(estimator, Pipeline):
         yield from _searches(estimator[-1])
+    elif isinstance(estimator, TransformedTargetRegressor):
+        yield from _searches(estimator.regressor_)
     elif hasattr(estimator, "best_estimator_"):
         yield estimator
         yield from _searches(estimator.best_estimator_)

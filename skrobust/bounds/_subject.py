@@ -2,58 +2,80 @@
 
 import copy
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy.special import logit
-from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.utils import gen_batches
 
 from skrobust._data.columns import Table
 from skrobust._data.labels import check_labels
+from skrobust._data.reading import FeatureReader
 from skrobust._data.sample import Matrix, rows_per_block, tensor_blocks
-from skrobust._estimators.base import BaseMLP, fitted_model
-from skrobust._estimators.wrappers import Unwrapped, unwrap
+from skrobust._estimators.base import fitted_model
+from skrobust._estimators.wrappers import unwrap
+from skrobust.bounds._wrappers import look_inside
 
-_THRESHOLDED = (FixedThresholdClassifier, TunedThresholdClassifierCV)
 _MOST_CELLS_TO_HOLD = 2**24
 
 #: A table whose cells would take too much memory is encoded piece by piece.
 Cells: TypeAlias = Matrix | Table
 
 
-def look_inside(estimator: Any) -> tuple[Unwrapped, Any]:
-    """Return our estimator with its preprocessing, and any threshold wrapper."""
-    found, wrapper = unwrap(estimator), None
-    if isinstance(found.estimator, _THRESHOLDED):
-        wrapper = found.estimator
-        inner = unwrap(getattr(wrapper, "estimator_", wrapper.estimator))
-        found = Unwrapped(inner.estimator, found.preprocessing + inner.preprocessing)
-    if not isinstance(found.estimator, BaseMLP):
-        raise TypeError(
-            f"The report cannot see through {type(found.estimator).__name__}. It takes "
-            "RobustMLPRegressor and WDROClassifier, alone or at the end of a "
-            "Pipeline, a refitted search, a FrozenEstimator or a fixed or tuned "
-            "threshold."
+class Read(NamedTuple):
+    reader: FeatureReader
+    rows: Matrix | Table
+
+
+class View(NamedTuple):
+    """A report's rows as one network reads them."""
+
+    subject: "Subject"
+    rows: Matrix | Table
+
+
+def read_afresh(estimator: Any, X: Any) -> Read | None:
+    """Read X without a fitted model. None if only a Pipeline's steps can read it."""
+    parameters = estimator.get_params().items()
+    stated = (v for name, v in parameters if name.endswith("categorical_features"))
+    try:
+        return Read(
+            *FeatureReader.fit(X, "BoundReport", True, next(stated, "from_dtype"))
         )
-    return found, wrapper
+    except (TypeError, ValueError):
+        return None
 
 
 class Subject:
     """A fitted estimator's model, and the way from its X to that model's cells.
 
-    Distances count each column in `unit`s: its scale times how far it may move.
+    Distances count each column in `unit`s: its scale times how far it may move. A
+    calibrator holds a model for each `fold`.
     """
 
-    def __init__(self, estimator: Any) -> None:
-        self.estimator = estimator
-        self.unwrapped, self._wrapper = look_inside(estimator)
+    def __init__(self, estimator: Any, fold: int = 0) -> None:
+        self.estimator, self.wrapping = estimator, look_inside(estimator)
+        self.unwrapped = self.wrapping.inside[fold]
         self.model = model = fitted_model(self.unwrapped.estimator)
+        self.targets = model.targets
+        if calibrator := self.wrapping.calibrator:
+            self.targets = replace(model.targets, classes=calibrator.classes_)
         scaling = model.features.scaling
         self.column_units = scaling.scale * model.column_moves()
         self.unit = torch.from_numpy(scaling.along_columns(self.column_units))
+
+    @property
+    def name(self) -> str:
+        name = type(self.unwrapped.estimator).__name__
+        if self.wrapping.calibrator:
+            return f"{name}, calibrated"
+        return (
+            f"{name}, on a transformed target" if self.wrapping.transformers else name
+        )
 
     @property
     def space(self) -> str:
@@ -72,6 +94,18 @@ class Subject:
     def read(self, X: Any) -> Matrix | Table:
         return self.model.features.reader.read(self.unwrapped.inputs(X))
 
+    def views(self, X: Any) -> list[View]:
+        folds = range(1, len(self.wrapping.inside))
+        subjects = [self, *(Subject(self.estimator, fold) for fold in folds)]
+        return [View(subject, subject.read(X)) for subject in subjects]
+
+    def largest_weight(self) -> float | None:
+        """Return the largest training weight, if any is remembered."""
+        models = (fitted_model(each.estimator) for each in self.wrapping.inside)
+        coverages = filter(None, (model.summary.coverage for model in models))
+        weights = filter(None, (coverage.largest_weight for coverage in coverages))
+        return max(weights, default=None)
+
     def cells(self, X: Any) -> Cells:
         return self.cells_of(self.read(X))
 
@@ -83,18 +117,34 @@ class Subject:
         self, cells: Cells, *others: NDArray
     ) -> Iterator[tuple[torch.Tensor, ...]]:
         """Yield `tensor_blocks` whose outputs take bounded memory too."""
-        for rows, piece in self._pieces(cells):
+        for rows, piece in self.pieces(cells):
             yield from tensor_blocks(piece, *(other[rows] for other in others))
 
     def outputs(self, cells: Cells) -> Iterator[torch.Tensor]:
-        return (self.model.outputs(piece) for _, piece in self._pieces(cells))
+        return (self.model.outputs(piece) for _, piece in self.pieces(cells))
 
-    def decisions(self, cells: Cells, cut: float) -> NDArray:
-        """Return a classifier's labels, without holding all of its logits."""
-        predictions = self.model.targets.predictions
-        return np.concatenate([predictions(o, cut) for o in self.outputs(cells)])
+    def predictions(self, outputs: torch.Tensor) -> NDArray:
+        """Return what a regressor's outputs stand for, in the units of the user's y."""
+        return self.untransformed(self.model.targets.predictions(outputs))
 
-    def _pieces(self, cells: Cells) -> Iterator[tuple[slice, Matrix]]:
+    def untransformed(self, y: NDArray) -> NDArray:
+        for transformer in reversed(self.wrapping.transformers):
+            y = np.asarray(transformer.inverse_transform(y)).reshape(len(y), -1)
+        return y
+
+    def transformed(self, y: NDArray) -> NDArray:
+        """Return a regressor's targets as our estimator was given its own."""
+        for transformer in self.wrapping.transformers:
+            with np.errstate(all="ignore"):
+                y = np.asarray(transformer.transform(y)).reshape(len(y), -1)
+        if n_lost := np.sum(~np.isfinite(y).all(axis=1)):
+            raise ValueError(
+                f"The target's transformer gives no finite value for {n_lost:,} rows "
+                "of y. Drop them, or fit with a transformer that covers them."
+            )
+        return y
+
+    def pieces(self, cells: Cells) -> Iterator[tuple[slice, Matrix]]:
         size = rows_per_block([self.model.targets.n_outputs])
         for rows in gen_batches(cells.shape[0], size):
             yield rows, self.model.features.encode(cells[rows])
@@ -107,7 +157,7 @@ class Subject:
 
     def logit_cut(self, threshold: float | None, X: Any) -> float:
         """Return the logit above which the second class, or a label, is predicted."""
-        targets = self.model.targets
+        targets = self.targets
         if threshold is not None:
             if not targets.has_independent_logits:
                 raise ValueError(
@@ -115,7 +165,7 @@ class Subject:
                     f"{len(targets.classes)}."
                 )
             return float(logit(threshold))
-        wrapper = self._wrapper
+        wrapper = self.wrapping.threshold
         if wrapper is None:
             return 0.0
         fixed = isinstance(wrapper, FixedThresholdClassifier)
@@ -130,7 +180,7 @@ class Subject:
 
     def _tuned_class(self, X: Any) -> Any:
         """Which class a tuned threshold is for is private, so its answers must tell."""
-        eager = copy.copy(self._wrapper)
+        eager = copy.copy(self.wrapping.threshold)
         eager.best_threshold_ = -np.inf
         return eager.predict(unwrap(self.estimator).inputs(X))[0]
 

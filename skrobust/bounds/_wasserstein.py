@@ -7,17 +7,27 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from skrobust._data.sample import to_tensor
 from skrobust._estimators.text import as_name
 from skrobust._model.fitted import FittedModel
-from skrobust.bounds._findings import Findings, rounded_down
+from skrobust.bounds._evidence import Evidence
+from skrobust.bounds._findings import Findings, chart, curve
 from skrobust.bounds._norms import Gaps
+from skrobust.bounds._numbers import rounded, rounded_apart, rounded_down
 from skrobust.bounds._subject import Cells, Subject
-from skrobust.bounds._wasserstein_formulas import surrogate_risk, worst_case_upper
+from skrobust.bounds._wasserstein_formulas import (
+    surrogate_risk,
+    worst_case_accuracy,
+    worst_case_upper,
+)
+from skrobust.bounds._weights import Weights
 from skrobust.bounds._worst_case import LossSurface
-from skrobust.nn import CrossEntropyLoss, conjugate_power_mean
+from skrobust.nn import CrossEntropyLoss
 
 _RADIUS_IF_NONE_IS_IMPLIED = 0.1
-_MANY_CLASSES = 1000
+#: Past either, the search for the worst case moves the rows only once.
+_MANY_CLASSES, _MANY_ROWS = 1000, 2000
+_RADII_IN_A_CHART = 4
 
 
 def slopes_of_logits(model: FittedModel) -> NDArray | None:
@@ -37,27 +47,35 @@ class Bracket(NamedTuple):
 class WorstCase:
     """The mean log loss of a sample, and how far moving its rows can raise it."""
 
-    def __init__(self, subject: Subject, cells: Cells, labels: NDArray) -> None:
+    def __init__(
+        self,
+        subject: Subject,
+        cells: Cells,
+        labels: NDArray,
+        weight: NDArray | None = None,
+    ) -> None:
         model, targets = subject.model, subject.model.targets
-        if not model.column_moves().any():
-            raise ValueError("The model has no column of numbers that may move.")
+        if reason := why_no_worst_case(subject):
+            raise ValueError(f"There is no worst case. {reason}")
         self._trained = trained = model.transport
         self.order = trained.order if trained.radius else 2.0
+        self.is_brief = targets.n_outputs > _MANY_CLASSES or len(labels) > _MANY_ROWS
         log_loss = CrossEntropyLoss(multilabel=targets.multilabel)
-        self._surface = LossSurface(
+        self._surface = surface = LossSurface(
             partial(subject.blocks, cells, targets.positions(labels)),
             lambda X, y: log_loss(model.forward(X), targets.indicators(y).double()),
+            to_tensor(
+                np.ones(len(labels)) if weight is None else weight / weight.mean()
+            ),
             subject.unit,
             trained.norm,
             self.order,
-            is_brief=targets.n_outputs > _MANY_CLASSES,
         )
-        losses, self._slopes = self._surface.probe()
-        self.empirical_risk = losses.mean().item()
-        self.gradient_norm = conjugate_power_mean(self._slopes, self.order, None).item()
+        self.empirical_risk = surface.mean(surface.losses)
+        self.gradient_norm = surface.typical(surface.slopes).item()
         self.misfit = None
         if self.order >= 2 and not targets.multilabel:
-            self.misfit = (-losses).expm1().square().mean().sqrt().item()
+            self.misfit = math.sqrt(surface.mean((-surface.losses).expm1().square()))
         self.lipschitz = None
         if (slopes := slopes_of_logits(model)) is None:
             return
@@ -82,15 +100,39 @@ class WorstCase:
             upper = worst_case_upper(
                 lipschitz=self.lipschitz, misfit=self.misfit, **risk
             )
-        return Bracket(
-            self._surface.worst_risk_found(radius, self._slopes), surrogate, upper
+        surface = self._surface
+        search = (
+            surface.risk_after_one_move if self.is_brief else surface.worst_risk_found
         )
+        return Bracket(search(radius), surrogate, upper)
 
 
-def add_wasserstein_terms(
-    findings: Findings, subject: Subject, worst_case: WorstCase, radius: float | None
-) -> float:
-    """Add Theorem 4's terms, and return the radius that they are for."""
+def why_no_worst_case(subject: Subject) -> str | None:
+    if subject.wrapping.calibrator:
+        return (
+            "They follow a network's own logits, and a calibrator changes those and "
+            "the decisions. A report on the network alone has them."
+        )
+    if not subject.model.column_moves().any():
+        return "They need a column of numbers that may move, and the model has none."
+    return None
+
+
+def examine(
+    findings: Findings,
+    subject: Subject,
+    evidence: Evidence,
+    is_known: NDArray,
+    radius: float | None,
+) -> None:
+    """Add Theorem 4's terms. A class that training never met has no finite loss."""
+    findings.theorem = "Kwon et al.'s Theorem 4: the log loss if these rows were moved"
+    if reason := why_no_worst_case(subject):
+        findings.absent["worst case or certified radii"] = reason
+        return
+    rows = slice(None) if is_known.all() else np.flatnonzero(is_known)
+    cells, labels, weight = evidence.cells, evidence.y, evidence.weights.values
+    worst_case = WorstCase(subject, cells[rows], labels[rows], weight[rows])
     radius, origin = (
         worst_case.default_radius() if radius is None else (radius, "as you gave it")
     )
@@ -127,10 +169,12 @@ def add_wasserstein_terms(
         f"{as_name(c['column'])} by {rounded_down(c['radius'])}"
         for c in findings.radius_by_column[:3]
     )
-    findings.notes.append(
-        f"The radius, in the {subject.model.transport.norm} norm, lets one column "
-        "move, in its own units: "
-        f"{shown}{', ...' if len(findings.radius_by_column) > 3 else '.'}"
+    shown += " and so on" * (len(findings.radius_by_column) > 3)
+    before, after = rounded_apart(worst_case.empirical_risk, lower)
+    findings.robustness.append(
+        f"A radius of {rounded(radius)}, in the {subject.model.transport.norm} norm, "
+        f"lets one column move, in its own units: {shown}. The worst moves that "
+        f"were found raise the log loss from {before} to {after}."
     )
     findings.fine_print += [
         "The worst-case terms are about these rows, with their labels fixed, and not "
@@ -142,4 +186,31 @@ def add_wasserstein_terms(
         "The surrogate is no bound. Theorem 4's rate for its error needs a smooth "
         "activation, which ReLU is not.",
     ]
-    return radius
+
+
+def add_accuracies(findings: Findings, safe_radius: NDArray, weights: Weights) -> None:
+    """`safe_radius` is each row's certified radius, or zero if the row is wrong."""
+    terms = findings.values()
+    radius, order = terms["radius"], terms["order"]
+    each = weights.mean(safe_radius > radius)
+    whole = worst_case_accuracy(safe_radius, weights.values, radius=radius, order=order)
+    add = partial(findings.section("theorem").bound, is_lower=True)
+    add("certified_accuracy", each, "accuracy if each row moves at most radius")
+    add("worst_case_accuracy", whole, "accuracy in the whole Wasserstein ball")
+    findings.robustness.append(
+        f"At least {rounded_down(each, percent=True)} of these rows stay right if each "
+        f"moves at most that radius, and {rounded_down(whole, percent=True)} if it "
+        "only limits the typical move."
+    )
+    radii = np.linspace(
+        0, _RADII_IN_A_CHART * (radius or _RADIUS_IF_NONE_IS_IMPLIED), 41
+    )
+    findings.charts.append(
+        chart(
+            "robustness",
+            "The share of these rows that no move within a radius can turn wrong.",
+            ("Radius", "Certified accuracy"),
+            curve("model", radii, [weights.mean(safe_radius > r) for r in radii]),
+            curve("the report's radius", [radius, radius], [0, 1]),
+        )
+    )

@@ -42,20 +42,23 @@ def worst_case_upper(
     )
 
 
-def worst_case_accuracy(radii: NDArray, *, radius: float, order: float) -> float:
+def worst_case_accuracy(
+    radii: NDArray, weight: NDArray, *, radius: float, order: float
+) -> float:
     """Return a lower bound on the accuracy within a Wasserstein radius of a sample.
 
     `radii` holds each row's certified radius, and zero for a row that is wrong. The
     budget goes to the cheapest rows first, and to a part of the last one.
     """
     if order == np.inf or not radius:
-        return float(np.mean(radii > radius))
+        return float(np.average(radii > radius, weights=weight))
+    cheapest_first = np.argsort(radii)
+    weight, budget = weight[cheapest_first], weight.sum()
     with np.errstate(over="ignore"):
-        costs = np.sort(radii / radius) ** order
-        spent = np.r_[0, costs.cumsum()]
-    turned = int(np.searchsorted(spent, len(costs), side="right")) - 1
+        costs = (radii[cheapest_first] / radius) ** order
+        spent = np.r_[0, (weight * costs).cumsum()]
+    turned = int(np.searchsorted(spent, budget, side="right")) - 1
     if turned == len(costs):
         return 0.0
-    return float(
-        1 - (turned + (len(costs) - spent[turned]) / costs[turned]) / len(costs)
-    )
+    lost = weight[:turned].sum() + (budget - spent[turned]) / costs[turned]
+    return max(float(1 - lost / budget), 0.0)

@@ -1,0 +1,168 @@
+"""What a classifier answers on each row, and how far the row is from another answer."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from sklearn.utils import gen_batches
+from torch import Tensor
+
+from skrobust._data.labels import are_wrong
+from skrobust._data.sample import rows_per_block, to_tensor
+from skrobust._data.targets import ClassTargets
+from skrobust.bounds._norms import Gaps
+from skrobust.bounds._subject import Cells, Subject
+from skrobust.bounds._wasserstein import slopes_of_logits
+from skrobust.nn import CrossEntropyLoss, dual_norms, input_gradients
+
+#: Beyond these, the probabilities of all classes are not held at once.
+MOST_CLASSES_TO_RANK, MOST_PROBABILITIES = 100, 2**25
+
+
+class Answers(NamedTuple):
+    """One entry a row, from a single pass through the model."""
+
+    predicted: NDArray
+    #: Whether training met the row's class. If not, its `log_loss` means nothing.
+    is_known: NDArray
+    log_loss: NDArray
+    #: The probability of the second of two classes, or else of the likeliest.
+    chance: NDArray
+    hit: NDArray
+    #: One column for each logit, or None if there are too many.
+    probabilities: NDArray | None
+    truths: NDArray | None
+    #: The certified radius, or zero for a row that is wrong. None if there is none.
+    safe_radius: NDArray | None
+
+    @classmethod
+    def of(
+        cls, subject: Subject, X: Any, cells: Cells, labels: NDArray, cut: float
+    ) -> Self:
+        targets, radii = subject.targets, Radii.of(subject)
+        is_known, positions = _positions(targets, labels)
+        log_loss, start, pieces = CrossEntropyLoss(multilabel=targets.multilabel), 0, []
+        holds_all = targets.n_outputs <= min(
+            MOST_CLASSES_TO_RANK, max(MOST_PROBABILITIES // len(labels), 1)
+        )
+        for logits in _logits(subject, X, cells):
+            rows = slice(start, start := start + len(logits))
+            truths = targets.indicators(to_tensor(positions[rows]))
+            truths = truths & to_tensor(is_known[rows, None])
+            is_shared = not targets.has_independent_logits
+            chances = logits.softmax(dim=1) if is_shared else logits.sigmoid()
+            chance, likeliest = chances.max(dim=1, keepdim=True)
+            predicted = targets.predictions(logits, cut)
+            wrong = are_wrong(predicted, labels[rows])
+            pieces.append(
+                cls(
+                    predicted,
+                    is_known[rows],
+                    log_loss(logits, truths.double()).numpy(),
+                    chance[:, 0].numpy(),
+                    truths.gather(1, likeliest)[:, 0].numpy(),
+                    chances.numpy() if holds_all else None,
+                    truths.numpy() if holds_all else None,
+                    radii and np.where(wrong, 0, radii.at(logits, cut).numpy()),
+                )
+            )
+        joined: Any = (
+            None if parts[0] is None else np.concatenate(parts)
+            for parts in zip(*pieces, strict=True)
+        )
+        return cls(*joined)
+
+
+class Radii:
+    """The distances within which decisions cannot change."""
+
+    def __init__(self, targets: ClassTargets, slopes: NDArray) -> None:
+        self._targets = targets
+        self._lengths, self._gaps = np.linalg.norm(slopes, axis=0), Gaps(slopes)
+
+    @classmethod
+    def of(cls, subject: Subject) -> Self | None:
+        if subject.wrapping.calibrator:
+            return None
+        slopes = slopes_of_logits(subject.model)
+        return None if slopes is None else cls(subject.targets, slopes)
+
+    def at(self, logits: Tensor, cut: float) -> Tensor:
+        limits = self._lengths
+        if not self._targets.has_independent_logits:
+            limits = self._gaps.of(logits.argmax(dim=1).numpy())
+        radii = _margins(self._targets, logits, cut) / torch.from_numpy(limits)
+        return radii.nan_to_num(0, posinf=torch.inf).amin(dim=1)
+
+
+def row_columns(subject: Subject) -> list[str]:
+    if subject.wrapping.calibrator:
+        return ["margin"]
+    radius = ["certified_radius"] if Radii.of(subject) else []
+    return ["margin", "gradient_norm", *radius]
+
+
+@torch.enable_grad()
+def row_values(subject: Subject, X: Any, cut: float) -> NDArray:
+    targets, cells = subject.targets, subject.cells(X)
+    if subject.wrapping.calibrator:
+        margins = (
+            _margins(targets, piece, cut) for piece in _logits(subject, X, cells)
+        )
+        return torch.cat([piece.amin(dim=1, keepdim=True) for piece in margins]).numpy()
+    model, radii, start = subject.model, Radii.of(subject), 0
+    values = np.empty((cells.shape[0], 2 + bool(radii)))
+    for (block,) in subject.blocks(cells):
+        logits = model.forward(block.requires_grad_())
+        margin = _margins(targets, logits, cut).amin(dim=1)
+        gradient = input_gradients(margin, block) * subject.unit
+        columns = [margin, dual_norms(gradient, model.transport.norm)]
+        if radii:
+            columns.append(radii.at(logits.detach(), cut))
+        rows = slice(start, start := start + len(block))
+        values[rows] = torch.column_stack(columns).numpy(force=True)
+    return values
+
+
+def calibrated_decisions(subject: Subject, X: Any, threshold: float | None) -> NDArray:
+    """Isotonic probabilities can equal a threshold, and logits would blur the tie."""
+    if threshold is None:
+        return np.asarray(subject.estimator.predict(X))
+    says_yes = subject.estimator.predict_proba(X)[:, 1] >= threshold
+    return subject.targets.classes[says_yes.astype(int)]
+
+
+def _logits(subject: Subject, X: Any, cells: Cells) -> Iterator[Tensor]:
+    if not subject.wrapping.calibrator:
+        yield from subject.outputs(cells)
+        return
+    # Isotonic regression gives exact zeros. scikit-learn's log loss clips them so too.
+    logs = np.log(subject.estimator.predict_proba(X).clip(min=np.finfo(float).eps))
+    logits = np.diff(logs) if logs.shape[1] == 2 else logs
+    for rows in gen_batches(len(logits), rows_per_block(logits.shape[1:])):
+        yield to_tensor(logits[rows]).double()
+
+
+def _margins(targets: ClassTargets, logits: Tensor, cut: float) -> Tensor:
+    """Return how far each logit is from changing the decision."""
+    if targets.has_independent_logits:
+        # A cut at infinity is never reached, but the columns must stay finite.
+        return (logits - np.clip(cut, -1e30, 1e30)).abs()
+    top, winner = logits.max(dim=1, keepdim=True)
+    return (top - logits).scatter(1, winner, torch.inf)
+
+
+def _positions(targets: ClassTargets, labels: NDArray) -> tuple[NDArray, NDArray]:
+    """Mark the rows of known classes, and give the others the first class's place."""
+    is_known = np.ones(len(labels), dtype=bool)
+    if labels.ndim == 1:
+        classes = set(targets.classes.tolist())
+        is_known = np.array([label in classes for label in labels.tolist()])
+    # Without one known label, `positions` names the mistake.
+    if is_known.all() or not is_known.any():
+        return is_known, targets.positions(labels)
+    positions = np.zeros(len(labels), dtype=np.intp)
+    positions[is_known] = targets.positions(labels[is_known])
+    return is_known, positions

@@ -1,0 +1,231 @@
+"""The slices of the rows where the model does worst, and whether that is chance."""
+
+import math
+from collections.abc import Callable, Iterator
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtr
+
+from skrobust._data.columns import Table
+from skrobust._data.columns.dates import DateFormat
+from skrobust._data.columns.durations import DAY
+from skrobust._data.columns.labels import Labels
+from skrobust._data.sample import dense
+from skrobust._estimators.text import as_name
+from skrobust.bounds._evidence import Evidence, RowLosses
+from skrobust.bounds._findings import Findings
+from skrobust.bounds._numbers import as_date, rounded
+from skrobust.bounds._subject import Read
+
+_CUTS = (0.05, 0.2, 0.4, 0.6, 0.8, 0.95)
+_ROWS_TO_CUT_BY = 4096
+_FEWEST_ROWS = 20
+_MOST_COLUMNS = 200
+_MOST_LEVELS = 100
+_SLICES_SHOWN = 5
+#: Chernoff's bound holds at any exponent. These are in deviations of a row's loss.
+_EXPONENTS = np.geomspace(1e-3, 30, 32)
+
+
+class Column(NamedTuple):
+    """Each row's bin, and for each slice its first bin and the one after its last."""
+
+    name: str
+    bins: NDArray
+    runs: list[tuple[int, int]]
+    describe: Callable[[int, int], str]
+    #: Whether the slices overlap, so that one of them speaks for all.
+    overlaps: bool
+
+    def sums(self, values: NDArray) -> NDArray:
+        """Map values of shape (k, n_rows) to sums of shape (k, n_slices)."""
+        first, after = np.transpose(self.runs)
+        by_bin = [np.bincount(self.bins + 1, v, after.max() + 1) for v in values]
+        totals = np.cumsum(by_bin, axis=1)
+        return totals[:, after] - totals[:, first]
+
+
+class Excess:
+    """Tests whether a slice's mean loss is above that of the other rows."""
+
+    def __init__(self, losses: NDArray, weight: NDArray) -> None:
+        weight = weight / weight.mean()
+        pulls = weight * (losses - np.average(losses, weights=weight))
+        pulls /= np.abs(pulls).max() or 1
+        pulls /= pulls.std() or 1
+        #: What `chances` needs summed over each slice.
+        self.values = np.array(
+            [np.ones(len(pulls)), weight, pulls, pulls**2, pulls * weight, weight**2]
+        )
+        distinct, counts = np.unique(pulls, return_counts=True)
+        self._cumulants = [
+            np.array([_log_mean_exp(e * side, counts) for e in _EXPONENTS])[:, None]
+            for side in (distinct, -distinct)
+        ]
+
+    def chances(self, sums: NDArray) -> NDArray:
+        """Return the larger of two p-values for each slice.
+
+        The first is exact if the slice is a random subset. The second allows it a
+        spread of its own, as it has where its weights are larger.
+        """
+        others = self.values.sum(axis=1)[:, None] - sums
+        rates = [
+            (_EXPONENTS[:, None] * sums[2] - part[0] * cumulant).max(axis=0)
+            for part, cumulant in zip((sums, others), self._cumulants, strict=True)
+        ]
+        (inside, spread), (outside, spread_outside) = map(_mean_pull, (sums, others))
+        error = np.sqrt(spread + spread_outside).clip(min=1e-12)
+        as_random = np.exp(-np.maximum(*rates).clip(0, 700))
+        return np.maximum(as_random, ndtr((outside - inside) / error))
+
+
+def examine(
+    findings: Findings, read: Read, evidence: Evidence, losses: RowLosses
+) -> None:
+    kept = evidence.holdout.kept
+    rows = read.rows if kept.all() else read.rows[np.flatnonzero(kept)]
+    weight, loss = evidence.weights.values[kept], losses.model[kept]
+    excess, candidates, n_searched = Excess(loss, weight), [], 0
+    for column in _columns(Read(read.reader, rows)):
+        sums = column.sums(excess.values)
+        sizes = np.minimum(sums[0], len(loss) - sums[0])
+        large = np.flatnonzero(sizes >= _FEWEST_ROWS)
+        n_searched += len(large)
+        worse = large[sums[2, large] > 0]
+        chances = excess.chances(sums[:, worse])
+        # Far in the tail the chances tie, and the larger excess decides.
+        order = np.lexsort((-sums[2, worse], chances))
+        for index in order[: 1 if column.overlaps else _SLICES_SHOWN]:
+            place = worse[index]
+            mean = sums[2, place] / sums[1, place]
+            candidates.append((chances[index], mean, column, column.runs[place]))
+    if not n_searched:
+        findings.absent["slices"] = (
+            f"They need a column that sets {_FEWEST_ROWS} rows apart from as many."
+        )
+        return
+    level = evidence.t / n_searched
+    # The clear ones by their loss, and then the others by their evidence.
+    candidates.sort(key=lambda found: (max(found[0], level), -found[1]))
+    for chance, _, column, (first, after) in candidates[:_SLICES_SHOWN]:
+        inside = (first <= column.bins) & (column.bins < after)
+        means = {
+            name: float(np.average(values[part], weights=weight[part]))
+            for name, values, part in [
+                ("loss", loss, inside),
+                ("loss_elsewhere", loss, ~inside),
+                ("constant_loss", losses.constant[kept], inside),
+            ]
+        }
+        findings.slices.append(
+            {"column": column.name, "slice": column.describe(first, after)}
+            | {"rows": int(inside.sum()), **means}
+            | {"p_value": min(float(chance) * n_searched, 1.0)}
+            | {"beyond_chance": bool(chance <= level)}
+        )
+    _describe(findings, losses.name, n_searched, rows.shape[1])
+
+
+def _describe(findings: Findings, name: str, n_searched: int, n_columns: int) -> None:
+    findings.section("ingredient").setting("slices", n_searched, "slices searched")
+    among = f" in {_MOST_COLUMNS} of the columns" * (n_columns > _MOST_COLUMNS)
+    clear = [found for found in findings.slices if found["beyond_chance"]]
+    verdict = "The verdicts allow for that" if clear else "None is worse beyond chance"
+    findings.search = (
+        f"{n_searched:,} slices were searched{among}, by {name}. {verdict}."
+    )
+    if clear:
+        worst = clear[0]
+        findings.worries.append(
+            f"Where {worst['slice']} ({worst['rows']:,} rows), the {name} is "
+            f"{rounded(worst['loss'])}, against {rounded(worst['loss_elsewhere'])} "
+            "elsewhere."
+        )
+
+
+def _log_mean_exp(values: NDArray, counts: NDArray) -> float:
+    top = values.max()
+    return top + math.log(counts @ np.exp((values - top).clip(-50)) / counts.sum())
+
+
+def _mean_pull(sums: NDArray) -> tuple[NDArray, NDArray]:
+    """Return the weighted mean of a part's centred losses, and that mean's variance."""
+    _, weight, pulls, squares, products, squared_weights = sums
+    weight = weight.clip(min=1e-12)
+    mean = pulls / weight
+    spread = squares - 2 * mean * products + mean**2 * squared_weights
+    return mean, spread.clip(min=0) / weight**2
+
+
+def _columns(read: Read) -> Iterator[Column]:
+    reader, rows = read
+    if len(rows.shape) > 2:
+        return
+    chosen = np.arange(min(rows.shape[1], _MOST_COLUMNS))
+    if not isinstance(rows, Table | np.ndarray):
+        stored = np.bincount(rows.indices, minlength=rows.shape[1])
+        chosen = np.sort(np.argsort(-stored, kind="stable")[:_MOST_COLUMNS])
+        rows = rows[:, chosen].tocsc()
+    for place, index in enumerate(chosen):
+        name = f"x{index}" if reader.names is None else str(reader.names[index])
+        if not isinstance(rows, Table):
+            yield _by_value(name, dense(rows[:, [place]])[:, 0], is_date=False)
+        elif isinstance(cells := rows.columns[index], Labels):
+            if rows.kinds[index] == "category":
+                yield _by_level(name, cells)
+        elif cells is not None and reader.table:
+            is_date = isinstance(reader.table.formats[index], DateFormat)
+            yield _by_value(name, cells.reshape(len(cells), -1)[:, 0], is_date)
+
+
+def _by_level(name: str, labels: Labels) -> Column:
+    commonest = np.argsort(-np.bincount(labels.codes), kind="stable")[:_MOST_LEVELS]
+
+    def describe(code: int, _: int) -> str:
+        return f"{as_name(name)} is {as_name(labels.texts[code] or 'blank')}"
+
+    runs = [(code, code + 1) for code in commonest]
+    return Column(name, labels.codes, runs, describe, overlaps=False)
+
+
+def _by_value(name: str, values: NDArray, is_date: bool) -> Column:
+    """The slices are the blanks, and every range between two of the cuts."""
+    values = values.astype(np.float64)
+    blank = np.isnan(values)
+    cuts = _round_cuts(values[~blank], is_date)
+    n_bins = len(cuts) + 1
+    bins = np.where(blank, n_bins, (values > cuts[:, None]).sum(axis=0))
+    show: Any = as_date if is_date else "{:,.12g}".format
+
+    def describe(first: int, after: int) -> str:
+        if first == n_bins or (first, after) == (0, n_bins):
+            return f"{as_name(name)} is {'blank' if first else 'not blank'}"
+        if after == n_bins:
+            return f"{as_name(name)} > {show(cuts[first - 1])}"
+        above = f"{show(cuts[first - 1])} < " if first else ""
+        return f"{above}{as_name(name)} <= {show(cuts[after - 1])}"
+
+    runs = [*combinations(range(n_bins + 1), 2), (n_bins, n_bins + 1)]
+    return Column(name, bins, runs, describe, overlaps=True)
+
+
+def _round_cuts(values: NDArray, is_date: bool) -> NDArray:
+    """Return quantiles that are short enough to be shown exactly."""
+    if not len(values):
+        return values
+    some = values[:: math.ceil(len(values) / _ROWS_TO_CUT_BY)]
+    cuts = np.unique(np.quantile(some, _CUTS, method="lower"))
+    gaps = np.diff(np.unique(np.r_[cuts, values.max()]))
+    if not len(gaps):
+        return cuts[:0]
+    if is_date:
+        step = DAY if gaps.min() >= DAY else 1
+        cuts = cuts // step * step
+    else:
+        digits = 1 - math.floor(math.log10(gaps.min()))
+        cuts = np.array([round(cut, digits) + 0.0 for cut in cuts.tolist()])
+    return np.unique(cuts[cuts < values.max()])
