@@ -77,6 +77,7 @@ class BaseMLP(BaseEstimator, ABC):
     categorical_features: Any = "from_dtype"
     n_members: int | Literal["auto"] = "auto"
     cv: Any = None
+    monotonic_cst: Any = None
 
     # As with a group splitter, groups that a search is given arrive unasked.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
@@ -217,7 +218,7 @@ class BaseMLP(BaseEstimator, ABC):
         seed = random_state.randint(2**31 - 1)
         with explained_out_of_memory():
             model, net, converged = train(
-                self._completed(plan, start), start, data, seed
+                self._completed(plan, start), start, data, given, seed
             )
         for doubt in () if incremental and earlier else self._doubts(model, data.given):
             warnings.warn(doubt, stacklevel=3)

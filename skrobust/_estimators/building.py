@@ -3,6 +3,7 @@
 import warnings
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.utils.validation import check_consistent_length
@@ -15,6 +16,7 @@ from skrobust._data.sample import Matrix, Sample
 from skrobust._data.statistics import ColumnRule
 from skrobust._data.targets import TargetMap
 from skrobust._data.validation import check_weights
+from skrobust._estimators.monotonic import input_directions
 from skrobust._estimators.sizing import widths_for
 from skrobust._model.ensemble import Ensemble
 from skrobust._model.fitted import FittedModel
@@ -87,6 +89,7 @@ def new_network(
 ) -> Network:
     input_shape = features.scaling.input_shape
     sizes: Any = {"input_shape": input_shape, "n_outputs": targets.n_outputs}
+    directions = input_directions(estimator, features, targets)
     if estimator.module is not None:
         recipe = clone(estimator.module, safe=False)
         recipe = recipe.cpu() if isinstance(recipe, nn.Module) else recipe
@@ -94,9 +97,10 @@ def new_network(
     shape, ramps = _mlp_parameters(estimator, n_members, cells.shape), None
     if estimator.standardize and estimator.encoding_bins:
         ramps = choose_ramps(cells, weight, features, estimator.encoding_bins)
+    shape |= {"ramps": ramps, "directions": directions}
     if n_members > 1:
-        return Ensemble(ramps=ramps, n_members=n_members, **sizes, **shape)
-    return Perceptron(ramps=ramps, **sizes, **shape)
+        return Ensemble(n_members=n_members, **sizes, **shape)
+    return Perceptron(**sizes, **shape)
 
 
 def _mlp_parameters(
@@ -124,6 +128,10 @@ def check_can_continue(estimator: Any, model: FittedModel, loss: Loss) -> None:
         estimator.standardize != model.features.reader.allows_blanks
     )
     has_changed["the link of loss"] = loss.link != model.loss.link
+    has_changed["monotonic_cst"] = not np.array_equal(
+        input_directions(estimator, model.features, model.targets),
+        getattr(model.network, "directions", None),
+    )
     if changed := [name for name in has_changed if has_changed[name]]:
         raise ValueError(
             f"Training cannot continue, because {' and '.join(changed)} changed "

@@ -89,7 +89,7 @@ _TRAINING = """
         Whether to scale each column, or an image's channel, by its median and a
         robust spread, fill blanks, and let Adam learn each input's weight in the
         MLP. A regressor also scales y, by its median and median deviation ("poisson"
-        by its mean alone). False feeds the network what you pass.
+        and "tweedie" by its mean alone). False feeds the network what you pass.
     clip_inputs : float or None, default=3.0
         Where scaled inputs saturate, smoothly. It tames wild cells and flattens
         extrapolation. Ignored with `standardize=False`.
@@ -118,6 +118,12 @@ _TRAINING = """
         splits do not hold each row out once, as those of `TimeSeriesSplit` do not, the
         model then learns from all rows. None deals random folds. Ignored on under 50
         distinct rows, and by `partial_fit` and warm starts.
+    monotonic_cst : dict, array-like of shape (n_features,) or None, default=None
+        1 for a column with which the prediction must never fall, -1 for one with which
+        it must never rise, and 0 for a free one. A dict takes names or positions, and
+        leaves the other columns free. It holds for every row, however far from the
+        training data. With two classes it is about the second's probability. It needs
+        columns of numbers or durations, the built-in MLP, and at most two classes.
 """
 
 _ATTRIBUTES = """

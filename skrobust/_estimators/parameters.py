@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from skrobust._checks import Rule, count, instance_of, number, one_of, positive
+from skrobust._checks import Rule, brief, count, instance_of, number, one_of, positive
 from skrobust._data.splits import MOST_SPLITS
 from skrobust._model.losses import CLASSIFICATION_LOSSES, REGRESSION_LOSSES
 from skrobust.nn import ACTIVATIONS, DUAL_ORDERS
@@ -43,6 +43,15 @@ def _columns(name: str, value: Any) -> None:
         raise ValueError(
             f"{name} must be 'from_dtype', None, or a list of names, of positions or "
             f"of booleans, got {value!r}."
+        )
+
+
+def _directions(name: str, value: Any) -> None:
+    is_list = np.ndim(np.array(value, dtype=object)) == 1
+    if not (is_list or value is None or isinstance(value, Mapping)):
+        raise ValueError(
+            f"{name} must be None, a dict such as {{'area': 1}}, or one of -1, 0 and 1 "
+            f"for each column, got {brief(value)}."
         )
 
 
@@ -104,6 +113,7 @@ _SHARED_RULES: dict[str, Rule] = {
     "cv": _cv,
     "module": _module,
     "categorical_features": _columns,
+    "monotonic_cst": _directions,
     "encoding_bins": number(2, kind=Integral, also=["auto", "mixed", None]),
 }
 
@@ -111,6 +121,7 @@ REGRESSOR_RULES = _SHARED_RULES | {
     "loss": one_of(REGRESSION_LOSSES, or_callable=True),
     "loss_scale": positive("auto"),
     "quantile": number(0, 1, "neither"),
+    "power": number(1, 2, "both"),
     "lambda_grad": number(0, also=[None]),
 }
 

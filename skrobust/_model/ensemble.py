@@ -1,7 +1,7 @@
 """Members side by side, which are one perceptron."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -20,8 +20,8 @@ class Ensemble(Perceptron):
 
     def started(self, random_state: np.random.RandomState) -> Self:
         widths = [size // self.n_members for size in self.hidden_layer_sizes]
-        module = Members(*self._drawn(widths, random_state, self.n_members))
-        return replace(self, module=module)
+        drawn = self._drawn(widths, random_state, self.n_members)
+        return self._holding(Members(*drawn))
 
     @property
     def joined_radius(self) -> float:

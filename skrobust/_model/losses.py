@@ -17,6 +17,7 @@ REGRESSION_LOSSES: dict[str, Any] = {
     "cauchy": nn.CauchyLoss,
     "tukey": nn.TukeyLoss,
     "poisson": nn.PoissonLoss,
+    "tweedie": nn.TweedieLoss,
     "quantile": nn.QuantileLoss,
 }
 #: Each name's q, as `CrossEntropyLoss` takes it.

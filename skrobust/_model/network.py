@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from skrobust._data.sample import to_tensor
-from skrobust.nn import MLP, PIECEWISE_LINEAR, Ramps
+from skrobust.nn import MLP, PIECEWISE_LINEAR, Ramps, clamp_to_limits
 
 _GLOBAL_GENERATOR_LOCK = threading.Lock()
 # In float32: the weight, its gradient, two moments, a best copy, and coefs_ in float64.
@@ -124,9 +124,13 @@ class Perceptron(Network):
     is_built_in = True
 
     def started(self, random_state: np.random.RandomState) -> Self:
-        return replace(
-            self, module=MLP(*self._drawn(self.hidden_layer_sizes, random_state))
-        )
+        return self._holding(MLP(*self._drawn(self.hidden_layer_sizes, random_state)))
+
+    def _holding(self, module: MLP) -> Self:
+        if self.directions is not None:
+            module.directions = tuple(self.directions.tolist())
+            clamp_to_limits(module)
+        return replace(self, module=module)
 
     def _drawn(
         self, hidden: Sequence[int], random_state: np.random.RandomState, *stack: int

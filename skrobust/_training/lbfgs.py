@@ -6,14 +6,14 @@ from functools import partial
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy.optimize import OptimizeResult, minimize
+from scipy.optimize import Bounds, OptimizeResult, minimize
 from torch import Tensor
 
-from skrobust._data.sample import to_tensor
+from skrobust._data.sample import to_array, to_tensor
 from skrobust._training.net import Net
 from skrobust._training.rows import Rows
 from skrobust._training.solver import Solver
-from skrobust.nn import project_onto_ball
+from skrobust.nn import project_onto_ball, weight_limits
 
 _ITERATIONS_PER_EFFORT = 75
 # L-BFGS needs a fixed function, so a loss that adapts does so between rounds.
@@ -74,6 +74,7 @@ class LbfgsSolver(Solver):
                 np.array(flat.values.cpu().double().numpy()),
                 method="L-BFGS-B",
                 jac=True,
+                bounds=_bounds(self.module, len(flat.values)),
                 callback=record,
                 options={
                     "maxiter": iterations,
@@ -111,6 +112,15 @@ class LbfgsSolver(Solver):
         weights.backward(gradient)
         assert free.grad is not None
         return loss, free.grad.numpy(force=True)
+
+
+def _bounds(module: torch.nn.Module, size: int) -> Bounds | None:
+    """Return the limits of V. Its projection keeps each sign, and so W's limits."""
+    if not (limits := weight_limits(module)):
+        return None
+    lows, highs = (to_array(torch.cat([m.flatten() for m in side])) for side in limits)
+    free = np.full(size - len(lows), np.inf)
+    return Bounds(np.r_[lows, -free], np.r_[highs, free])
 
 
 def _projected(net: Net, free: Tensor, radius: float | None) -> Tensor:

@@ -24,7 +24,12 @@ from skrobust._training.rows import Outputs, Rows
 from skrobust._training.solver import Solver, diverged
 from skrobust._training.stochastic import StochasticSolver
 from skrobust._training.threads import WORTH_THREADS, one_thread
-from skrobust.nn import CrossEntropyLoss, project_onto_ball, weight_matrices
+from skrobust.nn import (
+    CrossEntropyLoss,
+    clamp_to_limits,
+    project_onto_ball,
+    weight_matrices,
+)
 
 Radius = float | Literal["auto"] | None
 
@@ -61,7 +66,7 @@ def fit(solver: Solver, rows: Rows, validation: Rows | None, radius: Radius) -> 
             result = _fit_members(solver, rows, validation, radius, bool(can_judge))
         else:
             result = _fit_on_all_rows(solver, rows, validation, radius)
-    _settle_inside_ball(solver, result.radius)
+    _settle_weights(solver, result.radius)
     if validation is None:
         return result
     return result._replace(held_out=solver.outputs(validation), is_complete=False)
@@ -156,7 +161,7 @@ def partial_fit(
         radius = radius_without_search(solver, few_rows=False)
     with _supervised(solver, rows, 1):
         net = solver.stream(rows, radius, memory)
-    _settle_inside_ball(solver, radius)
+    _settle_weights(solver, radius)
     return Result(net, radius, None)
 
 
@@ -183,8 +188,12 @@ def _supervised(solver: Solver, rows: Rows, iterations: int | None) -> Iterator[
 
 
 @torch.no_grad()
-def _settle_inside_ball(solver: Solver, radius: float | None) -> None:
-    """Leave a margin for rounding, so that the norms are truly at most the radius."""
+def _settle_weights(solver: Solver, radius: float | None) -> None:
+    """Enforce the signs and the ball, whatever a callback did after the last step.
+
+    Leave a margin for rounding, so that the norms are truly at most the radius.
+    """
+    clamp_to_limits(solver.module)
     if radius is None:
         return
     for stack in weight_matrices(solver.module):

@@ -10,12 +10,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from skrobust._data.sample import Sample
+from skrobust._data.sample import Sample, to_tensor
 from skrobust._model.fitted import FittedModel
 from skrobust._model.network import Network
 from skrobust._model.saving import as_arrays, as_tensors
 from skrobust._model.summary import Progress
 from skrobust._training import stages
+from skrobust._training.balance import balanced
 from skrobust._training.classifier_net import net_for
 from skrobust._training.data import Data
 from skrobust._training.devices import choose_device
@@ -42,8 +43,13 @@ class Outcome(NamedTuple):
     converged: bool
 
 
-def train(plan: Plan, start: FittedModel, data: Data, seed: int) -> Outcome:
-    """Train a copy of `start`, which may be new or may have been trained before."""
+def train(
+    plan: Plan, start: FittedModel, data: Data, given: Sample, seed: int
+) -> Outcome:
+    """Train a copy of `start`, which may be new or may have been trained before.
+
+    `given` holds the rows of `data` as they were read, before any encoding.
+    """
     network = _placed(plan, start.network, data.trained)
     model, earlier = replace(start, network=network), start.progress
     is_new_fit = start.summary is None and not plan.incremental
@@ -64,6 +70,10 @@ def train(plan: Plan, start: FittedModel, data: Data, seed: int) -> Outcome:
         validation = data.validation and _rows(plan, model, data.validation)
         result = stages.fit(solver, rows, validation, radius)
     objective.use_convex_start(False)
+    # A stream's chunk says too little of the total.
+    if model.loss.keeps_totals and not plan.incremental:
+        model, held_out = balanced(model, result.held_out, given)
+        result = result._replace(held_out=held_out)
     if plan.standardize and not model.targets.is_classifier:
         network.silence(_constant_outputs(start, data.given))
     model = replace(model, loss=objective.loss)
@@ -134,6 +144,7 @@ def _rows(plan: Plan, model: FittedModel, sample: Sample) -> Rows:
         sample = targets.weighted(sample)
         labels: Tensor = torch.from_numpy(sample.y)
     else:
+        model.loss.check_targets(to_tensor(sample.y))
         is_tame = plan.standardize and model.loss.lipschitz_constant is not None
         limit = _FARTHEST_TARGET if is_tame else math.inf
         labels = targets.scaled(sample.y).clamp(-limit, limit).to(like.dtype)

@@ -3,16 +3,12 @@
 The names that `__all__` leaves out serve skrobust's other packages, and may change.
 """
 
-from skrobust.nn._ball import (
-    project_in_place,
-    project_onto_ball,
-    weight_limits,
-    weight_matrices,
-)
+from skrobust.nn._ball import project_in_place, project_onto_ball, weight_matrices
 from skrobust.nn._classification_losses import CrossEntropyLoss
 from skrobust.nn._loss import Link, LogLink, Loss
 from skrobust.nn._members import Members, count_members
 from skrobust.nn._mlp import ACTIVATIONS, LEAKY_SLOPE, MLP, PIECEWISE_LINEAR
+from skrobust.nn._monotonic import clamp_to_limits, weight_limits
 from skrobust.nn._penalties import (
     DUAL_ORDERS,
     GradientPenalty,
@@ -33,6 +29,7 @@ from skrobust.nn._regression_losses import (
     RegressionLoss,
     SquaredLoss,
     TukeyLoss,
+    TweedieLoss,
 )
 from skrobust.nn._scaling import ClassLogits, InputScaler, OutputScaler, scale_cells
 from skrobust.nn._wide_resnet import WideResNet
@@ -60,6 +57,7 @@ __all__ = [
     "RegressionLoss",
     "SquaredLoss",
     "TukeyLoss",
+    "TweedieLoss",
     "WassersteinPenalty",
     "WideResNet",
     "input_gradients",

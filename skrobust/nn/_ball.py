@@ -15,14 +15,6 @@ def weight_matrices(module: nn.Module) -> list[Tensor]:
     return [p for p in module.parameters() if p.requires_grad and p.ndim >= 2]
 
 
-def weight_limits(module: nn.Module) -> list[list[Tensor]]:
-    """Return each weight's least and greatest value, or nothing if all are free.
-
-    Both lists are laid out like `weight_matrices`.
-    """
-    return []
-
-
 def project_onto_ball(weight: Tensor, radius: float) -> Tensor:
     """Return the nearest tensor of Frobenius norm at most `radius`, differentiably."""
     return weight / (torch.linalg.vector_norm(weight) / radius).clamp(min=1)

@@ -54,6 +54,9 @@ class Loss(ABC):
         Whether a row's loss is a sum of one term for each output.
     is_robust : bool
         Whether it estimates a typical value, and so may write a minority off.
+    keeps_totals : bool
+        Whether a fit ends by scaling its predictions to the targets' weighted total.
+        That needs a `LogLink`, and a `target_range` from 0 to infinity.
     efficient_scale : float or None
         For a loss with a threshold `scale`: the threshold, in deviations of the
         noise, that keeps 95% efficiency on normal noise.
@@ -63,6 +66,7 @@ class Loss(ABC):
     target_range: ClassVar[tuple[float, float]] = (-math.inf, math.inf)
     is_separable: ClassVar[bool] = False
     is_robust: ClassVar[bool] = False
+    keeps_totals: ClassVar[bool] = False
     efficient_scale: ClassVar[float | None] = None
 
     @abstractmethod
@@ -82,6 +86,13 @@ class Loss(ABC):
     def convex_stand_in(self) -> "Loss | None":
         """The loss to start training on, or None if this one is convex."""
         return None
+
+    def check_targets(self, target: Tensor) -> None:
+        """Raise a ValueError if the loss is not defined for one of the targets."""
+        (low, high), least, most = self.target_range, target.min(), target.max()
+        if least < low or most > high:
+            limit, held = (f">= {low}", least) if least < low else (f"<= {high}", most)
+            raise ValueError(f"{self!r} needs y {limit}, but y holds {held.item()}.")
 
     def best_constant(self, target: Tensor) -> Tensor:
         """Return the outputs, of shape (n_outputs,), to compare a network with."""

@@ -37,7 +37,16 @@ class MLP(nn.Module):
         The activation of the hidden layers. Leaky ReLU has slope 0.01 below zero.
     ramps : Ramps or None, default=None
         A fixed encoding of the inputs, ahead of the first layer.
+
+    Attributes
+    ----------
+    directions : tuple of int, or None
+        For each input 1 if the outputs must rise with it, -1 if they must fall, or 0.
+        The estimators set it from `monotonic_cst`, and their training keeps the weights
+        to it. `forward` does not read it.
     """
+
+    directions: tuple[int, ...] | None = None
 
     def __init__(
         self,

@@ -58,6 +58,7 @@ class PoissonLoss(RegressionLoss):
 
     link = LogLink()
     target_range = (0, math.inf)
+    keeps_totals = True
 
     def elementwise(self, prediction: Tensor, target: Tensor) -> Tensor:
         at_optimum = target - torch.xlogy(target, target)
@@ -68,6 +69,55 @@ class PoissonLoss(RegressionLoss):
 
     def best_constant(self, target: Tensor) -> Tensor:
         return self.link(target.mean(dim=0))
+
+
+@dataclass(frozen=True)
+class TweedieLoss(RegressionLoss):
+    """Half the Tweedie deviance, where the prediction is the log of the mean.
+
+    Parameters
+    ----------
+    power : float, default=1.5
+        The variance grows as this power of the mean, from 1 (Poisson's deviance) to 2
+        (the gamma deviance, which needs positive targets).
+    """
+
+    power: float = 1.5
+
+    link = LogLink()
+    target_range = (0, math.inf)
+    keeps_totals = True
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.power <= 2:
+            raise ValueError(f"power must be in [1, 2], got {self.power}.")
+
+    def elementwise(self, prediction: Tensor, target: Tensor) -> Tensor:
+        if self.power == 1:
+            return PoissonLoss().elementwise(prediction, target)
+        # The usual three terms each grow without limit as the power nears 1 or 2.
+        excess, rest = prediction - target.log(), 2 - self.power
+        of_mean = (rest * prediction).exp() * _integral_of_decay(rest, excess)
+        return of_mean - target**rest * _integral_of_decay(self.power - 1, excess)
+
+    def gradient(self, prediction: Tensor, target: Tensor) -> Tensor:
+        return ((1 - self.power) * prediction).exp() * (prediction.exp() - target)
+
+    def best_constant(self, target: Tensor) -> Tensor:
+        return self.link(target.mean(dim=0))
+
+    def check_targets(self, target: Tensor) -> None:
+        super().check_targets(target)
+        if self.power == 2 and not target.all():
+            raise ValueError(
+                "The gamma deviance (power=2) needs y > 0, but y holds zeros. Lower "
+                "power, or keep only the rows with an amount."
+            )
+
+
+def _integral_of_decay(rate: float, end: Tensor) -> Tensor:
+    """Return the integral of exp(-rate * t) from 0 to `end`."""
+    return (-rate * end).expm1() / -rate if rate else end
 
 
 @dataclass(frozen=True)
