@@ -53,7 +53,8 @@ def of_probabilities(
             f"{percent(worst['predicted'])}, the actual share is "
             f"{percent(worst['actual'])} of {worst['rows']:,} rows."
         )
-    _record(findings, f"Probability of {event}", groups, "probability", "share")
+    title = f"The probability of {event}, and its share in groups of like rows"
+    _record(findings, title, groups, "probability", "share")
 
 
 def of_predictions(

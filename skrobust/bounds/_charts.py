@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from skrobust._estimators.text import html_tag
+from skrobust.bounds._numbers import rounded
 
 _BLUE = "#3b8bd4"
 #: Stands for the colour of the page's text, which matplotlib has no name for.
@@ -16,7 +17,6 @@ _STYLE = {
     "axes.labelcolor": _INK,
     "axes.spines.right": False,
     "axes.spines.top": False,
-    "axes.formatter.useoffset": False,
     "grid.alpha": 0.15,
     "grid.color": _INK,
     "legend.frameon": False,
@@ -28,7 +28,7 @@ _STYLE = {
 }
 # Inside HTML, the prologue and the namespaces are needless and the style would leak.
 _NOT_FOR_A_PAGE = re.compile(
-    r'^.*?(?=<svg)|<(metadata|style).*?</\1>| xmlns(:\w+)?="[^"]*"| id="\w+_\d+"',
+    r'^.*?(?=<svg)|<(metadata|style).*?</\1>| xmlns(:\w+)?="[^"]*"| id="[\w.]+_\d+"',
     re.DOTALL,
 )
 
@@ -58,7 +58,9 @@ def _draw(ax: Any, chart: Mapping[str, Any]) -> None:
     ax.plot(x, y, ".-" if has_bars else "-", color=_BLUE, label=model["label"])
     ax.plot(rival["x"], rival["y"], "--", color=_INK, lw=1, label=rival["label"])
     ax.set(xlabel=chart["axes"][0], ylabel=chart["axes"][1])
-    ax.locator_params(nbins=5)
+    ax.locator_params(nbins=4)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(lambda value, _: rounded(value, digits=6))
     ax.legend()
 
 

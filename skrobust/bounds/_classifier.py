@@ -131,8 +131,8 @@ def _judge_probabilities(
     if targets.n_outputs == 1:
         event = f"class {as_name(targets.classes.tolist()[-1])}"
     if answers.probabilities is None or answers.truths is None:
-        findings.absent["AUC"] = (
-            f"It is given for up to {_decisions.MOST_CLASSES_TO_RANK} classes, and "
+        findings.performance.append(
+            f"The AUC is given for up to {_decisions.MOST_CLASSES_TO_RANK} classes, and "
             f"{_decisions.MOST_PROBABILITIES:,} probabilities in all."
         )
     else:

@@ -133,9 +133,13 @@ def _of_encodings(subject: Subject, table: Table, n: int) -> Iterator[Excursion]
                 (
                     "below",
                     cells < encoding.start,
-                    f"is before training began, {start},",
+                    f"is before its first training date, {start},",
                 ),
-                ("above", cells > encoding.end, f"is after training ended, {end},"),
+                (
+                    "above",
+                    cells > encoding.end,
+                    f"is after its last training date, {end},",
+                ),
             ]:
                 count = int(marks.sum())
                 chance = chance_of(count, len(marks), n) if count else 1

@@ -15,14 +15,15 @@ from skrobust.bounds._subject import Subject
 from skrobust.bounds._weights import Weights
 
 #: A loss's usual name, the factor to its usual value, and the power of y's unit in it.
-_USUAL: dict[type, tuple[str, float, float]] = {
+#: Without a power it stays in the network's units, as the theorem's terms do.
+_USUAL: dict[type, tuple[str, float, float | None]] = {
     nn.SquaredLoss: ("mean squared error", 2, 2),
     nn.PoissonLoss: ("Poisson deviance", 2, 1),
     nn.AbsoluteLoss: ("mean absolute error", 1, 1),
     nn.QuantileLoss: ("pinball loss", 1, 1),
-    nn.HuberLoss: ("Huber loss", 1, 2),
-    nn.CauchyLoss: ("Cauchy loss", 1, 2),
-    nn.TukeyLoss: ("Tukey loss", 1, 2),
+    nn.HuberLoss: ("Huber loss", 1, None),
+    nn.CauchyLoss: ("Cauchy loss", 1, None),
+    nn.TukeyLoss: ("Tukey loss", 1, None),
 }
 
 

@@ -15,9 +15,9 @@ _DRIFTS_SHOWN = 50
 _STYLE = """
 .skrobust-report { font-family: system-ui, sans-serif; line-height: 1.45;
   max-width: 58em; overflow-wrap: break-word }
-.skrobust-report h3 { margin: 1.4em 0 0.4em; break-after: avoid }
+.skrobust-report h3 { margin: 0 0 0.4em; break-after: avoid }
 .skrobust-report p { margin: 0.5em 0 }
-.skrobust-report section { overflow-x: auto }
+.skrobust-report section { margin: 1.3em 0; overflow-x: auto }
 .skrobust-report .certified, .skrobust-report .worries {
   border-left: 4px solid #3b8bd4; padding-left: 1em }
 .skrobust-report .worries { border-color: #d9822b }

@@ -24,7 +24,9 @@ def examine(
     try:
         ends = estimator.predict_interval(inputs, coverage=_COVERAGE)
     except ValueError:
-        findings.absent["intervals"] = "The model has no held-out residuals for them."
+        findings.performance.append(
+            "There are no intervals: training held out too few rows for them."
+        )
         return
     ends = ends.reshape(len(y), 2, -1)
     covered = (ends[:, 0] <= y) & (y <= ends[:, 1])

@@ -27,6 +27,10 @@ def percent(share: float) -> str:
     return f"{share:,.1%}" if share >= 0.001 or not share else f"{100 * share:.1g}%"
 
 
+def as_loss(name: str, value: float) -> str:
+    return percent(value) if name == "error rate" else rounded(value)
+
+
 def rounded_up(value: float, percent: bool = False) -> str:
     """Show a bound to three digits, and never as less than it is."""
     shown = Context(prec=3, rounding=ROUND_CEILING).create_decimal(repr(float(value)))

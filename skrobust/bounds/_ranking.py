@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skrobust.bounds._findings import Findings, chart, curve
-from skrobust.bounds._numbers import rounded
 from skrobust.bounds._weights import Weights
 
 _POINTS_IN_A_CHART = 100
@@ -46,7 +45,7 @@ def examine(
     """Both arrays have a column for each class or label. Two classes share one."""
     usable = np.flatnonzero(truths.any(axis=0) & ~truths.all(axis=0))
     if not len(usable):
-        findings.absent["AUC"] = "It needs rows of more than one class."
+        findings.performance.append("There is no AUC: these rows are of one class.")
         return
     summaries = []
     for index in usable:
@@ -61,8 +60,8 @@ def examine(
         f"For {event}" if is_binary else "On average over each class against the rest"
     )
     findings.performance.append(
-        f"{scope}, the AUC is {rounded(auc)} and the average precision "
-        f"{rounded(precision)}. A constant gets 0.5 and {rounded(constant)}."
+        f"{scope}, the AUC is {auc:.3f} and the average precision "
+        f"{precision:.3f}. A constant gets 0.500 and {constant:.3f}."
     )
     if is_binary:
         findings.charts += _charts(curves, event)

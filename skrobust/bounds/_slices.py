@@ -17,15 +17,18 @@ from skrobust._data.sample import dense
 from skrobust._estimators.text import as_name
 from skrobust.bounds._evidence import Evidence, RowLosses
 from skrobust.bounds._findings import Findings
-from skrobust.bounds._numbers import as_date, rounded
+from skrobust.bounds._numbers import as_date, as_loss
 from skrobust.bounds._subject import Read
 
 _CUTS = (0.05, 0.2, 0.4, 0.6, 0.8, 0.95)
 _ROWS_TO_CUT_BY = 4096
 _FEWEST_ROWS = 20
+_LARGEST_SHARE = 2 / 3
 _MOST_COLUMNS = 200
 _MOST_LEVELS = 100
 _SLICES_SHOWN = 5
+#: With many rows any excess is beyond chance. Below this ratio it is no worry.
+_WORRYING = 1.5
 #: Chernoff's bound holds at any exponent. These are in deviations of a row's loss.
 _EXPONENTS = np.geomspace(1e-3, 30, 32)
 
@@ -92,10 +95,10 @@ def examine(
     excess, candidates, n_searched = Excess(loss, weight), [], 0
     for column in _columns(Read(read.reader, rows)):
         sums = column.sums(excess.values)
-        sizes = np.minimum(sums[0], len(loss) - sums[0])
-        large = np.flatnonzero(sizes >= _FEWEST_ROWS)
-        n_searched += len(large)
-        worse = large[sums[2, large] > 0]
+        most = min(_LARGEST_SHARE * len(loss), len(loss) - _FEWEST_ROWS)
+        searched = np.flatnonzero((sums[0] >= _FEWEST_ROWS) & (sums[0] <= most))
+        n_searched += len(searched)
+        worse = searched[sums[2, searched] > 0]
         chances = excess.chances(sums[:, worse])
         # Far in the tail the chances tie, and the larger excess decides.
         order = np.lexsort((-sums[2, worse], chances))
@@ -104,9 +107,7 @@ def examine(
             mean = sums[2, place] / sums[1, place]
             candidates.append((chances[index], mean, column, column.runs[place]))
     if not n_searched:
-        findings.absent["slices"] = (
-            f"They need a column that sets {_FEWEST_ROWS} rows apart from as many."
-        )
+        findings.search = f"No column sets a slice of {_FEWEST_ROWS} rows apart."
         return
     level = evidence.t / n_searched
     # The clear ones by their loss, and then the others by their evidence.
@@ -123,7 +124,7 @@ def examine(
         }
         findings.slices.append(
             {"column": column.name, "slice": column.describe(first, after)}
-            | {"rows": int(inside.sum()), **means}
+            | {"rows": int(inside.sum()), "measure": losses.name, **means}
             | {"p_value": min(float(chance) * n_searched, 1.0)}
             | {"beyond_chance": bool(chance <= level)}
         )
@@ -138,12 +139,11 @@ def _describe(findings: Findings, name: str, n_searched: int, n_columns: int) ->
     findings.search = (
         f"{n_searched:,} slices were searched{among}, by {name}. {verdict}."
     )
-    if clear:
-        worst = clear[0]
+    if clear and (worst := clear[0])["loss"] >= _WORRYING * worst["loss_elsewhere"]:
         findings.worries.append(
             f"Where {worst['slice']} ({worst['rows']:,} rows), the {name} is "
-            f"{rounded(worst['loss'])}, against {rounded(worst['loss_elsewhere'])} "
-            "elsewhere."
+            f"{as_loss(name, worst['loss'])}, against "
+            f"{as_loss(name, worst['loss_elsewhere'])} elsewhere."
         )
 
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from skrobust.bounds._findings import Findings
 from skrobust.bounds._numbers import (
+    as_loss,
     confidence_of,
     percent,
     rounded,
@@ -70,7 +71,7 @@ def slices(findings: Findings) -> Grid:
             each["slice"],
             f"{each['rows']:,}",
             *(
-                rounded(each[key])
+                as_loss(each["measure"], each[key])
                 for key in ("loss", "loss_elsewhere", "constant_loss")
             ),
             "worse" if each["beyond_chance"] else "may be chance",
