@@ -132,8 +132,8 @@ def _judge_probabilities(
         event = f"class {as_name(targets.classes.tolist()[-1])}"
     if answers.probabilities is None or answers.truths is None:
         findings.performance.append(
-            f"The AUC is given for up to {_decisions.MOST_CLASSES_TO_RANK} classes, and "
-            f"{_decisions.MOST_PROBABILITIES:,} probabilities in all."
+            f"The AUC is given for up to {_decisions.MOST_CLASSES_TO_RANK} classes, "
+            f"and {_decisions.MOST_PROBABILITIES:,} probabilities in all."
         )
     else:
         weights = evidence.weights

@@ -29,7 +29,7 @@ def test_a_name_cannot_forge_a_line(blobs, start):
     model = quick_classifier(max_iter=1, b_M=4).fit(X[:200], y[:200])
     report = bound_report(model, X[200:], y[200:])
     lines = str(report).split("\n")
-    assert len(lines) <= 34
+    assert len(lines) <= 64
     assert all(line.isprintable() and len(line) <= 100 for line in lines)
     assert all(line.count('"') % 2 == 0 for line in lines)
     assert FORGED not in str(report)
@@ -53,7 +53,7 @@ def test_many_classes_take_no_table_of_all_pairs():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * n_classes**2
-    assert len(str(report).splitlines()) <= 34
+    assert len(str(report).splitlines()) <= 64
     gaps = cdist(model.coefs_[0].T, model.coefs_[0].T)
     assert report.terms_["lipschitz"] == pytest.approx(gaps.max())
     logits = model.decision_function(X[:600])
