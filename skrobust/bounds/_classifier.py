@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from itertools import product
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -107,11 +106,11 @@ def _classes(
             rows = np.flatnonzero(labels[:, index] == value)
             yield f"label {index} = {value}", rows, wrong[rows, index]
         return
-    members: dict[Any, list[int]] = {c: [] for c in subject.targets.classes.tolist()}
-    for row, label in enumerate(labels.tolist()):
-        members.setdefault(label, []).append(row)
-    for label, listed in members.items():
-        rows = np.array(listed, dtype=np.intp)
+    present, codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    members = dict.fromkeys(subject.targets.classes.tolist(), np.arange(0))
+    by_class = np.split(np.argsort(codes, kind="stable"), counts.cumsum()[:-1])
+    members.update(zip(present.tolist(), by_class, strict=True))
+    for label, rows in members.items():
         yield str(label), rows, wrong[rows]
 
 

@@ -63,6 +63,11 @@ def examine(
     if usual := fitted.usual:
         statistic = _calibration.statistic_name(fitted.level)
         compare(findings, evidence, usual, f"always predicting the {statistic}")
+    else:
+        findings.worries.append(
+            f"The {fitted.scaled.name}, which the model was fitted for, is not finite "
+            "on these rows. Some targets may lie outside the range that it allows."
+        )
     _intervals.examine(findings, subject, evidence, transformed)
     _judge_predictions(findings, subject, evidence, prediction, fitted.level)
     if y.shape[1] == 1:
@@ -176,7 +181,7 @@ def _certify_loss(
     # The absolute error speaks for a robust loss, and would misjudge any other.
     if not model.loss.is_robust:
         findings.certified.append(
-            f"The {name}, with each row's capped at {rounded_down(unit * maximum)}, is "
+            f"The {name}, capped at {rounded_down(unit * maximum)} for each row, is "
             f"at most {rounded_up(unit * bound)}. It was {rounded(unit * mean)} on "
             f"these rows, {evidence.weights.mean(losses > maximum):.1%} of which "
             f"passed the cap. {_against(unit * rival_mean, judged)}"
