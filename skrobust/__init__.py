@@ -1,6 +1,8 @@
 """Neural networks for dirty data, as scikit-learn estimators."""
 
 from skrobust import bounds, metrics, nn, plot, robustness
+from skrobust._audit.auditing import audit
+from skrobust._audit.result import Audit
 from skrobust._estimators.classifier import WDROClassifier
 from skrobust._estimators.regressor import RobustMLPRegressor
 from skrobust._version import __version__
@@ -8,11 +10,13 @@ from skrobust.bounds import BoundReport, bound_report
 from skrobust.nn import WideResNet
 
 __all__ = [
+    "Audit",
     "BoundReport",
     "RobustMLPRegressor",
     "WDROClassifier",
     "WideResNet",
     "__version__",
+    "audit",
     "bound_report",
     "bounds",
     "metrics",
@@ -22,5 +26,5 @@ __all__ = [
 ]
 
 # Pickles name the public path, so that the private modules can move.
-for _estimator in (BoundReport, RobustMLPRegressor, WDROClassifier):
-    _estimator.__module__ = __name__
+for _class in (Audit, BoundReport, RobustMLPRegressor, WDROClassifier):
+    _class.__module__ = __name__

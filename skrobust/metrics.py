@@ -13,10 +13,11 @@ from skrobust._data.validation import (
     check_same_shape,
     weighted_sample,
 )
-from skrobust._estimators.base import fitted_model
-from skrobust._estimators.regressor import RobustMLPRegressor
+from skrobust._estimators.base import BaseMLP, fitted_model
 from skrobust._estimators.wrappers import unwrap
-from skrobust._model.noise import NoiseProfile
+from skrobust._model import judging
+from skrobust._model.label_noise import LabelNoise, log_probabilities, questions
+from skrobust._model.noise import NoiseProfile, Residuals
 
 __all__ = [
     "make_trimmed_scorer",
@@ -29,30 +30,31 @@ _MIN_ROWS_TO_JUDGE_NOISE = 10
 
 
 def outlier_scores(estimator: Any, X: Any, y: ArrayLike) -> NDArray:
-    """Return each row's residual in units of the noise around its prediction.
+    """Return how little a fitted model believes each row's target or label.
 
-    A score of 5 means that the target is five standard deviations of honest noise
-    above the prediction. The noise is estimated robustly, and separately for low
-    and high predictions.
+    For a regressor, a score is the residual in units of the noise: 5 means that the
+    target is five standard deviations of honest noise above the prediction. For a
+    classifier, it is the estimated chance that the label is wrong.
 
-    A :class:`~skrobust.RobustMLPRegressor`, alone or at the end of a pipeline or a
-    search, brings the estimate that its `flag_outliers` uses. For any other
-    regressor it comes from the given rows, which must number ten or more and be
-    mostly honest.
+    An estimator of this package, alone or at the end of a pipeline or a search, brings
+    the estimate of the noise that its `flag_outliers` uses. For any other it comes
+    from the given rows, which must number ten or more and be mostly honest. A model
+    believes its training rows too much; :func:`skrobust.audit` is made for those.
 
     Parameters
     ----------
-    estimator : fitted regressor
-        Anything with a `predict` method.
+    estimator : fitted estimator
+        A regressor, or a classifier with `predict_proba`.
     X : array-like of shape (n_samples, n_features)
         What `estimator.predict` takes.
     y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-        The targets to judge.
+        The targets or labels to judge.
 
     Returns
     -------
     scores : ndarray of shape (n_samples,) or (n_samples, n_outputs)
-        Positive where the target lies above the prediction.
+        For targets, positive above the prediction. For labels, from 0 to 1, and 1 for
+        a label that is not among the classes.
 
     Examples
     --------
@@ -65,25 +67,45 @@ def outlier_scores(estimator: Any, X: Any, y: ArrayLike) -> NDArray:
     >>> int(outlier_scores(HuberRegressor().fit(X, y), X, y).argmin())
     7
     """
-    target = check_numeric_target(y)
-    prediction = np.asarray(estimator.predict(X), dtype=np.float64)
-    prediction = prediction.reshape(len(prediction), -1)
-    check_same_shape(prediction, target)
-    final = unwrap(estimator).estimator
-    if isinstance(final, RobustMLPRegressor):
-        noise = fitted_model(final).summary.noise
-    elif len(target) < _MIN_ROWS_TO_JUDGE_NOISE:
-        raise ValueError(
-            f"The noise of a {type(final).__name__} is estimated from the given rows, "
-            f"which takes at least {_MIN_ROWS_TO_JUDGE_NOISE}; got {len(target)}."
-        )
+    wrapped = unwrap(estimator)
+    if isinstance(wrapped.estimator, BaseMLP):
+        model = fitted_model(wrapped.estimator)
+        is_classifier = model.targets.is_classifier
+        judge = judging.label_scores if is_classifier else judging.target_scores
+        scores = judge(model, wrapped.inputs(X), y)
+    elif hasattr(estimator, "classes_"):
+        scores = _label_scores(estimator, X, y)
     else:
-        spread = np.array(
-            [center_and_deviation(column, None)[1] for column in target.T]
-        )
-        noise = NoiseProfile.fit(prediction, target, None, spread)
-    scores = noise.scores(prediction, target)
+        scores = _target_scores(estimator, X, y)
     return scores[:, 0] if scores.shape[1] == 1 else scores
+
+
+def _target_scores(regressor: Any, X: Any, y: ArrayLike) -> NDArray:
+    target = check_numeric_target(y)
+    prediction = np.asarray(regressor.predict(X), dtype=np.float64)
+    residuals = Residuals(prediction.reshape(len(prediction), -1), target)
+    check_same_shape(residuals.prediction, target)
+    _check_enough_rows(regressor, len(target))
+    spread = np.array([center_and_deviation(column, None)[1] for column in target.T])
+    return NoiseProfile.fit(residuals, spread).scores(residuals)
+
+
+def _label_scores(classifier: Any, X: Any, y: ArrayLike) -> NDArray:
+    logs = log_probabilities(classifier, X)
+    labels, is_known = judging.known_labels(classifier.classes_, y, logs)
+    _check_enough_rows(classifier, int(is_known.sum()))
+    known = questions(logs[is_known], labels[is_known])
+    noise = [LabelNoise.fit(*question) for question in known]
+    return judging.chances_of_error(noise, logs, labels, is_known)
+
+
+def _check_enough_rows(estimator: Any, n_rows: int) -> None:
+    if n_rows < _MIN_ROWS_TO_JUDGE_NOISE:
+        raise ValueError(
+            f"The noise of a {type(unwrap(estimator).estimator).__name__} is estimated "
+            f"from the given rows, which takes at least {_MIN_ROWS_TO_JUDGE_NOISE}; "
+            f"got {n_rows}."
+        )
 
 
 def trimmed_mean_absolute_error(

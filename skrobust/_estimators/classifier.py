@@ -13,7 +13,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from skrobust._checks import Rule, brief
+from skrobust._checks import Rule, brief, number
 from skrobust._data.features import FeatureMap
 from skrobust._data.labels import check_class_count, check_labels, class_weights
 from skrobust._data.per_column import per_column
@@ -23,7 +23,9 @@ from skrobust._data.targets import ClassTargets
 from skrobust._estimators.base import BaseMLP, can_partial_fit, fitted_model
 from skrobust._estimators.docstrings import with_shared_docs
 from skrobust._estimators.parameters import CLASSIFIER_RULES
+from skrobust._model import judging
 from skrobust._model.fitted import FittedModel, Transport
+from skrobust._model.label_noise import WORTH_A_LOOK
 from skrobust._model.losses import classification_loss
 from skrobust._training.perturbation import Perturbation
 from skrobust._training.plan import Plan
@@ -246,6 +248,33 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
             The predictions.
         """
         return fitted_model(self).predict(X)
+
+    def flag_outliers(
+        self, X: Any, y: ArrayLike, threshold: float = WORTH_A_LOOK
+    ) -> NDArray:
+        """Tell for each row whether its label is suspect.
+
+        A label is judged by its probability, and by how often `fit` found held-out
+        labels to be wrong, so one row can be judged alone. The model has learnt its
+        training labels in part: for those, :func:`audit` finds more.
+        :func:`skrobust.metrics.outlier_scores` gives the scores.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The features.
+        y : array-like of shape (n_samples,) or (n_samples, n_labels)
+            The labels to judge. One that is not among `classes_` is flagged.
+        threshold : float, default=0.25
+            What a label's estimated chance of being wrong must exceed, in (0, 1).
+
+        Returns
+        -------
+        flags : ndarray of bool of shape (n_samples,)
+            True where any of the row's labels is suspect.
+        """
+        number(0, 1, closed="neither")("threshold", threshold)
+        return (judging.label_scores(fitted_model(self), X, y) > threshold).any(axis=1)
 
     def to_torch(
         self, dtype: torch.dtype = torch.float64, device: Any = "cpu"

@@ -11,15 +11,16 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from skrobust._checks import Rule, positive
+from skrobust._checks import Rule, number, positive
 from skrobust._data.features import FeatureMap
 from skrobust._data.sample import Sample
 from skrobust._data.statistics import ColumnRule, capped, center_and_range, median
 from skrobust._data.targets import NumericTargets
-from skrobust._data.validation import check_numeric_target, check_same_shape
+from skrobust._data.validation import check_numeric_target
 from skrobust._estimators.base import BaseMLP, can_partial_fit, fitted_model
 from skrobust._estimators.docstrings import with_shared_docs
 from skrobust._estimators.parameters import REGRESSOR_RULES
+from skrobust._model import judging
 from skrobust._model.fitted import FittedModel, Transport
 from skrobust._model.losses import REGRESSION_LOSSES, regression_loss
 from skrobust._training.plan import Plan
@@ -138,12 +139,41 @@ class RobustMLPRegressor(RegressorMixin, BaseMLP):
         prediction = fitted_model(self).predict(X)
         return prediction[:, 0] if prediction.shape[1] == 1 else prediction
 
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> NDArray:
+        """Return for each row a range that its target will likely fall in.
+
+        The ranges come from the residuals of rows that `fit` held out. They widen where
+        those are large, and are lopsided where those are. They aim to cover targets as
+        they are recorded, wrong ones included. Their coverage is an estimate, which
+        :func:`bound_report` can certify on new rows.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The features.
+        coverage : float, default=0.9
+            The share of targets to cover, in (0, 1). Each end misses half of the rest.
+
+        Returns
+        -------
+        intervals : ndarray of shape (n_samples, 2) or (n_samples, 2, n_outputs)
+            The lower and the upper ends.
+
+        Raises
+        ------
+        ValueError
+            If the last training held out no rows, or too few for this coverage.
+        """
+        number(0, 1, closed="neither")("coverage", coverage)
+        ends = judging.intervals(fitted_model(self), X, coverage)
+        return ends[..., 0] if ends.shape[2] == 1 else ends
+
     def flag_outliers(self, X: Any, y: ArrayLike, threshold: float = 4.0) -> NDArray:
         """Tell for each row whether its target is suspect.
 
         The rows may be the training rows or new ones. They are judged against the
-        noise that `fit` found around similar predictions, so one row can be judged
-        alone. :func:`skrobust.metrics.outlier_scores` gives the signed scores.
+        noise that `fit` found in similar rows, so one row can be judged alone.
+        :func:`skrobust.metrics.outlier_scores` gives the signed scores.
 
         Parameters
         ----------
@@ -160,10 +190,7 @@ class RobustMLPRegressor(RegressorMixin, BaseMLP):
             True where any of the row's targets is suspect.
         """
         positive()("threshold", threshold)
-        model = fitted_model(self)
-        prediction, target = model.predict(X), check_numeric_target(y)
-        check_same_shape(prediction, target)
-        scores = model.summary.noise.scores(prediction, target)
+        scores = judging.target_scores(fitted_model(self), X, y)
         return (np.abs(scores) > threshold).any(axis=1)
 
     def to_torch(

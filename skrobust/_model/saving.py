@@ -38,10 +38,13 @@ from skrobust._data.targets import ClassTargets, NumericTargets
 from skrobust._model.coverage import Coverage
 from skrobust._model.ensemble import Ensemble
 from skrobust._model.fitted import FittedModel, Transport
+from skrobust._model.intervals import Intervals
+from skrobust._model.label_noise import LabelNoise
 from skrobust._model.losses import REGRESSION_LOSSES, UserLoss
 from skrobust._model.network import Network, Perceptron
 from skrobust._model.noise import NoiseProfile
 from skrobust._model.summary import Moments, Progress, TrainingSummary
+from skrobust._model.trees import Trees
 
 FORMAT_VERSION = 2
 _VERSION_KEY = "_format_version"
@@ -78,7 +81,10 @@ SCHEMA: dict[str, tuple[type, str]] = {
     "cross_entropy": (nn.CrossEntropyLoss, "q multilabel"),
     "user_loss": (UserLoss, "function"),
     "transport": (Transport, "scale lambda_grad radius order norm"),
-    "summary": (TrainingSummary, "radius n_rows sketch moments noise coverage"),
+    "summary": (
+        TrainingSummary,
+        "radius n_rows sketch moments noise coverage intervals label_noise",
+    ),
     "coverage": (Coverage, "largest_weight columns"),
     "sketch": (RowSketch, "hashes counts total"),
     "moments": (
@@ -86,7 +92,10 @@ SCHEMA: dict[str, tuple[type, str]] = {
         "risk constant_risk constant mean_squared_input mean_squared_target weighted "
         "radius_was_searched threshold_was_fitted",
     ),
-    "noise": (NoiseProfile, "knots scales center floor"),
+    "noise": (NoiseProfile, "knots scales center floor skews trees"),
+    "trees": (Trees, "columns edges leaves"),
+    "intervals": (Intervals, "knots units trees table levels limits slack n_rows"),
+    "label_noise": (LabelNoise, "sharpness shifts overwrites"),
     "progress": (
         Progress,
         "steps rows_seen n_iter losses best_loss validation_scores "

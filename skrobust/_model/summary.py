@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from skrobust._data.sketch import RowSketch
 from skrobust._model.coverage import Coverage
+from skrobust._model.intervals import Intervals
+from skrobust._model.label_noise import LabelNoise
 from skrobust._model.noise import NoiseProfile
 
 
@@ -27,7 +29,7 @@ class Moments:
 
 @dataclass(frozen=True)
 class TrainingSummary:
-    """What reports and flags need to know. A classifier has no moments."""
+    """What reports, flags and intervals need. A classifier has no moments."""
 
     radius: float | None
     n_rows: int
@@ -35,6 +37,10 @@ class TrainingSummary:
     moments: Moments | None = None
     noise: NoiseProfile | None = None
     coverage: Coverage | None = None
+    #: One for each output, if rows were held out.
+    intervals: tuple[Intervals, ...] = ()
+    #: One for each question that a classifier answers: one, or one for each label.
+    label_noise: tuple[LabelNoise, ...] = ()
 
 
 @dataclass(frozen=True)

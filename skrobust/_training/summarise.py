@@ -1,15 +1,19 @@
-"""What a model keeps of its training rows, for reports and flags."""
+"""What a model keeps of its training rows, for reports, flags and intervals."""
 
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor
 
 from skrobust._data.sample import Sample
-from skrobust._data.targets import NumericTargets
+from skrobust._data.targets import ClassTargets, NumericTargets
 from skrobust._model.coverage import Coverage
 from skrobust._model.fitted import FittedModel
-from skrobust._model.noise import ROWS_PER_BIN, NoiseProfile
+from skrobust._model.intervals import Intervals
+from skrobust._model.judging import assumed_noise
+from skrobust._model.label_noise import LabelNoise, questions
+from skrobust._model.noise import ROWS_PER_BIN, NoiseProfile, Residuals
 from skrobust._model.summary import Moments, TrainingSummary
 from skrobust._training.data import Data
 from skrobust._training.plan import Plan
@@ -29,13 +33,19 @@ def summarise(
     coverage = Coverage.of(model.features, sample, earlier)
     summary = TrainingSummary(result.radius, len(sample.y), sketch, coverage=coverage)
     if model.targets.is_classifier:
-        return summary
+        return replace(summary, label_noise=_label_noise(model, sample.y, result))
     outputs = model.outputs(sample.X)
     moments = _moments(plan, model, sample, outputs)
-    if distinct is not sample:
-        outputs = model.outputs(distinct.X)
-    noise = _noise(plan, model, distinct, outputs, result)
-    return replace(summary, moments=moments, noise=noise)
+    unseen = _held_out(model, data, result)
+    if unseen and result.is_complete:
+        noise = NoiseProfile.fit(unseen, model.targets.spread)
+    else:
+        outputs = outputs if distinct is sample else model.outputs(distinct.X)
+        prediction = model.targets.predictions(outputs)
+        fitted = Residuals(prediction, distinct.y, distinct.weight, distinct.X)
+        noise = _noise(plan, model, fitted, unseen)
+    intervals = _intervals(model, unseen, distinct.y)
+    return replace(summary, moments=moments, noise=noise, intervals=intervals)
 
 
 def _moments(plan: Plan, model: Regressor, sample: Sample, outputs: Tensor) -> Moments:
@@ -59,22 +69,46 @@ def _moments(plan: Plan, model: Regressor, sample: Sample, outputs: Tensor) -> M
     )
 
 
-def _noise(
-    plan: Plan,
-    model: Regressor,
-    sample: Sample,
-    outputs: Tensor,
-    result: Result,
-) -> NoiseProfile:
-    targets = model.targets
-    fitted = targets.predictions(outputs), sample.y, sample.weight
-    if plan.incremental and model.summary is not None and len(outputs) < ROWS_PER_BIN:
-        return model.summary.noise.nudged_to(*fitted)
+def _held_out(model: Regressor, data: Data, result: Result) -> Residuals | None:
+    """Where the held-out rows are the trained ones, their cells are known too."""
     if (held_out := result.held_out) is None:
-        return NoiseProfile.fit(*fitted, targets.spread)
+        return None
+    targets, trained = model.targets, data.trained
     output, y = (part.cpu().double() for part in held_out[:2])
-    actual = targets.center + targets.scale * y.numpy()
-    unseen = targets.predictions(output), actual, held_out.weight_array()
-    if result.is_complete:
-        return NoiseProfile.fit(*unseen, targets.spread)
-    return NoiseProfile.fit(*fitted, targets.spread).widened_to(*unseen)
+    prediction, weight = targets.predictions(output), held_out.weight_array()
+    if result.is_complete and len(y) == len(trained.y):
+        return Residuals(prediction, trained.y, weight, trained.X)
+    return Residuals(prediction, targets.center + targets.scale * y.numpy(), weight)
+
+
+def _noise(
+    plan: Plan, model: Regressor, fitted: Residuals, unseen: Residuals | None
+) -> NoiseProfile:
+    """For a model that has no held-out residual for each row."""
+    spread = model.targets.spread
+    if plan.incremental and model.summary and len(fitted.y) < ROWS_PER_BIN:
+        return model.summary.noise.nudged_to(fitted)
+    # Trees would cost more than the epoch that a stream gives each chunk.
+    noise = NoiseProfile.fit(
+        fitted._replace(cells=None) if plan.incremental else fitted,
+        spread,
+    )
+    return noise if unseen is None else noise.widened_to(unseen, fitted, spread)
+
+
+def _intervals(
+    model: Regressor, unseen: Residuals | None, y: NDArray
+) -> tuple[Intervals, ...]:
+    outputs = unseen.outputs() if unseen else []
+    return tuple(map(Intervals.fit, outputs, model.targets.spread, y.T))
+
+
+def _label_noise(
+    model: FittedModel[ClassTargets], labels: NDArray, result: Result
+) -> tuple[LabelNoise, ...]:
+    targets = model.targets
+    if (held_out := result.held_out) is None:
+        return assumed_noise(targets, labels)
+    logs = targets.log_probabilities(held_out.output.cpu().double()).numpy()
+    given = targets.likeliest(held_out.y).numpy(force=True)
+    return tuple(LabelNoise.fit(*question) for question in questions(logs, given))

@@ -41,6 +41,10 @@ class ResidualDisplay(Display):
     ) -> Self:
         """Flag one output's rows by their `outlier_scores`, and draw them."""
         positive()("threshold", threshold)
+        if hasattr(estimator, "classes_"):
+            raise ValueError(
+                "A classifier has no residuals. For its labels, use audit."
+            )
         target = check_numeric_target(y)
         scores = outlier_scores(estimator, X, y).reshape(target.shape)[:, output]
         predictions = np.reshape(estimator.predict(X), target.shape)[:, output]

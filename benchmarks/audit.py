@@ -1,0 +1,140 @@
+"""Finding changed labels and targets: our audit, held-out LightGBM and cleanlab."""
+
+import time
+from functools import partial
+from itertools import product
+
+import numpy as np
+import pandas as pd
+from cleanlab.count import num_label_issues
+from cleanlab.filter import find_label_issues
+from cleanlab.rank import get_label_quality_scores
+from cleanlab.regression.learn import CleanLearning
+from intervals import for_lightgbm
+from lightgbm import LGBMClassifier, LGBMRegressor
+from protocol import argument_parser, measured, run_all, show
+from sklearn.metrics import average_precision_score
+from sklearn.model_selection import KFold, cross_val_predict
+
+from skrobust import RobustMLPRegressor, WDROClassifier, audit
+from skrobust.robustness import wrong_labels
+
+LABELS = {
+    "spambase": "classification",
+    "phoneme": "classification",
+    "satimage": "classification",
+    "adult": "mixed/classification",
+    "music_genre": "special",
+}
+TARGETS = {
+    "california": "regression",
+    "diamonds": "regression",
+    "concrete": "regression",
+    "king_county": "mixed/regression",
+}
+#: Nothing about the audit was tuned on these.
+SET_ASIDE = ["satimage", "king_county"]
+MAX_ROWS = 3000
+
+
+def load(folder, name, seed):
+    """Return X, the recorded y, and the true y."""
+    table = pd.read_csv(folder / (LABELS | TARGETS)[name] / f"{name}.csv.gz")
+    rng = np.random.default_rng(seed)
+    table = table.drop_duplicates()
+    table = table.iloc[rng.permutation(len(table))[:MAX_ROWS]]
+    if "crowd_label" in table:
+        table = table.dropna(subset="crowd_label")
+        labels = [
+            table.pop(column).to_numpy(str) for column in ("crowd_label", "target")
+        ]
+        return table, *labels
+    true = np.asarray(table.pop("target"))
+    if name in LABELS:
+        true = np.unique(true, return_inverse=True)[1]
+        return table, wrong_labels(true, 0.15, random_state=seed), true
+    y, n_changed = true.astype(float), len(true) // 20
+    swapped, slipped = rng.permutation(len(y))[: 2 * n_changed].reshape(2, -1)
+    y[swapped] = true[np.roll(swapped, 1)]
+    y[slipped] *= rng.choice([0.1, 10], n_changed)
+    return table, y, true
+
+
+def judged(who, wrong, scores, flagged, share):
+    return {
+        f"{who}: average precision": average_precision_score(wrong, scores),
+        f"{who}: precision": np.sum(wrong & flagged) / max(np.sum(flagged), 1),
+        f"{who}: recall": np.mean(flagged[wrong]),
+        f"{who}: share": share,
+    }
+
+
+def rivals_for_labels(X, y, wrong, seed):
+    labels = np.unique(y, return_inverse=True)[1]
+    model = LGBMClassifier(random_state=seed, n_jobs=1, verbose=-1)
+    folds = KFold(5, shuffle=True, random_state=seed)
+    chances = cross_val_predict(model, X, labels, cv=folds, method="predict_proba")
+    given = chances[np.arange(len(y)), labels]
+    return {
+        "LightGBM: average precision": average_precision_score(wrong, -given)
+    } | judged(
+        "cleanlab",
+        wrong,
+        -get_label_quality_scores(labels, chances),
+        find_label_issues(labels, chances, n_jobs=1),
+        num_label_issues(labels, chances) / len(y),
+    )
+
+
+def rivals_for_targets(X, y, wrong, seed):
+    """LightGBM gets the better of its absolute and its log residuals, in hindsight."""
+    model = LGBMRegressor(objective="l1", random_state=seed, n_jobs=1, verbose=-1)
+    folds = KFold(5, shuffle=True, random_state=seed)
+    predicted = cross_val_predict(model, X, y, cv=folds)
+    residuals = y - predicted, np.log(y / predicted.clip(y.min()))
+    best = max(average_precision_score(wrong, np.abs(r)) for r in residuals)
+    issues = CleanLearning(model, seed=seed).find_label_issues(X.to_numpy(float), y)
+    flagged = issues["is_label_issue"].to_numpy()
+    return {"LightGBM: average precision": best} | judged(
+        "cleanlab", wrong, -issues["label_quality"], flagged, flagged.mean()
+    )
+
+
+def timed(function, *arguments, **options):
+    start = time.process_time()
+    return function(*arguments, **options), time.process_time() - start
+
+
+def measure(options, name, seed):
+    X, y, true = load(options.data, name, seed)
+    estimator, rivals = RobustMLPRegressor, rivals_for_targets
+    if name in LABELS:
+        estimator, rivals = WDROClassifier, rivals_for_labels
+    estimator(b_M=1, hidden_layer_sizes=1).fit([[0], [1]], [0, 1])  # lazy imports
+    found, seconds = timed(audit, X, y, random_state=seed)
+    wrong = y != true
+    record = {"set": name, "true share": wrong.mean()}
+    record |= judged("ours", wrong, found.scores_, found.flagged_, found.wrong_share_)
+    if options.time:
+        fit_seconds = timed(estimator(random_state=seed).fit, X, y)[1]
+        record["time over a fit's"] = seconds / fit_seconds
+    rivals = partial(rivals, for_lightgbm(X, name), y, wrong, seed)
+    yield record | measured(options.cache, ("audit", name, seed), rivals)
+
+
+if __name__ == "__main__":
+    parser = argument_parser(__doc__, [*LABELS, *TARGETS])
+    parser.add_argument("--time", action="store_true", help="also time a plain fit")
+    options = parser.parse_args()
+    cases = product([options], options.sets, range(options.seeds))
+    results = run_all(measure, cases, options.jobs).groupby("set", sort=False).mean()
+    for title, sets in [("Labels", LABELS), ("Targets", TARGETS)]:
+        table = results[results.index.isin(sets)].drop(
+            columns="seconds", errors="ignore"
+        )
+        means = {"mean": table.mean()}
+        means["mean, set aside"] = table[table.index.isin(SET_ASIDE)].mean()
+        table = pd.concat([table, pd.DataFrame(means).T])
+        ranking = table.columns.str.contains("average precision|time")
+        show(f"{title}: ranking", table.loc[:, ranking], 3)
+        show(f"{title}: flags, and the share of wrong rows", table.loc[:, ~ranking])

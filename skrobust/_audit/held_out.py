@@ -1,0 +1,161 @@
+"""For each row, the prediction of a model that saw neither it nor its copies."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import narwhals.stable.v1 as nw
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.base import clone, is_classifier
+from sklearn.dummy import DummyClassifier
+
+from skrobust._data.copies import copy_groups
+from skrobust._data.reading import FeatureReader, as_table
+from skrobust._data.sample import Matrix, Sample, identity
+from skrobust._data.splits import MOST_SPLITS, deal_folds, united
+from skrobust._estimators.base import BaseMLP, fitted_model
+from skrobust._estimators.sizing import FEWEST_ROWS_TO_SPLIT
+from skrobust._model.label_noise import log_probabilities
+
+_FOLDS = 5
+
+
+class HeldOut(NamedTuple):
+    """`outputs` are predictions, or log probabilities with a column for each class.
+
+    `for_blanks` are those of the rows that have no y. `cells` are numbers that describe
+    the other rows, and rows that share a number in `copies` are copies.
+    """
+
+    outputs: NDArray
+    for_blanks: NDArray
+    cells: Matrix
+    copies: NDArray
+
+
+def as_rows(X: Any) -> Any:
+    """Return something that `take` takes."""
+    if sparse.issparse(X):
+        return X.tocsr()
+    return X if nw.dependencies.is_into_series(X) else as_table(X)
+
+
+def take(X: Any, rows: NDArray) -> Any:
+    if isinstance(X, np.ndarray) or sparse.issparse(X):
+        return X[rows]
+    if nw.dependencies.is_pandas_dataframe(X):  # Whose columns may share a name.
+        return X.iloc[rows]
+    return nw.from_native(X, eager_only=True, allow_series=True)[rows].to_native()
+
+
+def held_out(
+    estimator: Any,
+    X: Any,
+    y: NDArray,
+    X_blank: Any,
+    groups: NDArray | None,
+    rng: np.random.Generator,
+) -> HeldOut:
+    """`X_blank` holds the rows that have no y, or is None."""
+    rows = _read(estimator, X)
+    codes = np.unique(y, return_inverse=True)[1]
+    targets = codes if is_classifier(estimator) else y[:, None]
+    copies = copy_groups(rows, targets)
+    groups = copies if groups is None else united(copies, groups)
+    if not groups.any():
+        raise ValueError(
+            "All rows are copies of each other, or in one group, so none can be held "
+            "out from a model of the others."
+        )
+    n_members = _members_of(estimator, copies)
+    n_folds = min(n_members or _FOLDS, MOST_SPLITS, groups.max() + 1)
+    folds = deal_folds(groups, codes, n_folds, rng)
+    splits = [
+        (np.flatnonzero(folds != fold), np.flatnonzero(folds == fold))
+        for fold in range(n_folds)
+    ]
+    if n_members:
+        fitted = clone(estimator).set_params(cv=splits).fit(X, y, groups=groups)
+        sample = Sample(rows, targets, None, copies, united(copies, groups))
+        outputs, cells = _of_members(fitted, sample, folds)
+    else:
+        outputs, fitted = _of_clones(estimator, X, y, splits)
+        cells = identity(rows)
+    blanks = outputs[:0] if X_blank is None else _outputs(fitted, X_blank, np.unique(y))
+    return HeldOut(outputs, blanks, cells, copies)
+
+
+def _read(estimator: Any, X: Any) -> Any:
+    """Read X as our estimators do, which tells its copies."""
+    is_ours = isinstance(estimator, BaseMLP)
+    stated = estimator.categorical_features if is_ours else "from_dtype"
+    try:
+        # A fit of ours gives the same warnings, and to others they do not apply.
+        with warnings.catch_warnings(action="ignore"):
+            return FeatureReader.fit(X, type(estimator).__name__, True, stated)[1]
+    except ValueError:
+        if is_ours:
+            raise
+    # Another estimator may read what ours refuse, such as a list of documents.
+    seen: dict[str, int] = {}
+    texts = map(repr, np.asarray(X).tolist())
+    return np.array([[seen.setdefault(text, len(seen))] for text in texts], dtype=float)
+
+
+def _members_of(estimator: Any, copies: NDArray) -> int:
+    """Return how many members will take the audit's folds, or 0 if none will."""
+    if not isinstance(estimator, BaseMLP) or copies.max() + 1 < FEWEST_ROWS_TO_SPLIT:
+        return 0
+    if estimator.n_members != "auto":
+        return estimator.n_members if estimator.n_members > 1 else 0
+    is_one_network = (
+        not isinstance(estimator.hidden_layer_sizes, str)
+        or estimator.module is not None
+        or estimator.solver == "lbfgs"
+        or estimator.callbacks
+        or estimator.early_stopping
+    )
+    return 0 if is_one_network else _FOLDS
+
+
+@torch.no_grad()
+def _of_members(
+    fitted: BaseMLP, sample: Sample, folds: NDArray
+) -> tuple[NDArray, Matrix]:
+    """Member k was blind to fold k. No row's cells hold its own target."""
+    model = fitted_model(fitted)
+    cells, pieces, start = model.features.cells_to_train_on(sample), [], 0
+    for inputs in model.inputs(cells):
+        each = model.network.module.each(inputs).cpu().double()
+        rows = np.arange(len(inputs))
+        pieces.append(each[folds[start + rows], rows])
+        start += len(inputs)
+    if model.targets.is_classifier:
+        return model.targets.log_probabilities(torch.cat(pieces)).numpy(), cells
+    return model.targets.predictions(torch.cat(pieces))[:, 0], cells
+
+
+def _of_clones(
+    estimator: Any, X: Any, y: NDArray, splits: list[tuple[NDArray, NDArray]]
+) -> tuple[NDArray, Any]:
+    """Also return one of the fitted clones."""
+    classes, pieces = np.unique(y), []
+    for trained, unseen in splits:
+        is_trivial = is_classifier(estimator) and len(set(y[trained])) == 1
+        fitted = DummyClassifier() if is_trivial else clone(estimator)
+        fitted.fit(take(X, trained), y[trained])
+        pieces.append(_outputs(fitted, take(X, unseen), classes))
+    order = np.concatenate([unseen for _, unseen in splits])
+    return np.concatenate(pieces)[np.argsort(order)], fitted
+
+
+def _outputs(fitted: Any, X: Any, classes: NDArray) -> NDArray:
+    if not is_classifier(fitted):
+        return np.asarray(fitted.predict(X), dtype=np.float64).ravel()
+    logs = log_probabilities(fitted, X)
+    # A fold may hold all rows of a class.
+    outputs = np.full((len(logs), len(classes)), -np.inf)
+    outputs[:, np.searchsorted(classes, fitted.classes_)] = logs
+    return outputs

@@ -1,0 +1,131 @@
+"""The column that is audited, as the user recorded it."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.base import is_classifier, is_regressor
+
+from skrobust._checks import brief
+from skrobust._data.columns import TableReader
+from skrobust._data.labels import check_labels
+from skrobust._data.validation import check_numeric_target, with_nan_for_blanks
+
+_MOST_CLASSES_OF_NUMBERS = 20
+_FEWEST_ROWS = 10
+
+
+class Recorded(NamedTuple):
+    """`values` are the targets or labels of the rows that `is_given` marks."""
+
+    values: NDArray
+    is_given: NDArray
+    are_labels: bool
+    #: Why they are read as they are.
+    reason: str
+
+    @classmethod
+    def read(cls, y: Any, estimator: Any) -> Self:
+        cells = _column(y)
+        is_given = ~np.array([_is_blank(cell) for cell in cells.tolist()], dtype=bool)
+        if is_given.sum() < _FEWEST_ROWS:
+            raise ValueError(
+                f"An audit needs at least {_FEWEST_ROWS} rows with a value of y, got "
+                f"{is_given.sum()}."
+            )
+        values = _typed(cells[is_given])
+        if estimator is None:
+            is_coded = str(getattr(y, "dtype", "")).lower().startswith("categor")
+            values, are_labels, reason = _guess(values, is_coded, not is_given.all())
+        elif is_classifier(estimator) or is_regressor(estimator):
+            are_labels = is_classifier(estimator)
+            reason = f"the estimator is a {'classifier' if are_labels else 'regressor'}"
+        else:
+            raise ValueError(
+                "estimator must be a scikit-learn classifier or regressor, got "
+                f"{brief(estimator)}."
+            )
+        checked = _as_labels(values) if are_labels else _as_numbers(values)
+        return cls(checked, is_given, are_labels, reason)
+
+
+def _column(y: Any) -> NDArray:
+    # NumPy would turn a blank among a list's texts into the text "nan".
+    kind = object if isinstance(y, list | tuple) else None
+    cells = y.toarray() if sparse.issparse(y) else np.asarray(y, dtype=kind)
+    if not cells.ndim or cells.shape[1:] not in ((), (1,)):
+        raise ValueError(
+            f"An audit judges one column, but y has shape {cells.shape}. Audit each "
+            "column on its own."
+        )
+    if cells.dtype.kind in "mM":
+        raise ValueError("y holds dates or durations. Convert them to numbers.")
+    return with_nan_for_blanks(cells.ravel())
+
+
+def _is_blank(cell: Any) -> bool:
+    return not cell.strip() if isinstance(cell, str) else cell is None or cell != cell
+
+
+def _typed(values: NDArray) -> NDArray:
+    """Give objects the type of their contents. Among texts, a number is a text too."""
+    if values.dtype.kind not in "OSU":
+        return values
+    if any(isinstance(value, str | bytes) for value in values):
+        return np.array([str(value) for value in values], dtype=object)
+    typed = np.array(values.tolist())
+    return typed.astype(np.float64) if typed.dtype.kind == "O" else typed
+
+
+def _guess(
+    values: NDArray, is_coded: bool, has_blanks: bool
+) -> tuple[NDArray, bool, str]:
+    """Return the values, whether they are labels, and why."""
+    kind, are_many = values.dtype.kind, len(set(values)) > _MOST_CLASSES_OF_NUMBERS
+    if is_coded:
+        return values, True, "y holds categories"
+    if kind == "O":
+        if are_many and (numbers := _parsed(values)) is not None:
+            return numbers, False, "y holds numbers, written as text"
+        return values, True, "y holds text"
+    # One blank makes floats of a column of integers.
+    if kind == "f" and not (has_blanks and (values == values.round()).all()):
+        return values, False, "y holds floats"
+    count = f"{'over' if are_many else 'at most'} {_MOST_CLASSES_OF_NUMBERS}"
+    return values, not are_many, f"y holds {count} distinct integers"
+
+
+def _parsed(texts: NDArray) -> NDArray | None:
+    """Return the numbers that texts such as "$1,200" stand for, if they all do."""
+    column = texts[:, None]
+    try:
+        reader = TableReader.fit(column)
+    except ValueError:  # They are IDs, or numbers among other texts.
+        return None
+    if reader.kinds != ("number",):
+        return None
+    numbers = reader.read(column).identity()[:, 0]
+    if np.isnan(numbers).any():
+        raise ValueError(
+            f"y holds {brief(texts[np.isnan(numbers)][0])} among its numbers. Make "
+            "such cells blank, or None."
+        )
+    return numbers
+
+
+def _as_numbers(values: NDArray) -> NDArray:
+    numbers = _parsed(values) if values.dtype.kind == "O" else None
+    return check_numeric_target(values if numbers is None else numbers)[:, 0]
+
+
+def _as_labels(values: NDArray) -> NDArray:
+    n_classes = len(set(values))
+    if n_classes == 1 or n_classes > len(values) / 2:
+        raise ValueError(
+            f"y has {n_classes:,} distinct labels in {len(values):,} rows, such as "
+            f"{brief(values[:1].tolist()[0])}. An audit needs two classes or more, and "
+            "rows that share them. If y holds amounts, convert it to floats."
+        )
+    labels = check_labels(values, for_new_model=True)
+    return labels.astype(np.int64) if labels.dtype.kind == "f" else labels
