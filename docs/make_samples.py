@@ -12,7 +12,7 @@ DOCS = Path(__file__).parent
 
 
 def report_on(model, X, y):
-    X, X_test, y, y_test = train_test_split(X, y, test_size=0.4, random_state=0)
+    X, X_test, y, y_test = train_test_split(X, y, test_size=0.5, random_state=0)
     return bound_report(model.fit(X, y), X_test, y_test)
 
 

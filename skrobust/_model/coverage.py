@@ -26,7 +26,7 @@ class Coverage:
     @classmethod
     def of(cls, features: FeatureMap, sample: Sample, earlier: Self | None) -> Self:
         """`sample` holds cells. `earlier` covers the calls that this one continues."""
-        weights = [earlier and earlier.largest_weight]
+        weights = [earlier.largest_weight if earlier else None]
         weights.append(None if sample.weight is None else float(sample.weight.max()))
         low, high, blank = _extremes(sample.X)
         low, high = -_rounded_up(-low), _rounded_up(high)

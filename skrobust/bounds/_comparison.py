@@ -1,5 +1,7 @@
 """A model beside the best constant, by the loss that it was fitted for."""
 
+from typing import Any
+
 from scipy.special import ndtri
 
 from skrobust.bounds._evidence import Evidence, RowLosses
@@ -12,7 +14,7 @@ def compare(
     evidence: Evidence,
     losses: RowLosses,
     constant: str,
-    rows: object = slice(None),
+    rows: Any = slice(None),
 ) -> None:
     """`losses` are those of the `rows`, and `constant` says what is always answered."""
     weights, terms = evidence.weights, findings.section("performance")

@@ -65,7 +65,9 @@ class Answers(NamedTuple):
                     truths.gather(1, likeliest)[:, 0].numpy(),
                     chances.numpy() if holds_all else None,
                     truths.numpy() if holds_all else None,
-                    radii and np.where(wrong, 0, radii.at(logits, cut).numpy()),
+                    np.where(wrong, 0, radii.at(logits, cut).numpy())
+                    if radii
+                    else None,
                 )
             )
         joined: Any = (

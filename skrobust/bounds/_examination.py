@@ -1,5 +1,6 @@
 """From a fitted estimator and some rows to a report's findings."""
 
+import math
 from decimal import Decimal
 from importlib.metadata import version
 from typing import Any
@@ -15,6 +16,7 @@ from skrobust.bounds import _classifier, _drift, _holdout, _regressor, _slices
 from skrobust.bounds._evidence import Evidence
 from skrobust.bounds._findings import Findings
 from skrobust.bounds._fitting import Given
+from skrobust.bounds._numbers import rounded_up
 from skrobust.bounds._subject import Read, Subject, read_afresh
 from skrobust.bounds._weights import weigh
 
@@ -57,9 +59,25 @@ def examine(
     _drift.examine(findings, views, holdout)
     evidence = Evidence(X, subject.cells_of(read.rows), y, holdout, t)
     losses = kind.examine(findings, subject, evidence, **options)
+    _worry_if_vacuous(findings)
     _slices.examine(findings, source or read, evidence, losses)
     _add_circumstances(findings, subject, evidence)
     return findings
+
+
+def _worry_if_vacuous(findings: Findings) -> None:
+    """Where the model beats the constant here, only rows are lacking to prove it."""
+    needed = [
+        term["n_needed"]
+        for term in findings.terms.values()
+        if term["section"] == "certificate" and term.get("n_needed")
+    ]
+    if needed:
+        enough = rounded_up(math.ceil(max(needed)))
+        findings.worries.append(
+            "There are too few rows to certify a smaller error than a constant's. If "
+            f"the figures stayed as they are, about {enough} would do."
+        )
 
 
 def _add_circumstances(

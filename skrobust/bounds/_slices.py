@@ -179,6 +179,7 @@ def _columns(read: Read) -> Iterator[Column]:
                 yield _by_level(name, cells)
         elif cells is not None and reader.table:
             is_date = isinstance(reader.table.formats[index], DateFormat)
+            # A number with a remark has the remark's indicator beside it.
             yield _by_value(name, cells.reshape(len(cells), -1)[:, 0], is_date)
 
 

@@ -10,7 +10,7 @@ from scipy import special, stats
 from sklearn import metrics
 
 from skrobust import bound_report
-from skrobust.bounds import _calibration, _wasserstein, _worst_case
+from skrobust.bounds import _calibration, _wasserstein, _worst_case, kl_bound
 from skrobust.bounds._evidence import Evidence
 from skrobust.bounds._findings import Findings
 from skrobust.bounds._holdout import Holdout
@@ -120,6 +120,21 @@ def test_a_model_that_loses_to_a_constant_is_told_so(linear, default_on_linear):
     good, bad = (bound_report(default_on_linear, X, t).to_dict() for t in (y, -y))
     assert not any("constant" in worry for worry in good["worries"])
     assert any("is worse than a constant" in worry for worry in bad["worries"])
+
+
+def test_a_vacuous_certificate_says_how_many_rows_would_do(linear, default_on_linear):
+    X, y = linear[0] + 1e-3, linear[1]
+    few = bound_report(default_on_linear, X[:3], y[:3]).to_dict()
+    needed = int(np.ceil(few["terms"]["absolute_error_bound"]["n_needed"]))
+    assert any(f"about {needed} would do" in worry for worry in few["worries"])
+    terms = {name: term["value"] for name, term in few["terms"].items()}
+    fewer, enough = (
+        kl_bound(
+            terms["holdout_absolute_error"], m=m, t=0.05, maximum=terms["error_cap"]
+        )
+        for m in (needed - 1, needed)
+    )
+    assert enough < terms["constant_absolute_error"] < fewer
 
 
 def test_noise_moves_a_linear_model_by_its_slope(linear):
