@@ -58,7 +58,7 @@ def _draw(ax: Any, chart: Mapping[str, Any]) -> None:
     ax.plot(x, y, ".-" if has_bars else "-", color=_BLUE, label=model["label"])
     ax.plot(rival["x"], rival["y"], "--", color=_INK, lw=1, label=rival["label"])
     ax.set(xlabel=chart["axes"][0], ylabel=chart["axes"][1])
-    ax.locator_params(nbins=4)
+    ax.locator_params("x", nbins=4)
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(lambda value, _: rounded(value, digits=6))
     ax.legend()

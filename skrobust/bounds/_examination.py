@@ -84,7 +84,11 @@ def _add_circumstances(
     findings: Findings, subject: Subject, evidence: Evidence
 ) -> None:
     calibrator = subject.wrapping.calibrator
-    if calibrator and isinstance(calibrator.estimator, FrozenEstimator):
+    # scikit-learn 1.6 and 1.7 still take cv="prefit" for the same purpose.
+    if calibrator and (
+        isinstance(calibrator.estimator, FrozenEstimator)
+        or isinstance(calibrator.cv, str)
+    ):
         findings.worries.append(
             "The rows that fitted the calibrator cannot be recognised. If any are "
             "among these, the bounds do not hold and the calibration is flattered."

@@ -34,7 +34,8 @@ _STYLE = """
 @media print {
   .skrobust-report { font-size: 10pt }
   .skrobust-report section { overflow-x: visible }
-  .skrobust-report figure, .skrobust-report tr { break-inside: avoid }
+  .skrobust-report :is(figure, table, tr) { break-inside: avoid }
+  .skrobust-report summary { break-after: avoid }
   .skrobust-report details::details-content { content-visibility: visible }
 }
 """

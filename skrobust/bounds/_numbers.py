@@ -10,9 +10,7 @@ _MOST_DIGITS = 6
 def rounded(value: float, digits: int = 3) -> str:
     """Show three digits, and prices or counts without an exponent."""
     value = float(f"{value:.{digits}g}")
-    if 1e3 <= abs(value) < 1e9:
-        return f"{value:,.{_MOST_DIGITS + 3}g}"
-    return f"{value:g}"
+    return f"{value:,.9g}" if 1e3 <= abs(value) < 1e9 else f"{value:g}"
 
 
 def rounded_apart(one: float, other: float) -> tuple[str, str]:

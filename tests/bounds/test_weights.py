@@ -212,7 +212,7 @@ def test_bad_weights_are_named(claims, fitted, given, message):
 
 
 def test_weights_reach_the_model_through_a_search_over_a_pipeline(claims):
-    steps = make_pipeline(StandardScaler(), quick_regressor(**SHORT))
+    steps = make_pipeline(StandardScaler(), quick_regressor(loss="poisson", **SHORT))
     search = GridSearchCV(steps, {"standardscaler__with_std": [True]}, cv=2)
     assert 0.9 < BoundReport(search).fit(*claims).terms_["weight_cap"] <= 1
 
@@ -220,7 +220,7 @@ def test_weights_reach_the_model_through_a_search_over_a_pipeline(claims):
 def test_weights_are_routed(claims, fitted):
     X, y, weight = claims
     with config_context(enable_metadata_routing=True):
-        model = quick_regressor(**SHORT)
+        model = quick_regressor(loss="poisson", **SHORT)
         with pytest.raises(UnsetMetadataPassedError):
             BoundReport(model).fit(*claims)
         for requested in (True, False):
