@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 # What programs write for a blank. It is one in any kind of column.
-_BLANKS = {"?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT"}
-_BLANKS |= {"NULL", "null", "None", r"\N"}
+BLANKS = {"?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT"}
+BLANKS |= {"NULL", "null", "None", r"\N"}
 # What people and spreadsheets write. Among categories these may be real levels.
 _MARKER = re.compile(
     r"[-\u2010-\u2015\u2212?.*_/]*|#[a-z/0]+[!?]?|#+|[-+]?nan|n[./]?[ad]\.?|<na>|nat"
@@ -23,6 +23,8 @@ _MARKER = re.compile(
     r"|not (available|applicable)|no data|0000-00-00( 00:00:00)?",
     re.IGNORECASE,
 )
+#: Marks of byte order and of direction, which count as padding around a text.
+INVISIBLE = "\ufeff\u200b\u200e\u200f"
 _REALS = (int, float, np.integer, np.floating, np.bool_)
 _QUOTED_CHARACTERS = 40
 # A title, an empty line, the real header and a row of units fit in as many.
@@ -181,8 +183,8 @@ def _spell(cell: Any) -> str:
     if isinstance(cell, str):
         text = " ".join(cell.split())
         if not text.isascii():
-            text = normalize("NFC", text).strip("\ufeff\u200b\u200e\u200f ")
-        return "" if text in _BLANKS else text
+            text = normalize("NFC", text).strip(f"{INVISIBLE} ")
+        return "" if text in BLANKS else text
     if isinstance(cell, bytes):
         return _spell(cell.decode(errors="replace"))
     if isinstance(cell, np.datetime64 | np.timedelta64):
@@ -195,7 +197,7 @@ def _spell(cell: Any) -> str:
         raise ValueError("Complex data not supported.")
     if isinstance(cell, Collection):
         raise TypeError(type(cell))
-    if (text := str(cell)) in _BLANKS:
+    if (text := str(cell)) in BLANKS:
         return ""
     if isinstance(cell, datetime) and not cell.tzinfo and cell.time() == time():
         return str(cell.date())

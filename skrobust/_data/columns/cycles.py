@@ -10,7 +10,7 @@ from skrobust._data.columns.categories import OneHot
 from skrobust._data.columns.durations import DAY, HOUR
 from skrobust._data.columns.features import Feature
 
-_YEAR = 365.2425 * DAY
+YEAR = 365.2425 * DAY
 # Over less than about a year, the season is only the trend again.
 _SHORTEST_FOR_SEASONS = 350 * DAY
 # 1970 began on a Thursday.
@@ -59,7 +59,7 @@ class DateEncoding:
                 for day, values in zip(self.weekdays.indicated, indicators, strict=True)
             ]
         if self.yearly:
-            features += _cycle(f"{name}: season", seconds / _YEAR)
+            features += _cycle(f"{name}: season", seconds / YEAR)
         return features
 
 

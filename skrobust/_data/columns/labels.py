@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from skrobust._data.columns.cells import Column, factorize
 from skrobust._data.columns.numbers import BOOLEANS
 
-_DECIMAL = re.compile(r"(-?)0*([0-9]+?)(?:\.0*|(\.[0-9]*[1-9])0*)?")
-_LONGEST_CODE = 32
+DECIMAL = re.compile(r"(-?)0*([0-9]+?)(?:\.0*|(\.[0-9]*[1-9])0*)?")
+LONGEST_CODE = 32
 
 
 @dataclass(frozen=True)
@@ -86,8 +86,8 @@ def levels_of(column: Column) -> tuple[list[str], NDArray]:
 
 def _level(text: str) -> str:
     """A file's reader gives "07" as text, 7 or 7.0, depending on the cells near it."""
-    if len(text) > _LONGEST_CODE:
+    if len(text) > LONGEST_CODE:
         return text
-    if number := _DECIMAL.fullmatch(text):
+    if number := DECIMAL.fullmatch(text):
         return "".join(number.groups(""))
     return str(BOOLEANS.get(text.lower(), text))

@@ -17,12 +17,12 @@ from skrobust._data.columns.targets import Supervision
 
 # Pieces of words match other spellings, which matters most in a short text. Whole
 # words cost a tenth as much, so they are read much further.
-_CHARACTERS_FOR_PIECES = 200
-_CHARACTERS_FOR_WORDS = 20_000
-_WORD = re.compile(r"\w+")
-_BUCKETS = 2**15
+CHARACTERS_FOR_PIECES = 200
+CHARACTERS_FOR_WORDS = 20_000
+WORD = re.compile(r"\w+")
+BUCKETS = 2**15
 # This and the penalty did well on the benchmark's raw tables, and are not tuned.
-_PIECE_LENGTHS = (3, 4)
+PIECE_LENGTHS = (3, 4)
 _PENALTY = 2.0
 # These bound the time and the memory of a fit, whatever the size of the table.
 _MOST_TEXTS = 50_000
@@ -42,7 +42,7 @@ class TextScores:
         """Also return each row's scores, from the rows of the other folds."""
         studied = _affordable(labels)
         present = _hash([labels.texts[code] for code in studied])
-        n_texts = np.bincount(present.indices, minlength=_BUCKETS)
+        n_texts = np.bincount(present.indices, minlength=BUCKETS)
         # What only one text holds can tell nothing about another.
         idf = np.where(n_texts > 1, 1 + np.log(len(studied) / n_texts.clip(1)), 0)
         idf = idf.astype(np.float32)
@@ -53,10 +53,10 @@ class TextScores:
             seen = counts[studied] > 0
             counts, sums = counts[studied][seen], sums[studied][seen]
             if not seen.any():
-                return np.zeros((_BUCKETS, len(y.names)), dtype=np.float32)
+                return np.zeros((BUCKETS, len(y.names)), dtype=np.float32)
             ridge = Ridge(_PENALTY, fit_intercept=False, solver="lsqr")
             ridge.fit(features[seen], sums / counts[:, None], sample_weight=counts)
-            return ridge.coef_.reshape(-1, _BUCKETS).T.astype(np.float32, order="C")
+            return ridge.coef_.reshape(-1, BUCKETS).T.astype(np.float32, order="C")
 
         by_fold = np.hstack([regress(fold) for fold in range(y.n_folds)])
         scores = np.empty((len(labels.texts), by_fold.shape[1]), dtype=np.float32)
@@ -81,21 +81,21 @@ class TextScores:
 def _affordable(labels: Labels) -> NDArray:
     """Return the codes of the texts to learn from: the commonest, then by their key."""
     codes = np.argsort(-np.bincount(labels.codes), kind="stable")[:_MOST_TEXTS]
-    lengths = [min(len(labels.texts[code]), _CHARACTERS_FOR_WORDS) for code in codes]
+    lengths = [min(len(labels.texts[code]), CHARACTERS_FOR_WORDS) for code in codes]
     return codes[np.cumsum(lengths) <= _MOST_CHARACTERS]
 
 
 def _tokens(text: str) -> Iterator[str]:
-    text = text[:_CHARACTERS_FOR_WORDS].casefold()
-    yield from (f" {word} " for word in set(_WORD.findall(text)))
-    start = f" {text[:_CHARACTERS_FOR_PIECES]} "
-    for length in _PIECE_LENGTHS:
+    text = text[:CHARACTERS_FOR_WORDS].casefold()
+    yield from (f" {word} " for word in set(WORD.findall(text)))
+    start = f" {text[:CHARACTERS_FOR_PIECES]} "
+    for length in PIECE_LENGTHS:
         yield from (start[i : i + length] for i in range(len(start) - length + 1))
 
 
 def _hash(texts: Sequence[str]) -> sparse.csr_array:
     hasher = FeatureHasher(
-        _BUCKETS, input_type="string", alternate_sign=False, dtype=np.float32
+        BUCKETS, input_type="string", alternate_sign=False, dtype=np.float32
     )
     # The hasher encodes in UTF-8, which has no room for half of a surrogate pair.
     whole = (text.encode(errors="replace").decode() for text in texts)

@@ -12,9 +12,9 @@ _OFFSET = re.compile(r"(?:utc|gmt|z)? ?(?:([-+])([01]\d|\d):?([0-5]\d)?)?", re.I
 _HOURS_AHEAD = {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6}
 _HOURS_AHEAD |= {"pst": -8, "pdt": -7, "cet": 1, "cest": 2}
 # Clocks are changed on the quarter hour, so one look-up serves each quarter.
-_QUARTER_HOUR = 900
+QUARTER_HOUR = 900
 # From 1970 to the year 9,000, within what every platform can look up.
-_LOOK_UP_RANGE = (0, 2.2e11)
+LOOK_UP_RANGE = (0, 2.2e11)
 
 
 def parse_offset(text: str) -> float | None:
@@ -45,11 +45,11 @@ def wall_clock(utc_seconds: NDArray, zone: str) -> NDArray:
         return utc_seconds + offset
     rules = ZoneInfo(zone)
     quarters, quarter_of_row = np.unique(
-        np.nan_to_num(utc_seconds).clip(*_LOOK_UP_RANGE) // _QUARTER_HOUR,
+        np.nan_to_num(utc_seconds).clip(*LOOK_UP_RANGE) // QUARTER_HOUR,
         return_inverse=True,
     )
     offsets = [
-        datetime.fromtimestamp(quarter * _QUARTER_HOUR, rules).utcoffset()
+        datetime.fromtimestamp(quarter * QUARTER_HOUR, rules).utcoffset()
         for quarter in quarters.tolist()
     ]
     seconds = [offset.total_seconds() if offset else 0.0 for offset in offsets]

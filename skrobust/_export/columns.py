@@ -1,0 +1,146 @@
+"""A graph's inputs, and their way to the cells that `TableEncoder` makes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from skrobust._data.columns import TableEncoder
+from skrobust._data.columns.categories import LabelEncoding, OneHot
+from skrobust._data.columns.cycles import YEAR, DateEncoding
+from skrobust._data.columns.dates import DateFormat
+from skrobust._data.columns.durations import DAY, HOUR
+from skrobust._data.columns.encoder import DurationEncoding, NumberEncoding
+from skrobust._data.columns.labels import DECIMAL
+from skrobust._data.features import FeatureMap
+from skrobust._export.graph import STRING, Graph, Value, concatenate
+from skrobust._export.hashes import blake2b_keys
+from skrobust._export.strings import levels, per_distinct
+from skrobust._export.text import text_scores
+from skrobust._export.zones import on_the_clocks
+
+ROWS = "rows"
+
+
+def read_cells(features: FeatureMap) -> Value:
+    """Start a graph, and return its matrix of cells."""
+    table, encoder = features.reader.table, features.encoder
+    if features.reader.names is None and (encoder is None or _holds_numbers(encoder)):
+        X = Graph(["X"]).input("X", float, [ROWS, len(features.column_names)])
+        if encoder is None:
+            return X
+        columns = [X.take(index, axis=1) for index in range(len(encoder.encodings))]
+    else:
+        columns = _named_inputs(features)
+    if table is None or encoder is None:
+        return concatenate([column.expand_dims(1) for column in columns], 1)
+    for index, found in enumerate(table.formats):
+        if isinstance(found, DateFormat) and found.zone:
+            columns[index] = on_the_clocks(columns[index], found.zone)
+    return _encoded(encoder, columns, features.column_names)
+
+
+def _holds_numbers(encoder: TableEncoder) -> bool:
+    """Tell whether a matrix of floats can hold the table, its codes included."""
+    for index, encoding in enumerate(encoder.encodings):
+        if isinstance(encoding, LabelEncoding) and not encoding.text:
+            names = np.array(encoder.names)[encoder.sources == index]
+            shown = {name.partition("=")[2] for name in names} - {"", "blank"}
+            if not (shown and all(map(DECIMAL.fullmatch, shown))):
+                return False
+        elif encoding != NumberEncoding(remark=""):
+            return False
+    return True
+
+
+def _named_inputs(features: FeatureMap) -> list[Value]:
+    graph, inputs = Graph(features.column_names), []
+    for index, kind in enumerate(features.reader.kinds):
+        # To ONNX, an empty name means that there is no input.
+        name = features.column_names[index] or graph.free_name(f"x{index}")
+        dtype = float if kind in ("number", "date") else STRING
+        inputs.append(graph.input(name, dtype, [ROWS]))
+    return inputs
+
+
+def _encoded(
+    encoder: TableEncoder, columns: Sequence[Value], names: Sequence[str]
+) -> Value:
+    encodings, graph = encoder.encodings, columns[0].graph
+    labelled = [i for i, e in enumerate(encodings) if isinstance(e, LabelEncoding)]
+    keys = dict(zip(labelled, _keys([columns[i] for i in labelled]), strict=True))
+    cells: list[Value] = []
+    for index, (encoding, column) in enumerate(zip(encodings, columns, strict=True)):
+        if isinstance(encoding, LabelEncoding):
+            cells += _label_cells(encoding, column, keys[index])
+        elif isinstance(encoding, DateEncoding):
+            cells += _date_cells(encoding, column.expand_dims(1))
+        elif isinstance(encoding, DurationEncoding) and encoding.is_time_of_day:
+            cells += _time_of_day(column.expand_dims(1))
+        elif encoding:
+            cells.append(column.expand_dims(1))
+        if isinstance(encoding, NumberEncoding) and encoding.remark:
+            name = graph.free_name(f"{names[index]}: {encoding.remark}")
+            cells.append(graph.input(name, float, [ROWS]).expand_dims(1))
+    cells += [((columns[j] - columns[i]) / DAY).expand_dims(1) for i, j in encoder.gaps]
+    return concatenate(cells, 1)
+
+
+def _keys(columns: Sequence[Value]) -> list[Value]:
+    """Hash the columns as one, because a hash takes hundreds of steps."""
+    if not columns:
+        return []
+    texts = concatenate([_as_text(column) for column in columns], 0)
+    keys = per_distinct(texts, lambda cells: blake2b_keys(levels(cells)))
+    by_column = keys.reshape(len(columns), columns[0].size(0))
+    return [by_column.take(index) for index in range(len(columns))]
+
+
+def _as_text(column: Value) -> Value:
+    if column.dtype == STRING:
+        return column
+    # onnxruntime would write only the first eight digits of a whole number.
+    whole = column.replace(column.isnan(), 0).astype(np.int64)
+    is_whole = whole.astype(float).equals(column)
+    return column.astype(STRING).replace(is_whole, whole.astype(STRING))
+
+
+def _label_cells(encoding: LabelEncoding, texts: Value, keys: Value) -> list[Value]:
+    cells = [_indicators(encoding.one_hot, keys)] if len(encoding.one_hot.keys) else []
+    if statistics := encoding.statistics:
+        places = keys.index_in(statistics.keys.tolist())
+        cells.append(keys.graph.constant(statistics.values).take(places).astype(float))
+    if text := encoding.text:
+        scores = per_distinct(texts, lambda cells: text_scores(text, levels(cells)))
+        cells.append(scores)
+    return cells
+
+
+def _indicators(one_hot: OneHot, keys: Value) -> Value:
+    known = one_hot.keys.astype(np.int64).tolist()
+    rows = np.vstack([np.eye(len(known)), one_hot.shares])[:, int(one_hot.is_binary) :]
+    return keys.graph.constant(rows).take(keys.index_in(known))
+
+
+def _date_cells(encoding: DateEncoding, seconds: Value) -> list[Value]:
+    trend = (seconds.clip(encoding.start, encoding.end) - encoding.start) / DAY
+    cells = [trend.replace(seconds.isnan(), np.nan)]
+    if encoding.daily:
+        cells += _time_of_day(seconds)
+    if encoding.weekdays:
+        weekday = (seconds / DAY).op("Floor") % 7
+        weekday = weekday.replace(weekday.isnan(), -1).astype(np.int64)
+        cells.append(_indicators(encoding.weekdays, weekday.take(0, axis=1)))
+    if encoding.yearly:
+        cells.append(_cycle(seconds / YEAR))
+    return cells
+
+
+def _time_of_day(seconds: Value) -> list[Value]:
+    hour = seconds % DAY / HOUR
+    return [hour, _cycle(hour / 24)]
+
+
+def _cycle(turns: Value) -> Value:
+    """Return the sine and the cosine, as a sine a quarter of a turn later."""
+    waves = ((turns + [0, 0.25]) * (2 * np.pi)).op("Sin")  # noqa: RUF005 (no list)
+    return waves.replace(waves.isnan(), 0)

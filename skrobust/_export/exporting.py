@@ -1,0 +1,74 @@
+"""What can be exported, and how the file is written."""
+
+import os
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from sklearn.utils.validation import check_is_fitted
+
+from skrobust._estimators.base import BaseMLP, fitted_model
+from skrobust._estimators.wrappers import unwrap
+from skrobust._model.fitted import FittedModel
+
+
+def to_onnx(model: Any, path: str | os.PathLike[str]) -> None:
+    """Write a fitted model as one ONNX file, which onnxruntime runs alone.
+
+    The file prepares numbers, blanks, categories, text and dates as `predict` does. A
+    model that was fitted on a frame has an input of shape (n_samples,) for each column,
+    under its name: strings for categories, text and IDs, and float64 for numbers and
+    for dates, as seconds since 1970. One that was fitted on a matrix of numbers has
+    one float64 input, "X". A regressor's output is "prediction", and a classifier's
+    are "label" and "probabilities".
+
+    This needs the onnx package, which skrobust's extra "onnx" installs.
+
+    Parameters
+    ----------
+    model : RobustMLPRegressor or WDROClassifier
+        Fitted, with the built-in network. It may be inside a refitted search, a
+        FrozenEstimator, or a Pipeline that has no other step.
+    path : str or path-like
+        The file to write. If the export fails, a file that is there stays as it was.
+    """
+    fitted = _exportable(model)
+    try:
+        from skrobust._export.model import onnx_model
+    except ImportError as error:
+        raise ImportError(
+            'to_onnx needs the onnx package. Install skrobust\'s extra "onnx": in its '
+            'folder, run pip install ".[onnx]".'
+        ) from error
+    content, path = onnx_model(fitted).SerializeToString(), Path(path)
+    # A server that watches the path must never see half a file.
+    with TemporaryDirectory(dir=path.parent) as folder:
+        draft = Path(folder, path.name)
+        draft.write_bytes(content)
+        draft.replace(path)
+
+
+def _exportable(wrapped: Any) -> FittedModel:
+    estimator, preprocessing = unwrap(wrapped)
+    check_is_fitted(estimator)
+    if not isinstance(estimator, BaseMLP):
+        raise TypeError(
+            f"to_onnx cannot see through {type(estimator).__name__}. It takes "
+            "RobustMLPRegressor and WDROClassifier, alone, frozen or in a search with "
+            "refit=True. Export the fitted estimator inside it."
+        )
+    if preprocessing:
+        steps = [name for pipeline in preprocessing for name, _ in pipeline.steps]
+        raise ValueError(
+            f"to_onnx cannot export the Pipeline's steps {steps}. Fit the estimator on "
+            "the raw table, which it scales and encodes itself, or export the last "
+            "step alone and send it what the other steps return."
+        )
+    model = fitted_model(estimator)
+    if not model.network.is_built_in:
+        raise ValueError(
+            "to_onnx exports the built-in network, and this model has a module of its "
+            "own. Pass model.to_torch() to torch.onnx.export, and send that file what "
+            "model.encode(X) returns."
+        )
+    return model

@@ -1,0 +1,150 @@
+"""Cells of text in a graph, tidied to the levels that `levels_of` finds.
+
+ONNX cannot edit a string. So each is split into a row of characters, in which ""
+stands for none, and joined again.
+"""
+
+import re
+import sys
+from collections.abc import Callable, Mapping
+from functools import cache
+from itertools import product
+from typing import Any
+from unicodedata import is_normalized, normalize
+
+import numpy as np
+
+from skrobust._data.columns.cells import BLANKS, INVISIBLE
+from skrobust._data.columns.labels import DECIMAL, LONGEST_CODE
+from skrobust._data.columns.numbers import BOOLEANS
+from skrobust._export.graph import Value, concatenate
+
+# Each is padded to the longest among them, so this bounds what one long text costs.
+_TEXTS_PER_CHUNK = 128
+
+
+def per_distinct(texts: Value, function: Callable[[Value], Value]) -> Value:
+    """Return `function(texts)`, computed in chunks and once for each distinct text."""
+    distinct, inverse, _ = texts.unique()
+    size = distinct.size(0).clip(1, _TEXTS_PER_CHUNK)
+    n_chunks = ((distinct.size(0) + size - 1) / size).at_least(1)
+    padded = distinct.pad(0, size, axis=0)
+
+    def on_chunk(index: Value) -> list[Value]:
+        # Not a row of a matrix: of that, onnxruntime gathers only the first string.
+        start = (index * size).expand_dims(0)
+        return [function(padded.op("Slice", start, start + size))]
+
+    (results,) = texts.graph.loop(n_chunks, on_chunk)
+    inverse = inverse.expand_dims(1)
+    return results.op("GatherND", concatenate([inverse / size, inverse % size], 1))
+
+
+def levels(cells: Value) -> Value:
+    """Return the level that each cell stands for."""
+    aliases = dict.fromkeys(sorted(BLANKS), "") | {
+        "".join(letters): str(number)
+        for word, number in BOOLEANS.items()
+        for letters in product(*zip(word, word.upper(), strict=True))
+    }
+    return translate(_plain_decimals(_single_spaced(_composed(cells))), aliases)
+
+
+def tokens(texts: Value, **rule: Any) -> Value:
+    """Return a row for each text. The standard operators cannot look inside one."""
+    row = texts.op(
+        "com.microsoft.Tokenizer", mark=0, mincharnum=1, pad_value="", **rule
+    )
+    # Where all texts are empty there would be no column, which few operators take.
+    return row.pad(0, 1, axis=1)
+
+
+def characters(texts: Value) -> Value:
+    return tokens(texts, separators=[""])
+
+
+def join(pieces: Value) -> Value:
+    """Join each row, by joining neighbours until one column is left."""
+
+    def halve(_: Value, row: Value) -> list[Value]:
+        row = row.pad(0, row.size(1) % 2, axis=1)
+        return [row.columns(0, step=2).followed_by(row.columns(1, step=2))]
+
+    halvings = (pieces.size(1).astype(float).op("Log") / np.log(2)).astype(np.int64) + 1
+    return pieces.graph.loop(halvings, halve, pieces)[0].take(0, axis=1)
+
+
+def translate(texts: Value, table: Mapping[str, str]) -> Value:
+    places = texts.index_in(list(table))
+    return texts.replace(places >= 0, texts.like(list(table.values())).take(places))
+
+
+def matches(texts: Value, pattern: str) -> Value:
+    return texts.op("RegexFullMatch", dtype=bool, pattern=pattern)
+
+
+@cache
+def all_characters() -> str:
+    """For tables of Python's own rules, which the runtime's need not equal."""
+    codes = np.arange(sys.maxunicode + 1, dtype="<u4")
+    return codes.tobytes().decode("utf-32-le", errors="ignore")
+
+
+@cache
+def _compositions() -> dict[str, str]:
+    return {
+        spelling: normalize("NFC", letter)
+        for letter in all_characters()
+        if not is_normalized("NFD", letter)
+        for spelling in (letter, normalize("NFD", letter))
+        if not is_normalized("NFC", spelling)
+    }
+
+
+def _composed(cells: Value) -> Value:
+    """Join a letter and its accents, where Unicode has one character for them all.
+
+    That is NFC, but for letters that are partly composed or have further accents.
+    """
+    table = _compositions()
+    accents = "".join(sorted({mark for spelling in table for mark in spelling[1:]}))
+    return join(translate(tokens(cells, tokenexp=f"(?s).[{accents}]*"), table))
+
+
+@cache
+def _spaces() -> dict[str, str]:
+    return dict.fromkeys(re.findall(r"\s", all_characters()), " ")
+
+
+def _single_spaced(cells: Value) -> Value:
+    row = translate(characters(cells), _spaces())
+    is_solid = row.index_in(["", " ", *INVISIBLE]) < 0
+    is_inside = _since(is_solid) & _until(is_solid)
+    is_repeated = row.equals(" ") & _next(row).equals(" ")
+    return join(row.replace(~is_inside | is_repeated, ""))
+
+
+def _plain_decimals(texts: Value) -> Value:
+    """Drop the zeros that do not count, and a point that only zeros follow."""
+    is_short = matches(texts, f".{{0,{LONGEST_CODE}}}")
+    is_code = is_short & matches(texts, DECIMAL.pattern)
+    row = characters(texts.replace(~is_code, ""))
+    digit, is_point = row.index_in(list("0123456789")), row.equals(".")
+    is_leading = digit.equals(0) & ~_since((digit > 0) | is_point)
+    is_leading &= _next(row).index_in(list("0123456789")) >= 0
+    is_trailing = _since(is_point) & ~_until(digit > 0)
+    return texts.replace(is_code, join(row.replace(is_leading | is_trailing, "")))
+
+
+def _since(marks: Value) -> Value:
+    """Mark each row from its first mark on."""
+    return marks.running_count() > 0
+
+
+def _until(marks: Value) -> Value:
+    """Mark each row up to its last mark."""
+    return marks.running_count(reverse=True) > 0
+
+
+def _next(row: Value) -> Value:
+    return row.pad(0, 1, axis=1).columns(1)

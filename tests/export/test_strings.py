@@ -1,0 +1,93 @@
+"""The parts of a graph that read strings and time zones, against Python's own."""
+
+from unicodedata import normalize
+
+import numpy as np
+import onnxruntime
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from skrobust._data.columns.cells import BLANKS, Column
+from skrobust._data.columns.labels import LabelFormat
+from skrobust._data.columns.text import BUCKETS, TextScores
+from skrobust._data.columns.zones import wall_clock
+from skrobust._export.graph import STRING, Graph
+from skrobust._export.hashes import blake2b_keys
+from skrobust._export.strings import levels, per_distinct
+from skrobust._export.text import text_scores
+from skrobust._export.zones import on_the_clocks
+
+
+def compiled(function, dtype, shape=("rows",)):
+    graph = Graph(["x"])
+    graph.output("y", function(graph.input("x", dtype, ["rows"])), shape)
+    session = onnxruntime.InferenceSession(graph.to_model().SerializeToString())
+    return lambda cells: session.run(None, {"x": np.array(cells, dtype)})[0]
+
+
+def labels(cells):
+    return LabelFormat("text", 0).read(Column("x", np.array(cells, dtype=object)))
+
+
+CELLS = st.lists(
+    st.one_of(
+        st.text(),
+        st.text("0017.- \t"),
+        st.text("ab ß İǅ_,\n\xa0\u2003\u200b\ufeff雪🌲"),
+        st.sampled_from([*sorted(BLANKS), " NA ", "na", "tRUe", " False", "1e3"]),
+    ).map(lambda text: normalize("NFC", text)),
+    min_size=1,
+)
+AROUND_A_BLOCK = [letter * n for letter in "aé" for n in (63, 64, 127, 128, 129, 257)]
+
+
+@pytest.fixture(scope="module")
+def keys():
+    return compiled(
+        lambda x: per_distinct(x, lambda cells: blake2b_keys(levels(cells))), STRING
+    )
+
+
+@given(cells=CELLS)
+@example(cells=[""])
+@example(cells=AROUND_A_BLOCK)
+@example(cells=[normalize("NFD", "Việt, Zürich, 서울, がぎ"), "\u212b", "a \u0301"])
+@example(cells=["0", "00", "-0.0", "007.50", "10.", "100", ".5", "0" * 32, "0" * 33])
+@example(cells=[f"store {n % 300}" for n in range(700)])
+def test_keys_are_those_of_the_reader(keys, cells):
+    assert_array_equal(keys(cells), labels(cells).row_keys)
+
+
+@pytest.fixture(scope="module")
+def scorers():
+    rng = np.random.default_rng(0)
+    idf = rng.random(BUCKETS, np.float32) * (rng.random(BUCKETS) < 0.8)
+    scores = TextScores(idf, rng.standard_normal((BUCKETS, 2), np.float32))
+    return scores, compiled(
+        lambda x: per_distinct(x, lambda cells: text_scores(scores, levels(cells))),
+        STRING,
+        ["rows", 2],
+    )
+
+
+@given(cells=CELLS)
+@example(cells=[""])
+@example(cells=["!"])
+@example(cells=["the cat and THE hat", "Straße " * 40, "a  b " * 4999 + "last words"])
+def test_text_scores_are_those_of_the_encoder(scorers, cells):
+    scores, exported = scorers
+    assert_allclose(exported(cells), scores.transform(labels(cells)), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "zone", ["Australia/Lord_Howe", "Africa/Casablanca", "Etc/GMT+3", "UTC-03:30"]
+)
+def test_clocks_are_those_of_the_zone(zone):
+    rng = np.random.default_rng(0)
+    spring = np.datetime64("2024-04-06", "s").astype(float) + np.arange(0, 2e5, 450)
+    seconds = np.r_[spring, rng.uniform(-1e9, 5e9, 3000), rng.uniform(0, 3e11, 3000)]
+    seconds[-1] = np.nan
+    clocks = compiled(lambda x: on_the_clocks(x, zone), float)
+    assert_array_equal(clocks(seconds), wall_clock(seconds, zone))
