@@ -117,8 +117,7 @@ def _label_cells(encoding: LabelEncoding, texts: Value, keys: Value) -> list[Val
 
 def _indicators(one_hot: OneHot, keys: Value) -> Value:
     known = one_hot.keys.astype(np.int64).tolist()
-    rows = np.vstack([np.eye(len(known)), one_hot.shares])[:, int(one_hot.is_binary) :]
-    return keys.graph.constant(rows).take(keys.index_in(known))
+    return keys.graph.constant(one_hot.values).take(keys.index_in(known))
 
 
 def _date_cells(encoding: DateEncoding, seconds: Value) -> list[Value]:

@@ -257,7 +257,9 @@ def test_wrappers_that_change_nothing_are_looked_through(linear, path):
     with pytest.raises(NotFittedError):
         to_onnx(search, path)
     search.fit(*linear)
-    assert_answers_alike(search, exported(FrozenEstimator(search), str(path)), linear[0])
+    assert_answers_alike(
+        search, exported(FrozenEstimator(search), str(path)), linear[0]
+    )
 
 
 class CubeLink(nn.Link):

@@ -52,10 +52,15 @@ class OneHot:
         """The key of each column."""
         return self.keys[int(self.is_binary) :]
 
+    @property
+    def values(self) -> NDArray:
+        """A row for each key, and a last one for any other level."""
+        rows = np.eye(len(self.keys) + 1, len(self.keys))
+        rows[-1] = self.shares
+        return rows[:, int(self.is_binary) :]
+
     def transform(self, row_keys: NDArray) -> NDArray:
-        matches = row_keys[:, None] == self.keys
-        columns = np.where(matches.any(axis=1, keepdims=True), matches, self.shares)
-        return columns[:, int(self.is_binary) :]
+        return self.values[_places(self.keys, row_keys)]
 
 
 @dataclass(frozen=True)
@@ -86,7 +91,7 @@ class LevelStatistics:
                 values[np.bincount(codes, minlength=len(counts)) < 2] = 0
             return values.astype(np.float32)
 
-        held_out = np.empty((len(labels), len(y.names) + 1))
+        held_out = np.empty((len(labels), len(y.names) + 1), dtype=np.float32)
         for fold in range(y.n_folds):
             rows = y.folds == fold
             held_out[rows] = statistics(fold)[labels.codes[rows]]
@@ -97,9 +102,7 @@ class LevelStatistics:
         ), held_out
 
     def transform(self, row_keys: NDArray) -> NDArray:
-        places = np.searchsorted(self.keys, row_keys)
-        known = places < np.searchsorted(self.keys, row_keys, side="right")
-        return self.values[np.where(known, places, -1)]
+        return self.values[_places(self.keys, row_keys)]
 
 
 @dataclass(frozen=True)
@@ -126,11 +129,10 @@ class LabelEncoding:
             f"common text {number}" if is_text else shorten(labels.texts[code])
             for number, code in enumerate(labels.keys.searchsorted(one_hot.indicated))
         ]
+        places = _places(one_hot.keys, labels.keys)[labels.codes]
         features = [
-            Feature(f"{name}={level or 'blank'}", "code", values)
-            for level, values in zip(
-                names, one_hot.transform(labels.row_keys).T, strict=True
-            )
+            Feature(f"{name}={level or 'blank'}", "code", values, places)
+            for level, values in zip(names, one_hot.values.T, strict=True)
         ]
         if is_small:
             return cls(one_hot), features
@@ -151,10 +153,18 @@ class LabelEncoding:
         return cls(one_hot, statistics, text), features
 
     def transform(self, labels: Labels) -> list[NDArray]:
+        """Return blocks of the matrix's columns."""
         keys = labels.row_keys
-        columns = [*self.one_hot.transform(keys).T]
+        blocks = [self.one_hot.transform(keys)]
         if self.statistics:
-            columns += [*self.statistics.transform(keys).T]
+            blocks.append(self.statistics.transform(keys))
         if self.text:
-            columns += [*self.text.transform(labels).T]
-        return columns
+            blocks.append(self.text.transform(labels))
+        return blocks
+
+
+def _places(keys: NDArray, row_keys: NDArray) -> NDArray:
+    """Return where each row's key is among the sorted `keys`, or -1."""
+    places = keys.searchsorted(row_keys)
+    places[places == keys.searchsorted(row_keys, side="right")] = -1
+    return places

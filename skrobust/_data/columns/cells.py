@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
 from decimal import Decimal
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 from unicodedata import normalize
 
@@ -18,9 +18,10 @@ BLANKS = {"?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT"}
 BLANKS |= {"NULL", "null", "None", r"\N"}
 # What people and spreadsheets write. Among categories these may be real levels.
 _MARKER = re.compile(
+    r"(?![1-9])(?:"  # Only saves time.
     r"[-\u2010-\u2015\u2212?.*_/]*|#[a-z/0]+[!?]?|#+|[-+]?nan|n[./]?[ad]\.?|<na>|nat"
     r"|\(?(null|none|nil|blank|empty|missing|unknown|undefined)\)?"
-    r"|not (available|applicable)|no data|0000-00-00( 00:00:00)?",
+    r"|not (available|applicable)|no data|0000-00-00( 00:00:00)?)",
     re.IGNORECASE,
 )
 #: Marks of byte order and of direction, which count as padding around a text.
@@ -73,8 +74,7 @@ class Column:
             times = self.cells.to_numpy()
             if times.dtype.kind in "Mm":
                 return times
-        types = set(map(type, self._objects)) - {type(None)}
-        if all(issubclass(t, _REALS) and t is not np.timedelta64 for t in types):
+        if all(map(_is_real_or_none, map(type, self._objects))):
             return np.array(self._objects, dtype=np.float64)
         return None
 
@@ -88,6 +88,8 @@ class Column:
         """The distinct cells as tidy text, "" for a blank, and each row's index."""
         try:
             cells, cell_of_row = factorize(self._objects)
+            # A string for each row would outweigh the table.
+            del vars(self)["_objects"]
             texts, text_of_cell = factorize([_spell(cell) for cell in cells])
         except TypeError as error:
             raise TypeError(
@@ -106,13 +108,15 @@ class Column:
     def parse(self, parse_text: Callable[[str], Any], blank: Any = np.nan) -> NDArray:
         """Return each row's floats, calling `parse_text` once a distinct text."""
         texts, codes = self.distinct
-        filled, values = self.filled, []
-        try:
-            for text in texts:
-                values.append(parse_text(text) if text in filled else blank)
-        except UnreadableCell as error:
-            raise self.refusal(text, str(error)) from None
-        return np.array(values, dtype=np.float64).reshape(-1, *np.shape(blank))[codes]
+
+        def parse_or_refuse(text: str) -> Any:
+            try:
+                return blank if _MARKER.fullmatch(text) else parse_text(text)
+            except UnreadableCell as error:
+                raise self.refusal(text, str(error)) from None
+
+        dtype = np.dtype((np.float64, np.shape(blank)))
+        return np.fromiter(map(parse_or_refuse, texts), dtype, len(texts))[codes]
 
     def refusal(self, text: str, problem: str) -> ValueError:
         """Return an error that shows where `text` is, followed by `problem`."""
@@ -141,6 +145,10 @@ class Column:
 
 def split_columns(X: Any, rows: NDArray | None = None) -> list[Column]:
     """Return the columns of a frame, an array or a list of rows, in those `rows`."""
+    # Repeated names are left for narwhals to refuse.
+    if nw.dependencies.is_pandas_dataframe(X) and X.columns.is_unique:
+        X = X if rows is None else X.iloc[rows]
+        return [Column(name, _pandas_cells(series)) for name, series in X.items()]
     if nw.dependencies.is_into_dataframe(X):
         frame = nw.from_native(X, eager_only=True)
         frame = frame if rows is None else frame[rows]
@@ -158,8 +166,9 @@ def split_columns(X: Any, rows: NDArray | None = None) -> list[Column]:
 
 def factorize(cells: Sequence[Any]) -> tuple[list[Any], NDArray]:
     """Return the distinct cells in order of appearance, and each cell's index."""
-    index = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
-    return list(index), np.fromiter(map(index.get, cells), np.intp, len(cells))
+    index: dict[Any, int] = {}
+    codes = [index.setdefault(cell, len(index)) for cell in cells]
+    return list(index), np.array(codes, dtype=np.intp)
 
 
 def stray(text: str, expected: str) -> UnreadableCell:
@@ -177,6 +186,18 @@ def quote(value: Any) -> str:
 def shorten(text: str) -> str:
     cut = len(text) > _QUOTED_CHARACTERS
     return text[:_QUOTED_CHARACTERS] + "..." * cut
+
+
+def _pandas_cells(series: Any) -> nw.Series[Any] | NDArray:
+    """Wrap only the dtypes that need it, as that outlasts the reading of a row."""
+    if isinstance(series.dtype, np.dtype) or series.dtype.type is str:
+        return series.to_numpy()
+    return nw.from_native(series, series_only=True)
+
+
+@cache
+def _is_real_or_none(kind: type) -> bool:
+    return issubclass(kind, (*_REALS, type(None))) and kind is not np.timedelta64
 
 
 def _spell(cell: Any) -> str:

@@ -71,10 +71,10 @@ def time_of_day(name: str, seconds: NDArray) -> list[Feature]:
 
 def _cycle(name: str, turns: NDArray) -> list[Feature]:
     """A blank goes to the centre of the circle."""
-    angle = 2 * np.pi * turns
+    angle, is_blank = 2 * np.pi * turns, np.isnan(turns)
     return [
-        Feature(f"{name}, sine", "code", np.nan_to_num(np.sin(angle))),
-        Feature(f"{name}, cosine", "code", np.nan_to_num(np.cos(angle))),
+        Feature(f"{name}, sine", "code", np.where(is_blank, 0.0, np.sin(angle))),
+        Feature(f"{name}, cosine", "code", np.where(is_blank, 0.0, np.cos(angle))),
     ]
 
 

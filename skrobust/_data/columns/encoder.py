@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.utils import gen_batches
 
 from skrobust._data.columns.categories import MOST_INDICATORS, LabelEncoding
 from skrobust._data.columns.cycles import DateEncoding, time_of_day
@@ -23,6 +24,7 @@ from skrobust._data.columns.targets import Supervision
 
 # 16 GiB, in float64.
 _MOST_INDICATOR_CELLS = 2**31
+_ROWS_PER_CHUNK = 2048
 
 
 @dataclass(frozen=True)
@@ -111,9 +113,9 @@ class TableEncoder:
             gap = _days_between(columns[first], columns[second])
             features.append((second, Feature(name, "measure", gap)))
         sources, made_in_all = zip(*features, strict=True)
-        names, roles, values = zip(*made_in_all, strict=True)
+        names, roles, *_ = zip(*made_in_all, strict=True)
         encoder = cls(tuple(encodings), gaps, names, np.array(sources), roles)
-        return encoder, _stack(values)
+        return encoder, _stack(made_in_all, len(table))
 
     @property
     def is_number(self) -> NDArray:
@@ -140,14 +142,17 @@ class TableEncoder:
     def transform(self, table: Table) -> NDArray:
         """Return the matrix of rows that were not in training."""
         columns: tuple[Any, ...] = table.columns
-        values: list[NDArray] = []
+        blocks: list[NDArray] = []
         for encoding, cells in zip(self.encodings, columns, strict=True):
             if isinstance(encoding, LabelEncoding):
-                values += encoding.transform(cells)
+                blocks += encoding.transform(cells)
             elif encoding:
-                values += [feature.values for feature in encoding.features("", cells)]
-        values += [_days_between(columns[i], columns[j]) for i, j in self.gaps]
-        return _stack(values)
+                blocks += [
+                    made.values[:, None] for made in encoding.features("", cells)
+                ]
+        blocks += [_days_between(columns[i], columns[j])[:, None] for i, j in self.gaps]
+        matrix = np.empty((len(table), len(self.names)))
+        return np.concatenate(blocks, axis=1, out=matrix)
 
     def _has_role(self, *roles: str) -> NDArray:
         return np.array([role in roles for role in self.roles])
@@ -167,8 +172,13 @@ def _days_between(first: NDArray, second: NDArray) -> NDArray:
     return (second - first) / DAY
 
 
-def _stack(columns: Sequence[NDArray]) -> NDArray:
-    return np.stack(columns, axis=1, dtype=np.float64)
+def _stack(features: Sequence[Feature], n_rows: int) -> NDArray:
+    """Fill a few rows at a time, which stay in the cache from column to column."""
+    matrix = np.empty((n_rows, len(features)))
+    for rows in gen_batches(n_rows, _ROWS_PER_CHUNK):
+        for index, feature in enumerate(features):
+            matrix[rows, index] = feature.on(rows)
+    return matrix
 
 
 def _check_size(reader: TableReader, n_rows: int) -> None:

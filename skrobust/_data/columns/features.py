@@ -10,8 +10,13 @@ class Feature(NamedTuple):
 
     A "number" is an input column itself, and a "measure" is another quantity in its
     own unit. A "score" is a quantity and a "code" is not, and neither needs scaling.
+    With `codes`, each row has only an index in `values`, which takes less memory.
     """
 
     name: str
     role: Literal["number", "measure", "score", "code"]
     values: NDArray
+    codes: NDArray | None = None
+
+    def on(self, rows: slice) -> NDArray:
+        return self.values[rows if self.codes is None else self.codes[rows]]

@@ -8,11 +8,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.feature_extraction import FeatureHasher
 from sklearn.linear_model import Ridge
-from sklearn.preprocessing import normalize
+from sklearn.utils.sparsefuncs_fast import inplace_csr_row_normalize_l2
 
 from skrobust._data.columns.labels import Labels
+from skrobust._data.columns.murmur import murmur_hashes
 from skrobust._data.columns.targets import Supervision
 
 # Pieces of words match other spellings, which matters most in a short text. Whole
@@ -27,7 +27,7 @@ _PENALTY = 2.0
 # These bound the time and the memory of a fit, whatever the size of the table.
 _MOST_TEXTS = 50_000
 _MOST_CHARACTERS = 20_000_000
-_TEXTS_PER_CHUNK = 1000
+_TEXTS_PER_CHUNK = 500
 
 
 @dataclass(frozen=True)
@@ -41,12 +41,13 @@ class TextScores:
     def fit(cls, labels: Labels, y: Supervision) -> tuple[Self, NDArray]:
         """Also return each row's scores, from the rows of the other folds."""
         studied = _affordable(labels)
-        present = _hash([labels.texts[code] for code in studied])
+        texts = [labels.texts[code] for code in studied]
+        present = sparse.vstack([_hash(chunk) for chunk in _chunks(texts)], "csr")
         n_texts = np.bincount(present.indices, minlength=BUCKETS)
         # What only one text holds can tell nothing about another.
         idf = np.where(n_texts > 1, 1 + np.log(len(studied) / n_texts.clip(1)), 0)
         idf = idf.astype(np.float32)
-        features = _tf_idf(present, idf)
+        features = _to_tf_idf(present, idf)
 
         def regress(without_fold: int | None) -> NDArray:
             counts, sums = y.totals(labels.codes, len(labels.keys), without_fold)
@@ -61,21 +62,22 @@ class TextScores:
         by_fold = np.hstack([regress(fold) for fold in range(y.n_folds)])
         scores = np.empty((len(labels.texts), by_fold.shape[1]), dtype=np.float32)
         scores[studied] = features @ by_fold
-        rest = np.setdiff1d(np.arange(len(scores)), studied)
+        rest = np.delete(np.arange(len(scores)), studied)
         scores[rest] = cls(idf, by_fold).score([labels.texts[code] for code in rest])
         held_out = scores.reshape(len(scores), y.n_folds, -1)[labels.codes, y.folds]
         return cls(idf, regress(None)), held_out
 
     def transform(self, labels: Labels) -> NDArray:
-        labels = labels.compact()
+        # A few rows of a table still carry all its texts.
+        labels = labels.compact() if len(labels.texts) > len(labels) else labels
         return self.score(labels.texts)[labels.codes]
 
     def score(self, texts: Sequence[str]) -> NDArray:
-        scores = np.empty((len(texts), self.coefficients.shape[1]), dtype=np.float32)
-        for start in range(0, len(texts), _TEXTS_PER_CHUNK):
-            chunk = slice(start, start + _TEXTS_PER_CHUNK)
-            scores[chunk] = _tf_idf(_hash(texts[chunk]), self.idf) @ self.coefficients
-        return scores
+        scores = [
+            _to_tf_idf(_hash(chunk), self.idf) @ self.coefficients
+            for chunk in _chunks(texts)
+        ]
+        return np.concatenate([self.coefficients[:0], *scores])
 
 
 def _affordable(labels: Labels) -> NDArray:
@@ -85,24 +87,44 @@ def _affordable(labels: Labels) -> NDArray:
     return codes[np.cumsum(lengths) <= _MOST_CHARACTERS]
 
 
-def _tokens(text: str) -> Iterator[str]:
-    text = text[:CHARACTERS_FOR_WORDS].casefold()
-    yield from (f" {word} " for word in set(WORD.findall(text)))
-    start = f" {text[:CHARACTERS_FOR_PIECES]} "
-    for length in PIECE_LENGTHS:
-        yield from (start[i : i + length] for i in range(len(start) - length + 1))
-
-
 def _hash(texts: Sequence[str]) -> sparse.csr_array:
-    hasher = FeatureHasher(
-        BUCKETS, input_type="string", alternate_sign=False, dtype=np.float32
+    """Count each text's words and pieces by bucket, as `FeatureHasher` would."""
+    folded = [text[:CHARACTERS_FOR_WORDS].casefold() for text in texts]
+    heads = [text[:CHARACTERS_FOR_PIECES] for text in folded]
+    words: list[str] = []
+    n_words = []
+    for text in folded:
+        words += (distinct := set(WORD.findall(text)))
+        n_words.append(len(distinct))
+    # Heads and words lie in one string, each between two spaces of its own.
+    parts, rows = heads + words, np.arange(len(texts))
+    widths = np.fromiter(map(len, parts), np.intp, len(parts)) + 2
+    limits = widths.cumsum()
+    starts, ends = [(limits - widths)[len(texts) :]], [limits[len(texts) :]]
+    owners, owner_of_place = [rows.repeat(n_words)], rows.repeat(widths[: len(texts)])
+    room = limits[owner_of_place] - np.arange(len(owner_of_place))
+    for length in PIECE_LENGTHS:
+        (places,) = (room >= length).nonzero()
+        starts.append(places)
+        ends.append(places + length)
+        owners.append(owner_of_place[places])
+    hashes = murmur_hashes(
+        f" {'  '.join(parts)} ", np.concatenate(starts), np.concatenate(ends)
     )
-    # The hasher encodes in UTF-8, which has no room for half of a surrogate pair.
-    whole = (text.encode(errors="replace").decode() for text in texts)
-    return sparse.csr_array(hasher.transform(map(_tokens, whole)))
+    entries = np.concatenate(owners, dtype=np.int32) * BUCKETS + abs(hashes) % BUCKETS
+    entries, counts = np.unique(entries, return_counts=True)
+    bounds = entries.searchsorted(np.arange(len(texts) + 1) * BUCKETS).astype(np.int32)
+    cells = counts.astype(np.float32), entries % BUCKETS, bounds
+    return sparse.csr_array(cells, (len(texts), BUCKETS))
 
 
-def _tf_idf(counts: sparse.csr_array, idf: NDArray) -> sparse.csr_array:
-    values = (1 + np.log(counts.data)) * idf[counts.indices]
-    weighted = sparse.csr_array((values, counts.indices, counts.indptr), counts.shape)
-    return normalize(weighted, copy=False)
+def _chunks(texts: Sequence[str]) -> Iterator[Sequence[str]]:
+    for start in range(0, len(texts), _TEXTS_PER_CHUNK):
+        yield texts[start : start + _TEXTS_PER_CHUNK]
+
+
+def _to_tf_idf(counts: sparse.csr_array, idf: NDArray) -> sparse.csr_array:
+    """Works in place."""
+    counts.data = (1 + np.log(counts.data)) * idf[counts.indices]
+    inplace_csr_row_normalize_l2(counts)
+    return counts
