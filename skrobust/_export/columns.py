@@ -91,7 +91,7 @@ def _keys(columns: Sequence[Value]) -> list[Value]:
         return []
     texts = concatenate([_as_text(column) for column in columns], 0)
     keys = per_distinct(texts, lambda cells: blake2b_keys(levels(cells)))
-    by_column = keys.reshape(len(columns), columns[0].size(0))
+    by_column = keys.reshape(len(columns), -1)
     return [by_column.take(index) for index in range(len(columns))]
 
 

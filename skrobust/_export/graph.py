@@ -124,7 +124,7 @@ class Value:
 
     def unique(self) -> tuple["Value", "Value", "Value"]:
         """Return the distinct values of a vector, each one's index, and the counts."""
-        dtypes = [self.dtype, np.int64, np.int64, np.int64]
+        dtypes: list[DTypeLike] = [self.dtype, np.int64, np.int64, np.int64]
         distinct, _, inverse, counts = self.graph.node("Unique", [self], dtypes)
         return distinct, inverse, counts
 

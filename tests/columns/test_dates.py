@@ -224,3 +224,12 @@ def test_the_time_between_two_dates_is_a_column(encode, frame):
     fitted = encode(X)
     assert_allclose(fitted["end: days since start"], [2.5, NAN])
     assert_array_equal(fitted(X), fitted.matrix)
+
+
+def test_zero_is_no_date_and_no_time(read):
+    """Exports write it for a blank, and MAPIE tries a model on a row of zeros."""
+    assert_array_equal(read(["0", "1970-01-02", "1970-01-03"]), [np.nan, 86400, 172800])
+    assert_array_equal(read(["1970-01-02"], [0.0]), [np.nan])
+    assert_array_equal(read(["01:30:00"], [0]), [0])
+    with pytest.raises(ValueError, match="not a date"):
+        read(["1970-01-02"], [0, 86400])

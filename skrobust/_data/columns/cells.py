@@ -26,6 +26,8 @@ _MARKER = re.compile(
 )
 #: Marks of byte order and of direction, which count as padding around a text.
 INVISIBLE = "\ufeff\u200b\u200e\u200f"
+#: In a column of dates this is a blank, and among durations it needs no unit.
+ZERO = {"0", "0.0"}
 _REALS = (int, float, np.integer, np.floating, np.bool_)
 _QUOTED_CHARACTERS = 40
 # A title, an empty line, the real header and a row of units fit in as many.

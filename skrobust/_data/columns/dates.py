@@ -11,7 +11,7 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from skrobust._data.columns.cells import Column, UnreadableCell, quote, stray
+from skrobust._data.columns.cells import ZERO, Column, UnreadableCell, quote, stray
 from skrobust._data.columns.durations import CLOCK, DAY, clock_seconds, to_seconds
 from skrobust._data.columns.zones import (
     iana_name,
@@ -113,6 +113,8 @@ class DateFormat:
         cells: dict[tuple[tuple[str, int], ...], tuple[str, dict[str, int]]] = {}
         offsets: Counter[float] = Counter()
         for text in column.filled:
+            if text in ZERO:
+                continue
             if not (cell := _split(text)):
                 raise column.refusal(text, str(_not_a_date(text)))
             if cell.days is not _EPOCH_DAY:
@@ -141,6 +143,8 @@ class DateFormat:
         return np.where(in_utc, wall_clock(seconds, self.zone), seconds)
 
     def _parse(self, text: str) -> tuple[float, bool]:
+        if text in ZERO:
+            return np.nan, False
         if not (cell := _split(text)):
             raise _not_a_date(text)
         if cell.offset is not None and not self.zone:

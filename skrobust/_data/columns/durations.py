@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from skrobust._data.columns.cells import Column, quote, stray
+from skrobust._data.columns.cells import ZERO, Column, quote, stray
 
 HOUR = 3600
 DAY = 24 * HOUR
@@ -74,6 +74,8 @@ class DurationFormat:
         return column.parse(self._parse)
 
     def _parse(self, text: str) -> float:
+        if text in ZERO:
+            return 0.0
         if (seconds := parse_duration(text)) is None:
             raise stray(text, f"{self.describe()} such as '01:30:00'")
         return seconds

@@ -197,14 +197,21 @@ def _split(text: str) -> _Written | None:
     is_word = len(suffix) > 3 and suffix[-2].isalpha() and suffix[-2] != "s"
     if is_word or suffix in ("lbs", "hrs", "yrs"):
         suffix = suffix.removesuffix("s")
-    digits, readings = match["digits"], {}
+    readings = _readings(signs, match["digits"], match["exponent"] or "")
+    unit = f"{(match['currency'] or '').lower().rstrip('.')} {suffix}".strip()
+    return _Written(readings, unit) if readings else None
+
+
+def _readings(sign: str, digits: str, exponent: str) -> dict[str, float]:
+    if digits.isdigit():
+        return dict.fromkeys(_DIGITS, float(sign + digits + exponent))
+    readings = {}
     for mark, pattern in _DIGITS.items():
         if pattern.fullmatch(digits):
             plain = digits.replace("." if mark == "," else ",", "").replace(",", ".")
             plain = plain.replace(" ", "").replace("'", "")
-            readings[mark] = float(signs + plain + (match["exponent"] or ""))
-    unit = f"{(match['currency'] or '').lower().rstrip('.')} {suffix}".strip()
-    return _Written(readings, unit) if readings else None
+            readings[mark] = float(sign + plain + exponent)
+    return readings
 
 
 def _match(text: str) -> re.Match[str] | None:
