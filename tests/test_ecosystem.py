@@ -1,4 +1,7 @@
-"""Other libraries' tools that take an estimator. Callbacks are in test_torch.py."""
+"""Other libraries' tools that take an estimator.
+
+Callbacks are in test_torch.py, and the recipes of the manual in test_examples.py.
+"""
 
 import subprocess
 import sys
@@ -16,15 +19,11 @@ from helpers import (
     small_classifier,
     small_regressor,
 )
-from mapie.classification import SplitConformalClassifier
-from mapie.regression import SplitConformalRegressor
-from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import loguniform
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import BaggingClassifier, StackingClassifier
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
-from sklearn.inspection import PartialDependenceDisplay, permutation_importance
 from sklearn.metrics import fbeta_score, get_scorer, make_scorer
 from sklearn.model_selection import (
     HalvingGridSearchCV,
@@ -33,7 +32,6 @@ from sklearn.model_selection import (
     cross_validate,
 )
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from skrobust import bound_report
 
@@ -109,43 +107,6 @@ def test_weights_are_routed_to_fit(linear):
     direct = quick_regressor().fit(X[train], y[train], weight[train])
     assert_array_equal(result["estimator"][0].predict(X), direct.predict(X))
     assert result["test_score"][0] == direct.score(X[200:], y[200:], weight[200:])
-
-
-def test_inspection_recovers_the_slopes(linear):
-    X, y = linear
-    model = make_pipeline(StandardScaler(), small_regressor(max_iter=100)).fit(X, y)
-    importance = permutation_importance(model, X, y, random_state=SEED).importances_mean
-    assert np.argsort(importance).tolist() == [0, 1, 2]
-    display = PartialDependenceDisplay.from_estimator(
-        model, X, [1], grid_resolution=5, ax=Figure().subplots()
-    )
-    slope = np.polyfit(*display.lines_[0, 0].get_data(), 1)[0]
-    assert slope == pytest.approx(2, abs=0.1)
-
-
-@pytest.fixture(scope="module")
-def fresh():
-    """More rows like `linear`'s, enough to measure a coverage on."""
-    rng = np.random.default_rng(SEED)
-    X = rng.normal(size=(2000, 3))
-    return X, X @ [1, 2, 3] + 0.1 * rng.normal(size=2000)
-
-
-def test_mapies_intervals_stay_narrow_on_dirty_training_rows(dirty, fresh):
-    X, y = fresh
-    conformal = SplitConformalRegressor(small_regressor(), prefit=False)
-    conformal.fit(*dirty).conformalize(X[:1000], y[:1000])
-    low, high = conformal.predict_interval(X[1000:])[1][:, :, 0].T
-    assert np.mean((low <= y[1000:]) & (y[1000:] <= high)) > 0.8
-    assert np.max(high - low) < 0.5 * y.std()
-
-
-def test_mapies_sets_cover_the_labels(fresh):
-    X, y = fresh[0], np.digitize(fresh[1], [-1.6, 1.6])
-    conformal = SplitConformalClassifier(small_classifier().fit(X[:300], y[:300]))
-    _, sets = conformal.conformalize(X[300:1000], y[300:1000]).predict_set(X[1000:])
-    assert sets[np.arange(1000), y[1000:], 0].mean() > 0.8
-    assert sets.mean() < 0.5
 
 
 @pytest.mark.parametrize("make", [quick_regressor, quick_classifier])

@@ -7,8 +7,9 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 ROOT = Path(__file__).parents[1]
 CODE_BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
@@ -16,6 +17,8 @@ PAGES = {
     page.name: "\n".join(CODE_BLOCK.findall(page.read_text(encoding="utf-8")))
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 }
+#: These have a test of their own, which also checks what they claim.
+CHECKED_PAGES = {"recipes.md", "serving.md"}
 
 
 @pytest.fixture
@@ -111,8 +114,64 @@ def test_surrogate_error(example):
     assert example.slope == pytest.approx(2, abs=0.3)
 
 
-@pytest.mark.parametrize("page", [name for name, code in PAGES.items() if code])
-def test_page(page, run, tmp_path):
-    script = tmp_path / "page.py"
-    script.write_text(PAGES[page], encoding="utf-8")
-    run(script)
+@pytest.fixture
+def page(run, tmp_path):
+    """Run the Python blocks of a page as one script."""
+
+    def page(name):
+        script = tmp_path / "page.py"
+        script.write_text(PAGES[name], encoding="utf-8")
+        return run(script)
+
+    return page
+
+
+@pytest.mark.parametrize(
+    "name", [name for name, code in PAGES.items() if code and name not in CHECKED_PAGES]
+)
+def test_page(page, name):
+    page(name)
+
+
+def test_serving(page):
+    ran = page("serving.md")
+    X = pd.DataFrame(ran.rows | {"sold": ["20/01/2024", None]})
+    assert_allclose(ran.prices, ran.model.predict(X))
+    assert_array_equal(ran.seconds, [1_705_104_000, 1_706_832_000, np.nan])
+
+
+@pytest.mark.filterwarnings(
+    "ignore:X does not have valid feature names",  # MAPIE tries an array of zeros.
+    "ignore::PendingDeprecationWarning:shap",
+)
+def test_recipes(page):
+    ran = page("recipes.md")
+    assert list(ran.model.column_kinds_) == ["number", "category", "date"]
+
+    assert ran.importance["area"] > ran.importance["city"] > 0.1
+    assert abs(ran.importance["sold"]) < 0.01
+    slope = np.polyfit(ran.by_area["grid_values"][0], ran.by_area["average"][0], 1)[0]
+    assert slope == pytest.approx(3, abs=0.2)
+    assert_allclose(np.diff(ran.by_city["average"][0]), [80, -40], atol=12)
+
+    explained = ran.effects.sum(axis=1) + ran.explainer.expected_value
+    assert_allclose(explained, ran.model.predict(ran.X_test[:10]))
+    premium = (
+        ran.premium[ran.X_test.index[:10]] - ran.premium[ran.X_train.index[:50]].mean()
+    )
+    assert_allclose(ran.effects[:, 1], premium, atol=12)
+
+    assert len({trial.value for trial in ran.study.trials}) == 4
+    assert ran.study.best_value > -10
+
+    assert "rent_mean" in ran.joined[-1].feature_names_in_
+    assert ran.joined.score(ran.X_test, ran.y_test) > 0.9
+
+    y = ran.y_test[200:]
+    assert np.mean((ran.low <= y) & (y <= ran.high)) > 0.8
+    assert np.max(ran.high - ran.low) < 0.5 * y.std()
+    assert ran.sets[np.arange(200), ran.band[y.index], 0].mean() > 0.8
+    assert ran.sets.mean() < 0.5
+
+    assert ran.suspect[:40].mean() > 0.6
+    assert ran.suspect[40:].mean() < 0.1
