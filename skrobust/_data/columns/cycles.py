@@ -10,7 +10,7 @@ from skrobust._data.columns.categories import OneHot
 from skrobust._data.columns.durations import DAY, HOUR
 from skrobust._data.columns.features import Feature
 
-_YEAR = 365.2425 * DAY
+YEAR = 365.2425 * DAY
 # Over less than about a year, the season is only the trend again.
 _SHORTEST_FOR_SEASONS = 350 * DAY
 # 1970 began on a Thursday.
@@ -59,7 +59,7 @@ class DateEncoding:
                 for day, values in zip(self.weekdays.indicated, indicators, strict=True)
             ]
         if self.yearly:
-            features += _cycle(f"{name}: season", seconds / _YEAR)
+            features += _cycle(f"{name}: season", seconds / YEAR)
         return features
 
 
@@ -71,10 +71,10 @@ def time_of_day(name: str, seconds: NDArray) -> list[Feature]:
 
 def _cycle(name: str, turns: NDArray) -> list[Feature]:
     """A blank goes to the centre of the circle."""
-    angle = 2 * np.pi * turns
+    angle, is_blank = 2 * np.pi * turns, np.isnan(turns)
     return [
-        Feature(f"{name}, sine", "code", np.nan_to_num(np.sin(angle))),
-        Feature(f"{name}, cosine", "code", np.nan_to_num(np.cos(angle))),
+        Feature(f"{name}, sine", "code", np.where(is_blank, 0.0, np.sin(angle))),
+        Feature(f"{name}, cosine", "code", np.where(is_blank, 0.0, np.cos(angle))),
     ]
 
 
