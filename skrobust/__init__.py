@@ -5,6 +5,7 @@ from skrobust._audit.auditing import audit
 from skrobust._audit.result import Audit
 from skrobust._estimators.classifier import WDROClassifier
 from skrobust._estimators.regressor import RobustMLPRegressor
+from skrobust._export import to_onnx
 from skrobust._version import __version__
 from skrobust.bounds import BoundReport, bound_report
 from skrobust.nn import WideResNet
@@ -23,6 +24,7 @@ __all__ = [
     "nn",
     "plot",
     "robustness",
+    "to_onnx",
 ]
 
 # Pickles name the public path, so that the private modules can move.

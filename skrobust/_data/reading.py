@@ -127,6 +127,9 @@ class FeatureReader:
         return rows
 
     def _check_columns(self, X: Any) -> None:
+        columns = list(getattr(X, "columns", ()))
+        if self.names is not None and columns == self.names.tolist():
+            return
         checker = _checker_class(self.owner)()
         vars(checker).update(self.attributes())
         validate_data(checker, X, reset=False, skip_check_array=True)

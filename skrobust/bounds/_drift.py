@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.stats import hypergeom
 
 from skrobust._data.columns import Table
-from skrobust._data.columns.categories import _LOG_COUNT_UNIT, LabelEncoding
+from skrobust._data.columns.categories import LOG_COUNT_UNIT, LabelEncoding
 from skrobust._data.columns.cycles import DateEncoding
 from skrobust._estimators.text import as_name
 from skrobust.bounds._findings import Findings
@@ -150,7 +150,7 @@ def _new_levels(name: str, encoding: LabelEncoding, labels: Any, n: int) -> Excu
     """Levels that training met once or twice tell how often new ones are to come."""
     if statistics := encoding.statistics:
         known = statistics.keys
-        sizes = np.expm1(_LOG_COUNT_UNIT * statistics.values[:-1, -1])
+        sizes = np.expm1(LOG_COUNT_UNIT * statistics.values[:-1, -1])
     else:
         known, sizes = encoding.one_hot.keys, n * encoding.one_hot.shares
     rare = round(float(sizes[sizes < 2.5].clip(min=1).sum()))

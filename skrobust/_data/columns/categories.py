@@ -20,7 +20,7 @@ _FEWEST_ROWS = 5
 # A level's mean is shrunk as if it had this many more rows at the overall mean.
 _PRIOR_ROWS = 5.0
 # A fixed unit. The column's own spread can be just that of one level between folds.
-_LOG_COUNT_UNIT = 4.0
+LOG_COUNT_UNIT = 4.0
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class LevelStatistics:
             counts, sums = y.totals(labels.codes, len(labels.keys), without_fold)
             # As if of all rows, or a level would seem commoner in `predict`.
             sizes = (
-                np.log1p(counts * len(labels) / (counts.sum() or 1.0)) / _LOG_COUNT_UNIT
+                np.log1p(counts * len(labels) / (counts.sum() or 1.0)) / LOG_COUNT_UNIT
             )
             values = np.c_[sums / (counts[:, None] + _PRIOR_ROWS), sizes]
             if not keep_singles:
