@@ -18,6 +18,8 @@ from skrobust.nn import weight_matrices
 
 _ROWS_TO_SKIP_A_RADIUS = (500, 2000)
 _ROWS_TO_TRUST_ONE_MISS = 400
+# They leave a slope of an eighth and of a third, so the first is nearly a constant.
+_TIGHTEST_RADII = (0.5, 0.7)
 _LONGER_EFFORTS = (2, 4, 8)
 _FOCUSING_ROUNDS = 4
 # The share of the held-out loss that a stage must save for a costlier one to follow.
@@ -88,6 +90,8 @@ class Search:
         # On few rows a radius can lose by chance, and another try is cheap.
         is_small = len(self.held_out.y) < _ROWS_TO_TRUST_ONE_MISS
         self._walk(radii[1:], patience=2 if is_small else 1)
+        if self.radius == radii[0] and self._solver.objective.loss.keeps_totals:
+            self._tighten(n_stages=len(radii) - len(self.losses))
         if self._solver.objective.soften(self.held_out):
             self._walk(
                 [r for r in radii if r > self.radius] or [self.radius], patience=1
@@ -105,6 +109,13 @@ class Search:
                 break
         self._restore()
         return self._net
+
+    def _tighten(self, n_stages: int) -> None:
+        """A few large amounts can make up a total, and then many rows say little."""
+        own = reversed((*_TIGHTEST_RADII, *self._solver.objective.radii))
+        radii = (_for_network(self._solver, radius) for radius in own)
+        tighter = [radius for radius in radii if radius < self.radius]
+        self._walk(tighter[: max(n_stages, 0)], patience=1)
 
     def _focus(self) -> None:
         """With more inputs than rows, see whether a few of them predict better."""

@@ -143,7 +143,8 @@ def _rehearse(
     (search.widen if len(radii) > 1 else search.follow)(radii)
     solver.restore(first_weights)
     solver.born_at = solver.log.steps
-    return radii[: radii.index(search.radius) + 1], search.held_out
+    tighter = [radius for radius in radii[:-1] if radius < search.radius]
+    return [*tighter, search.radius], search.held_out
 
 
 def partial_fit(
