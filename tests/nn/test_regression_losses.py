@@ -20,7 +20,8 @@ LIPSCHITZ = [
     nn.CauchyLoss(SCALE),
     nn.TukeyLoss(SCALE),
 ]
-ALL = [*LIPSCHITZ, nn.SquaredLoss(), nn.PoissonLoss()]
+POWERS = [1, 1.2, 1.5, 1.9, 2]
+ALL = [*LIPSCHITZ, nn.SquaredLoss(), nn.PoissonLoss(), *map(nn.TweedieLoss, POWERS)]
 RESIDUALS = np.linspace(-6, 6, 120_000)
 
 
@@ -59,6 +60,30 @@ def test_quantile_and_poisson_agree_with_sklearn():
     assert_allclose(nn.QuantileLoss(0.8)(*tensors).mean(), pinball)
     deviance = metrics.mean_poisson_deviance(y, np.exp(output))
     assert_allclose(nn.PoissonLoss()(*tensors).mean(), deviance / 2)
+
+
+@pytest.mark.parametrize("power", POWERS)
+def test_tweedie_agrees_with_sklearn_and_autograd_on_zeros_too(power):
+    rng = np.random.default_rng(0)
+    y = rng.gamma(1.0, 3.0, (50, 1)) * (
+        rng.random((50, 1)) < (1 if power == 2 else 0.5)
+    )
+    output, loss = rng.normal(size=(50, 1)), nn.TweedieLoss(power)
+    tensors = torch.tensor(output, requires_grad=True), torch.tensor(y)
+    (total := loss(*tensors).sum()).backward()
+    deviance = metrics.mean_tweedie_deviance(y, np.exp(output), power=power)
+    assert_allclose(total.item() / 50, deviance / 2)
+    torch.testing.assert_close(loss.gradient(*tensors), tensors[0].grad)
+    assert_allclose(loss.best_constant(tensors[1]).exp(), y.mean())
+
+
+@pytest.mark.parametrize(("power", "limit"), [(1 + 1e-7, 1), (2 - 1e-7, 2)])
+@given(y=st.floats(1e-6, 1e9), excess=st.floats(0.5, 5), sign=st.sampled_from([-1, 1]))
+def test_tweedie_keeps_its_digits_in_float32(power, limit, y, excess, sign):
+    output = math.log(y) + sign * excess
+    ours = nn.TweedieLoss(power)(torch.tensor([[output]]), torch.tensor([[y]]))
+    deviance = metrics.mean_tweedie_deviance([y], [math.exp(output)], power=limit)
+    assert ours.item() == pytest.approx(deviance / 2, rel=1e-3)
 
 
 @pytest.mark.parametrize("loss", LIPSCHITZ, ids=repr)
@@ -115,7 +140,7 @@ def test_refuses_shapes_that_would_broadcast():
 
 
 @pytest.mark.parametrize("value", [0, -1, math.inf, math.nan])
-@pytest.mark.parametrize("kind", [nn.CauchyLoss, nn.QuantileLoss])
+@pytest.mark.parametrize("kind", [nn.CauchyLoss, nn.QuantileLoss, nn.TweedieLoss])
 def test_refuses_a_bad_parameter(kind, value):
     with pytest.raises(ValueError, match="must be"):
         kind(value)
