@@ -35,6 +35,13 @@ TARGETS = {
 #: Nothing about the audit was tuned on these.
 SET_ASIDE = ["satimage", "king_county"]
 MAX_ROWS = 3000
+#: Honest targets, from normal columns, a signal and normal noise.
+HONEST = {
+    "censored": lambda X, f, noise: np.maximum(f + noise / 2, -0.15),
+    "zero_or_one": lambda X, f, noise: 1.0 * (f + noise / 2 > 0),
+    "ratings": lambda X, f, noise: np.round(f + noise / 2 + 3).clip(1, 5),
+    "uneven_noise": lambda X, f, noise: f + noise * np.where(X[:, 4] > 0.67, 1, 0.1),
+}
 
 
 def load(folder, name, seed):
@@ -105,6 +112,16 @@ def timed(function, *arguments, **options):
     return function(*arguments, **options), time.process_time() - start
 
 
+def false_flags(name, seed):
+    """Fit on 1,500 honest rows, and flag 5,000 more."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(6500, 6))
+    signal = X[:, 0] + np.sin(2 * X[:, 1]) + X[:, 2] * X[:, 3] / 2
+    y = HONEST[name](X, signal, rng.normal(size=len(X)))
+    model = RobustMLPRegressor(random_state=seed).fit(X[:1500], y[:1500])
+    yield {"set": name, "flagged": 100 * model.flag_outliers(X[1500:], y[1500:]).mean()}
+
+
 def measure(options, name, seed):
     X, y, true = load(options.data, name, seed)
     estimator, rivals = RobustMLPRegressor, rivals_for_targets
@@ -138,3 +155,5 @@ if __name__ == "__main__":
         ranking = table.columns.str.contains("average precision|time")
         show(f"{title}: ranking", table.loc[:, ranking], 3)
         show(f"{title}: flags, and the share of wrong rows", table.loc[:, ~ranking])
+    flags = run_all(false_flags, product(HONEST, range(options.seeds)), options.jobs)
+    show("flag_outliers on fresh honest rows, percent", flags.groupby("set").mean(), 1)

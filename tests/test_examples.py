@@ -65,6 +65,17 @@ def test_quickstart(example):
     assert example.flagged[~example.slipped].mean() < 0.02
 
 
+def test_audit_a_csv(example):
+    wrong = np.flatnonzero(abs(example.price - example.true_price) > 0)
+    listed = Path("to_correct.csv").read_text().splitlines()[1:]
+    assert {line.split(",")[0] for line in listed[:10]} == {f"flat-{n}" for n in wrong}
+    assert len(listed) <= 12
+    suggested = example.found.suggested_[wrong]
+    assert suggested == pytest.approx(example.true_price[wrong], rel=0.25)
+    assert "Judged by regression with RobustMLPRegressor" in example.printed
+    assert "flat-77" in Path("audit.html").read_text(encoding="utf-8")
+
+
 def test_grid_search(example):
     losses = {name: model[-1].loss for name, model in example.models.items()}
     assert losses == {"R2": "squared_error", "trimmed": "cauchy"}

@@ -39,7 +39,7 @@ def audit(
         The other columns, raw as :class:`RobustMLPRegressor` takes them, or whatever
         `estimator` takes.
     y : array-like of shape (n_samples,)
-        The targets or labels to check. A blank one is not judged, but gets a suggestion.
+        The targets or labels to check. A blank is not judged, but gets a suggestion.
     estimator : regressor or classifier, default=None
         It is cloned, and its `cv` is replaced if it is one of this package's. A
         classifier needs `predict_proba`. By default floats, and integers with over 20

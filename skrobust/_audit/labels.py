@@ -26,6 +26,7 @@ def judge_labels(held_out: HeldOut, y: NDArray) -> tuple[Verdicts, NDArray]:
     chances = noise.chances_of_error(true_chances, labels)
     flagged = np.flatnonzero(chances > WORTH_A_LOOK)
     # A flagged row is offered the best of the other classes.
+    true_chances[flagged] *= noise.likelihoods(labels[flagged])
     true_chances[flagged, labels[flagged]] = -1
     likeliest = true_chances.argmax(axis=1)
     causes = np.full(len(y), "", dtype=object)
@@ -47,8 +48,9 @@ def _with_copies(
     np.add.at(votes, (group, labels), 1)
     votes = (votes / votes.max(axis=1, keepdims=True))[group]
     votes[np.arange(len(labels)), labels] -= 1  # The row's own is weighed later.
-    odds = 1 + (1 - noise.overwrites.sum()) / noise.overwrites
-    weighed = true_chances * odds**votes
+    named = np.unique(labels)
+    evidence = votes[:, named] @ np.log(noise.likelihoods(named))
+    weighed = true_chances * np.exp(evidence - evidence.max(axis=1, keepdims=True))
     return weighed / weighed.sum(axis=1, keepdims=True)
 
 

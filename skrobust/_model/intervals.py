@@ -1,7 +1,7 @@
 """Where new targets fall, as held-out residuals tell it, wrong targets included."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -77,6 +77,27 @@ class Intervals:
         limits = np.array([_lower_limit(targets), -_lower_limit(-targets)])
         slack, n_rows = float(_NEAR_A_LIMIT * spread), len(errors)
         return cls(knots, units, trees, np.sort(table), _LEVELS, limits, slack, n_rows)
+
+    def covering(self, fitted: Residuals) -> Self:
+        """Widen to cover at least the training rows, as the final model predicts them.
+
+        A member that was stopped early errs in its own way, and their mean in another.
+        """
+        rows = fitted.for_trees()
+        errors = rows.y - rows.prediction
+        below, above = _row_units(
+            self.knots, self.units, self.trees, rows.prediction, rows.cells
+        )
+        scaled = errors / np.where(errors > 0, above, below)
+        ends = [np.interp(rows.prediction, self.knots, own) for own in self.table.T]
+        lacking = np.array(
+            [
+                quantiles(scaled - end, rows.weight, level)
+                for end, level in zip(ends, self.levels, strict=True)
+            ]
+        )
+        is_outward = lacking * (self.levels - 0.5) > 0
+        return replace(self, table=np.sort(self.table + lacking * is_outward))
 
     @property
     def highest_coverage(self) -> float:

@@ -13,15 +13,18 @@ WORTH_A_LOOK = 0.25
 # However clean the training rows were, new labels are taken to be wrong this often.
 _LEAST_SHARE = 0.01
 # A weak model cannot tell wrong labels from hard rows. In doubt, they are hard rows.
-_HONEST_ROWS, _HONEST_ROWS_OF_CLASS = 20, 3
+# So each class is given these rows. They were chosen on eight public tables.
+_HONEST_ROWS, _UNCONFUSED_ROWS = 4, 20
 _LEAST_LOG = -30.0
 _LEAST_CHANCE = 1e-4
 _MOST_CELLS, _FEWEST_ROWS = 2**16, 500
+# Pairs of classes take parameters by the square. Two classes need none.
+_CLASSES_IN_PAIRS = range(3, 31)
 
 
 @dataclass(frozen=True)
 class LabelNoise:
-    """A row's label is its true class, unless it is overwritten, whatever the row.
+    """A row's true class may be confused with another, and its label then overwritten.
 
     A model that learnt from such labels hedges. The true class's chances are the
     softmax of `sharpness` times its log probabilities, plus `shifts`.
@@ -29,48 +32,55 @@ class LabelNoise:
 
     sharpness: float
     shifts: NDArray
-    #: For each class, the chance that a row's label is overwritten with it.
+    #: For each class, the chance that any row's label is overwritten with it.
     overwrites: NDArray
+    #: The chance that a row's class is taken for a column's. None if never for another.
+    confusions: NDArray | None = None
 
     @classmethod
     def assumed(cls, counts: NDArray) -> Self:
         """For a model that no held-out rows have judged. `counts` are by class."""
-        shares = (counts + 1) / (counts + 1).sum()
-        return cls(1.0, np.zeros(len(counts)), _LEAST_SHARE * shares)
+        return cls(1.0, np.zeros(len(counts)), _LEAST_SHARE * _shares(counts))
 
     @classmethod
     def fit(cls, logs: NDArray, labels: NDArray, at_least_assumed: bool = True) -> Self:
         """Find the likeliest, given held-out log probabilities and classes' indices."""
         n_classes = logs.shape[1]
-        counts = np.bincount(labels, minlength=n_classes)
-        least = cls.assumed(counts).overwrites
-        shares = least / _LEAST_SHARE
+        shares = _shares(np.bincount(labels, minlength=n_classes))
+        n_pairs = n_classes**2 if n_classes in _CLASSES_IN_PAIRS else 0
         most = max(_MOST_CELLS // n_classes, _FEWEST_ROWS)
         rows = np.random.default_rng(0).permutation(len(labels))[:most]
-        start = np.r_[np.zeros(1 + n_classes), np.full(n_classes, -2.0)]
         best = minimize(
             _cost,
-            start,
+            np.r_[np.zeros(1 + n_classes), np.full(n_classes, -2), np.zeros(n_pairs)],
             (logs[rows].clip(_LEAST_LOG), labels[rows], shares),
             method="L-BFGS-B",
             jac=True,
-            bounds=[(-3, 3)] + [(-20, 10)] * (2 * n_classes),
+            bounds=[(-3, 3)] + [(-6, 6)] * (2 * n_classes) + [(0, 1)] * n_pairs,
             options={"maxiter": 100, "ftol": 1e-7},
         )
-        sharpness, shifts, overwrites = _unpacked(best.x, shares)
+        sharpness, shifts, overwrites, confusions = _unpacked(best.x, shares)
         if at_least_assumed:
-            overwrites = np.maximum(overwrites, least)
-        return cls(sharpness, shifts, overwrites)
+            overwrites = np.maximum(overwrites, _LEAST_SHARE * shares)
+        return cls(sharpness, shifts, overwrites, confusions)
 
     def true_chances(self, logs: NDArray) -> NDArray:
-        """Return each class's chance of being the true one, before the label is seen."""
+        """Return each class's chance of being true, before the label is seen."""
         return softmax(self.sharpness * logs.clip(_LEAST_LOG) + self.shifts, axis=1)
+
+    def likelihoods(self, labels: NDArray) -> NDArray:
+        """Return the chance of each label under each true class, one column a class."""
+        kept = max(1 - self.overwrites.sum(), 0)
+        taken = _taken_for(self.confusions, labels, len(self.shifts))
+        return kept * taken + self.overwrites[labels, None]
 
     def chances_of_error(self, true_chances: NDArray, labels: NDArray) -> NDArray:
         """Return the chance that each label is not its row's true class."""
-        right = true_chances[np.arange(len(labels)), labels]
-        overwritten, kept = self.overwrites[labels], max(1 - self.overwrites.sum(), 0)
-        return overwritten * (1 - right) / (kept * right + overwritten)
+        joint = true_chances * self.likelihoods(labels)
+        own = np.arange(len(labels)), labels
+        right, joint[own] = joint[own], 0
+        wrong = joint.sum(axis=1)
+        return wrong / (wrong + right)
 
 
 def log_probabilities(classifier: Any, X: Any) -> NDArray:
@@ -102,10 +112,26 @@ def questions(logs: NDArray, labels: NDArray) -> list[tuple[NDArray, NDArray]]:
     return list(zip(both, labels.T.astype(int), strict=True))
 
 
-def _unpacked(parameters: NDArray, shares: NDArray) -> tuple[float, NDArray, NDArray]:
-    """Each class's overwrites are a part of its share of the labels."""
-    shifts, odds = np.split(parameters[1:], 2)
-    return float(np.exp(parameters[0])), shifts, shares * expit(odds)
+def _shares(counts: NDArray) -> NDArray:
+    return (counts + 1) / (counts + 1).sum()
+
+
+def _taken_for(confusions: NDArray | None, labels: NDArray, n_classes: int) -> NDArray:
+    if confusions is None:
+        return labels[:, None] == np.arange(n_classes)
+    return confusions.T[labels]
+
+
+def _unpacked(
+    parameters: NDArray, shares: NDArray
+) -> tuple[float, NDArray, NDArray, NDArray | None]:
+    """A class's overwrites are a part of its share. A confusion has odds up to even."""
+    n_classes, confusions = len(shares), None
+    shifts, logits, odds = np.split(parameters[1:], [n_classes, 2 * n_classes])
+    if len(odds):
+        confusions = np.where(np.eye(n_classes), 1, odds.reshape(n_classes, -1))
+        confusions /= confusions.sum(axis=1, keepdims=True)
+    return float(np.exp(parameters[0])), shifts, shares * expit(logits), confusions
 
 
 def _cost(
@@ -113,25 +139,31 @@ def _cost(
 ) -> tuple[float, NDArray]:
     """Return the negative log posterior for each row, and its gradient.
 
-    The prior is some honest rows, a few more in each class, one overwritten row, and
-    a standard normal for each shift and for the sharpness's logarithm.
+    The prior is some honest rows in each class, and a standard normal for each shift
+    and for the sharpness's logarithm.
     """
-    sharpness, shifts, overwrites = _unpacked(parameters, shares)
+    sharpness, shifts, overwrites, confusions = _unpacked(parameters, shares)
     (n_rows, n_classes), kept = logs.shape, 1 - overwrites.sum()
-    own, free = (np.arange(n_rows), labels), parameters[:-n_classes]
+    free, parts = parameters[: 1 + n_classes], overwrites / shares
     chances = softmax(sharpness * logs + shifts, axis=1)
-    likelihood = kept * chances[own] + overwrites[labels]
-    parts = overwrites / shares
-    value = np.log(likelihood).sum() + _HONEST_ROWS * np.log(kept) - free @ free / 2
-    value += np.sum(_HONEST_ROWS_OF_CLASS * np.log1p(-parts) + shares * np.log(parts))
-    was_kept = kept * chances[own] / likelihood
-    in_logits = -was_kept[:, None] * chances
-    in_logits[own] += was_kept
-    overwritten = np.bincount(labels, 1 - was_kept, n_classes) + shares
-    n_kept = was_kept.sum() + _HONEST_ROWS
-    in_odds = (1 - parts) * (overwritten - overwrites * n_kept / kept)
-    gradient = np.r_[
+    joint = kept * chances * _taken_for(confusions, labels, n_classes)
+    likelihood = joint.sum(axis=1) + overwrites[labels]
+    value = np.log(likelihood).sum() - free @ free / 2
+    value += _HONEST_ROWS * np.log1p(-parts).sum()
+    # The chance that a row is of each class, and that its label was not overwritten.
+    origins = joint / likelihood[:, None]
+    was_kept = origins.sum(axis=1)
+    in_logits = origins - was_kept[:, None] * chances
+    overwritten = np.bincount(labels, 1 - was_kept, n_classes)
+    in_overwrites = overwritten - overwrites * was_kept.sum() / kept
+    gradient = [
         np.r_[sharpness * np.vdot(in_logits, logs), in_logits.sum(axis=0)] - free,
-        in_odds - _HONEST_ROWS_OF_CLASS * parts,
+        (1 - parts) * in_overwrites - _HONEST_ROWS * parts,
     ]
-    return -value / n_rows, -gradient / n_rows
+    if confusions is not None:
+        value += _UNCONFUSED_ROWS * np.log(confusions.diagonal()).sum()
+        gains = (kept * chances / likelihood[:, None]).T @ np.eye(n_classes)[labels]
+        gains -= origins.sum(axis=0)[:, None] + _UNCONFUSED_ROWS
+        gains *= confusions.diagonal()[:, None] * (1 - np.eye(n_classes))
+        gradient.append(gains.ravel())
+    return -value / n_rows, -np.concatenate(gradient) / n_rows

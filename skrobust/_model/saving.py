@@ -95,7 +95,7 @@ SCHEMA: dict[str, tuple[type, str]] = {
     "noise": (NoiseProfile, "knots scales center floor skews trees"),
     "trees": (Trees, "columns edges leaves"),
     "intervals": (Intervals, "knots units trees table levels limits slack n_rows"),
-    "label_noise": (LabelNoise, "sharpness shifts overwrites"),
+    "label_noise": (LabelNoise, "sharpness shifts overwrites confusions"),
     "progress": (
         Progress,
         "steps rows_seen n_iter losses best_loss validation_scores "

@@ -89,7 +89,7 @@ class Trees:
 
 
 def _promising(cells: Matrix | None, pulls: NDArray) -> NDArray:
-    """Return the columns whose split at a quartile, or at zero if sparse, gains most."""
+    """Return the columns that gain most from a cut at a quartile, or a sparse zero."""
     if cells is None or cells.ndim > 2:
         return np.arange(0)
     n_rows, n_columns = cells.shape

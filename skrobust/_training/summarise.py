@@ -36,15 +36,16 @@ def summarise(
         return replace(summary, label_noise=_label_noise(model, sample.y, result))
     outputs = model.outputs(sample.X)
     moments = _moments(plan, model, sample, outputs)
+    if distinct is not sample:
+        outputs = model.outputs(distinct.X)
+    prediction = model.targets.predictions(outputs)
+    fitted = Residuals(prediction, distinct.y, distinct.weight, distinct.X)
     unseen = _held_out(model, data, result)
     if unseen and result.is_complete:
         noise = NoiseProfile.fit(unseen, model.targets.spread)
     else:
-        outputs = outputs if distinct is sample else model.outputs(distinct.X)
-        prediction = model.targets.predictions(outputs)
-        fitted = Residuals(prediction, distinct.y, distinct.weight, distinct.X)
         noise = _noise(plan, model, fitted, unseen)
-    intervals = _intervals(model, unseen, distinct.y)
+    intervals = () if unseen is None else _intervals(model, fitted, unseen)
     return replace(summary, moments=moments, noise=noise, intervals=intervals)
 
 
@@ -97,10 +98,13 @@ def _noise(
 
 
 def _intervals(
-    model: Regressor, unseen: Residuals | None, y: NDArray
+    model: Regressor, fitted: Residuals, unseen: Residuals
 ) -> tuple[Intervals, ...]:
-    outputs = unseen.outputs() if unseen else []
-    return tuple(map(Intervals.fit, outputs, model.targets.spread, y.T))
+    outputs = zip(fitted.outputs(), unseen.outputs(), model.targets.spread, strict=True)
+    return tuple(
+        Intervals.fit(held_out, spread, trained.y).covering(trained)
+        for trained, held_out, spread in outputs
+    )
 
 
 def _label_noise(
