@@ -3,6 +3,7 @@
 import time
 from functools import partial
 from itertools import product
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -107,9 +108,21 @@ def rivals_for_targets(X, y, wrong, seed):
     )
 
 
-def timed(function, *arguments, **options):
+def timed_audit(estimator, X, y, seed):
+    """Also return its time over that of the fit in it, whose budget varies by seed."""
+    real_fit, seconds = estimator.fit, []
+
+    def fit(*arguments, **options):
+        start = time.process_time()
+        fitted = real_fit(*arguments, **options)
+        seconds.append(time.process_time() - start)
+        return fitted
+
     start = time.process_time()
-    return function(*arguments, **options), time.process_time() - start
+    with patch.object(estimator, "fit", fit):
+        found = audit(X, y, random_state=seed)
+    (fit_seconds,) = seconds
+    return found, (time.process_time() - start) / fit_seconds
 
 
 def false_flags(name, seed):
@@ -128,21 +141,20 @@ def measure(options, name, seed):
     if name in LABELS:
         estimator, rivals = WDROClassifier, rivals_for_labels
     estimator(b_M=1, hidden_layer_sizes=1).fit([[0], [1]], [0, 1])  # lazy imports
-    found, seconds = timed(audit, X, y, random_state=seed)
+    found, time_ratio = timed_audit(estimator, X, y, seed)
     wrong = y != true
-    record = {"set": name, "true share": wrong.mean()}
+    record = {
+        "set": name,
+        "true share": wrong.mean(),
+        "time over its fit's": time_ratio,
+    }
     record |= judged("ours", wrong, found.scores_, found.flagged_, found.wrong_share_)
-    if options.time:
-        fit_seconds = timed(estimator(random_state=seed).fit, X, y)[1]
-        record["time over a fit's"] = seconds / fit_seconds
     rivals = partial(rivals, for_lightgbm(X, name), y, wrong, seed)
     yield record | measured(options.cache, ("audit", name, seed), rivals)
 
 
 if __name__ == "__main__":
-    parser = argument_parser(__doc__, [*LABELS, *TARGETS])
-    parser.add_argument("--time", action="store_true", help="also time a plain fit")
-    options = parser.parse_args()
+    options = argument_parser(__doc__, [*LABELS, *TARGETS]).parse_args()
     cases = product([options], options.sets, range(options.seeds))
     results = run_all(measure, cases, options.jobs).groupby("set", sort=False).mean()
     for title, sets in [("Labels", LABELS), ("Targets", TARGETS)]:

@@ -41,10 +41,9 @@ def audit(
     y : array-like of shape (n_samples,)
         The targets or labels to check. A blank is not judged, but gets a suggestion.
     estimator : regressor or classifier, default=None
-        It is cloned, and its `cv` is replaced if it is one of this package's. A
-        classifier needs `predict_proba`. By default floats, and integers with over 20
-        distinct values, get a :class:`RobustMLPRegressor`, and anything else a
-        :class:`WDROClassifier`.
+        It is cloned. A classifier needs `predict_proba`. By default floats, and
+        integers with over 20 distinct values, get a :class:`RobustMLPRegressor`, and
+        anything else a :class:`WDROClassifier`.
     groups : array-like of shape (n_samples,), default=None
         Rows of one group, such as a patient's, do not vouch for each other.
     random_state : int, RandomState instance or None, default=None

@@ -45,8 +45,6 @@ def as_rows(X: Any) -> Any:
 def take(X: Any, rows: NDArray) -> Any:
     if isinstance(X, np.ndarray) or sparse.issparse(X):
         return X[rows]
-    if nw.dependencies.is_pandas_dataframe(X):  # Whose columns may share a name.
-        return X.iloc[rows]
     return nw.from_native(X, eager_only=True, allow_series=True)[rows].to_native()
 
 

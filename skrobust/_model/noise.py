@@ -75,7 +75,7 @@ class NoiseProfile:
     """Residual scales at a few predictions, times a factor that the row decides.
 
     Straight lines join the scales. The lists hold one array for each output, and
-    `trees` one item. Models of release 0.1.0 have neither of the last two fields.
+    `trees` one item or none at all. Older saved models lack the last two fields.
     """
 
     knots: list[NDArray]
@@ -98,8 +98,7 @@ class NoiseProfile:
                 errors = errors / trees[-1].factors(rows.prediction, rows.cells)[:, 0]
             middles, bins = rows.bins(ROWS_PER_BIN)
             sides = [_sides(errors[part], rows.weight_of(part)) for part in bins]
-            # The floor applies later, after the trees' factor.
-            below, above = np.maximum(sides, floor / 100).T
+            below, above = np.maximum(sides, floor).T
             knots.append(middles)
             scales.append(below)
             skews.append(above / below)
@@ -144,10 +143,7 @@ class NoiseProfile:
 
     def _times(self, factor: NDArray) -> Self:
         outputs = zip(self.scales, factor, self.floor, strict=True)
-        scales = [
-            np.maximum(scale * times, np.minimum(scale, least))
-            for scale, times, least in outputs
-        ]
+        scales = [np.maximum(scale * times, least) for scale, times, least in outputs]
         return replace(self, scales=scales)
 
 
