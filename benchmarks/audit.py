@@ -3,6 +3,7 @@
 import time
 from functools import partial
 from itertools import product
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -35,6 +36,13 @@ TARGETS = {
 #: Nothing about the audit was tuned on these.
 SET_ASIDE = ["satimage", "king_county"]
 MAX_ROWS = 3000
+#: Honest targets, from normal columns, a signal and normal noise.
+HONEST = {
+    "censored": lambda X, f, noise: np.maximum(f + noise / 2, -0.15),
+    "zero_or_one": lambda X, f, noise: 1.0 * (f + noise / 2 > 0),
+    "ratings": lambda X, f, noise: np.round(f + noise / 2 + 3).clip(1, 5),
+    "uneven_noise": lambda X, f, noise: f + noise * np.where(X[:, 4] > 0.67, 1, 0.1),
+}
 
 
 def load(folder, name, seed):
@@ -100,9 +108,31 @@ def rivals_for_targets(X, y, wrong, seed):
     )
 
 
-def timed(function, *arguments, **options):
+def timed_audit(estimator, X, y, seed):
+    """Also return its time over that of the fit in it, whose budget varies by seed."""
+    real_fit, seconds = estimator.fit, []
+
+    def fit(*arguments, **options):
+        start = time.process_time()
+        fitted = real_fit(*arguments, **options)
+        seconds.append(time.process_time() - start)
+        return fitted
+
     start = time.process_time()
-    return function(*arguments, **options), time.process_time() - start
+    with patch.object(estimator, "fit", fit):
+        found = audit(X, y, random_state=seed)
+    (fit_seconds,) = seconds
+    return found, (time.process_time() - start) / fit_seconds
+
+
+def false_flags(name, seed):
+    """Fit on 1,500 honest rows, and flag 5,000 more."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(6500, 6))
+    signal = X[:, 0] + np.sin(2 * X[:, 1]) + X[:, 2] * X[:, 3] / 2
+    y = HONEST[name](X, signal, rng.normal(size=len(X)))
+    model = RobustMLPRegressor(random_state=seed).fit(X[:1500], y[:1500])
+    yield {"set": name, "flagged": 100 * model.flag_outliers(X[1500:], y[1500:]).mean()}
 
 
 def measure(options, name, seed):
@@ -111,21 +141,20 @@ def measure(options, name, seed):
     if name in LABELS:
         estimator, rivals = WDROClassifier, rivals_for_labels
     estimator(b_M=1, hidden_layer_sizes=1).fit([[0], [1]], [0, 1])  # lazy imports
-    found, seconds = timed(audit, X, y, random_state=seed)
+    found, time_ratio = timed_audit(estimator, X, y, seed)
     wrong = y != true
-    record = {"set": name, "true share": wrong.mean()}
+    record = {
+        "set": name,
+        "true share": wrong.mean(),
+        "time over its fit's": time_ratio,
+    }
     record |= judged("ours", wrong, found.scores_, found.flagged_, found.wrong_share_)
-    if options.time:
-        fit_seconds = timed(estimator(random_state=seed).fit, X, y)[1]
-        record["time over a fit's"] = seconds / fit_seconds
     rivals = partial(rivals, for_lightgbm(X, name), y, wrong, seed)
     yield record | measured(options.cache, ("audit", name, seed), rivals)
 
 
 if __name__ == "__main__":
-    parser = argument_parser(__doc__, [*LABELS, *TARGETS])
-    parser.add_argument("--time", action="store_true", help="also time a plain fit")
-    options = parser.parse_args()
+    options = argument_parser(__doc__, [*LABELS, *TARGETS]).parse_args()
     cases = product([options], options.sets, range(options.seeds))
     results = run_all(measure, cases, options.jobs).groupby("set", sort=False).mean()
     for title, sets in [("Labels", LABELS), ("Targets", TARGETS)]:
@@ -138,3 +167,5 @@ if __name__ == "__main__":
         ranking = table.columns.str.contains("average precision|time")
         show(f"{title}: ranking", table.loc[:, ranking], 3)
         show(f"{title}: flags, and the share of wrong rows", table.loc[:, ~ranking])
+    flags = run_all(false_flags, product(HONEST, range(options.seeds)), options.jobs)
+    show("flag_outliers on fresh honest rows, percent", flags.groupby("set").mean(), 1)
