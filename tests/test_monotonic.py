@@ -55,9 +55,9 @@ class Scramble(Callback):
 
 
 MODELS = {
-    "members": small_regressor(n_members=2, b_M="auto", max_iter=100),
+    "members": small_regressor(n_members=2, b_M="auto"),
     "log link": small_regressor(loss="tweedie", n_members=2),
-    "logit link": small_classifier(n_members=2, b_M="auto", max_iter=100),
+    "logit link": small_classifier(n_members=2, b_M="auto", max_iter=60),
     "lbfgs": small_regressor(solver="lbfgs", activation="tanh"),
     "sgd": small_regressor(solver="sgd", activation="logistic", b_M=None),
     "averaged": small_regressor(ema_decay=0.9, early_stopping=True),

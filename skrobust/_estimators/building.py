@@ -128,10 +128,9 @@ def check_can_continue(estimator: Any, model: FittedModel, loss: Loss) -> None:
         estimator.standardize != model.features.reader.allows_blanks
     )
     has_changed["the link of loss"] = loss.link != model.loss.link
-    has_changed["monotonic_cst"] = not np.array_equal(
-        input_directions(estimator, model.features, model.targets),
-        getattr(model.network, "directions", None),
-    )
+    stated: Any = input_directions(estimator, model.features, model.targets)
+    trained: Any = getattr(model.network, "directions", None)
+    has_changed["monotonic_cst"] = not np.array_equal(stated, trained)
     if changed := [name for name in has_changed if has_changed[name]]:
         raise ValueError(
             f"Training cannot continue, because {' and '.join(changed)} changed "

@@ -18,7 +18,7 @@ from skrobust.nn import weight_matrices
 
 _ROWS_TO_SKIP_A_RADIUS = (500, 2000)
 _ROWS_TO_TRUST_ONE_MISS = 400
-# They leave a slope of an eighth and of a third, so the first is nearly a constant.
+# They leave a slope of an eighth and of a third: the first is nearly a constant.
 _TIGHTEST_RADII = (0.5, 0.7)
 _LONGER_EFFORTS = (2, 4, 8)
 _FOCUSING_ROUNDS = 4

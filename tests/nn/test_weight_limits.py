@@ -4,6 +4,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.autograd.functional import jacobian
 
 from skrobust import nn
 
@@ -33,7 +34,7 @@ def random_network(directions, widths, activation, n_members, seed):
 
 
 def least_signed_slope(module, inputs):
-    slopes = torch.vmap(torch.func.jacrev(lambda row: module(row[None])[0]))(inputs)
+    slopes = jacobian(lambda rows: module(rows).sum(dim=0), inputs)
     return (slopes * torch.tensor(module.directions)).min().item()
 
 
