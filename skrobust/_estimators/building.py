@@ -94,22 +94,21 @@ def new_network(
         recipe = clone(estimator.module, safe=False)
         recipe = recipe.cpu() if isinstance(recipe, nn.Module) else recipe
         return Network(recipe=recipe, **sizes)
-    shape, ramps = _mlp_parameters(estimator, n_members, cells.shape), None
+    ramps = None
     if estimator.standardize and estimator.encoding_bins:
         ramps = choose_ramps(cells, weight, features, estimator.encoding_bins)
+    is_one_number = targets.n_outputs == 1 and not targets.is_classifier
+    may_be_slim = is_one_number and ramps is not None
+    shape = _mlp_parameters(estimator, n_members, cells.shape, may_be_slim)
     shape |= {"ramps": ramps, "directions": directions}
     if n_members > 1:
         return Ensemble(n_members=n_members, **sizes, **shape)
     return Perceptron(**sizes, **shape)
 
 
-def _mlp_parameters(
-    estimator: Any, n_members: int, shape: tuple[int, ...]
-) -> dict[str, Any]:
+def _mlp_parameters(estimator: Any, *sizing: Any) -> dict[str, Any]:
     return {
-        "hidden_layer_sizes": widths_for(
-            estimator.hidden_layer_sizes, n_members, shape
-        ),
+        "hidden_layer_sizes": widths_for(estimator.hidden_layer_sizes, *sizing),
         "activation": str(estimator.activation),
         "fit_intercept": bool(estimator.fit_intercept),
     }
@@ -118,7 +117,7 @@ def _mlp_parameters(
 def check_can_continue(estimator: Any, model: FittedModel, loss: Loss) -> None:
     """Refuse to train on, if the parameters now describe another model."""
     n_members = count_members(model.network.module)
-    shape = _mlp_parameters(estimator, n_members, (1, 1))
+    shape = _mlp_parameters(estimator, n_members)
     if isinstance(estimator.hidden_layer_sizes, str):
         del shape["hidden_layer_sizes"]
     has_changed = {n: v != getattr(model.network, n, v) for n, v in shape.items()}

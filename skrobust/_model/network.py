@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from skrobust._data.sample import to_tensor
-from skrobust.nn import MLP, PIECEWISE_LINEAR, Ramps, clamp_to_limits
+from skrobust.nn import MLP, PIECEWISE_LINEAR, Ramps, WideResNet, clamp_to_limits
 
 _GLOBAL_GENERATOR_LOCK = threading.Lock()
 # In float32: the weight, its gradient, two moments, a best copy, and coefs_ in float64.
@@ -67,13 +67,23 @@ class Network:
         return replace(self, module=module)
 
     def with_weights(self, weights: dict[str, Tensor]) -> Self:
-        """Return the network with a saved `state_dict`, on the CPU.
-
-        A user's module keeps its own dtype, and the MLP takes the saved one.
-        """
+        """Return the network with a saved `state_dict`, on the CPU."""
         network = self.started(np.random.RandomState(0))
         network.module.cpu().eval().load_state_dict(weights, assign=self.recipe is None)
+        network.settle()
         return network
+
+    def settle(self) -> None:
+        """Get the module ready to predict, in place, now that its weights are final."""
+
+    def saved_weights(self) -> dict[str, Tensor]:
+        """Return what `with_weights` takes."""
+        return self.module.state_dict()
+
+    @property
+    def is_replayable(self) -> bool:
+        """Whether the module is known to launch the same kernels at every step."""
+        return self.is_built_in or type(self.recipe) is WideResNet
 
     @property
     def first_weights(self) -> Tensor:
@@ -168,6 +178,21 @@ class Perceptron(Network):
 
     def dtype_for(self, device: torch.device, exact: bool) -> torch.dtype:
         return torch.float64 if exact and device.type != "mps" else torch.float32
+
+    def settle(self) -> None:
+        """Casting the weights at each call would outlast one row's prediction."""
+        self.module.zero_grad()
+        self.module.to(self.dtype_for(self.first_weights.device, exact=True))
+
+    def saved_weights(self) -> dict[str, Tensor]:
+        """Weights that were trained in float32 are saved in it."""
+        weights = super().saved_weights()
+        narrow = {
+            name: values.float() if values.is_floating_point() else values
+            for name, values in weights.items()
+        }
+        is_exact = all(narrow[name].eq(weights[name]).all() for name in weights)
+        return narrow if is_exact else weights
 
     def squared_norms(self, inputs: Tensor) -> Tensor:
         encoded = inputs if self.ramps is None else self.module.ramps(inputs)

@@ -20,7 +20,7 @@ from skrobust._training.plan import Plan
 from skrobust._training.rows import Batch, Outputs, Rows, concatenate
 from skrobust._training.step.gradients import outputs_like
 from skrobust._training.step.optimizers import Adam, Momentum
-from skrobust.nn import WideResNet, count_members
+from skrobust.nn import count_members
 
 
 @dataclass
@@ -69,8 +69,7 @@ class Solver(ABC):
             rule, radius=radius and radius / self.model.network.joined_radius, plan=plan
         )
         options["steps_per_penalty"] = plan.steps_per_penalty
-        network = self.model.network
-        is_ours = network.is_built_in or type(network.recipe) is WideResNet
+        is_ours = self.model.network.is_replayable
         options["is_replayable"] = is_ours and is_listed(self.objective.loss)
         options |= {"lr": plan.learning_rate_init, "verbose": plan.verbose}
         net = net_for(self.model, self.objective, alpha=float(plan.alpha), **options)

@@ -116,7 +116,7 @@ def _fit_members(
         net = solver.finish_within_budget(rows, validation, radius, _FINAL_EFFORT)
     if rehearsed is not None or holding_out.are_few(rows):
         return Result(net, radius, rehearsed)
-    held_out, loss = judge(), solver.objective.loss
+    held_out, loss = search.held_out if is_free else judge(), solver.objective.loss
     is_log_loss = loss == CrossEntropyLoss(
         multilabel=getattr(loss, "multilabel", False)
     )

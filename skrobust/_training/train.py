@@ -76,6 +76,7 @@ def train(
         result = result._replace(held_out=held_out)
     if plan.standardize and not model.targets.is_classifier:
         network.silence(_constant_outputs(start, data.given))
+    network.settle()
     model = replace(model, loss=objective.loss)
     summary = summarise(plan, model, data, result)
     stopped_early = plan.early_stopping and log.validation_scores is not None

@@ -3,7 +3,7 @@
 The names that `__all__` leaves out serve skrobust's other packages, and may change.
 """
 
-from skrobust.nn._ball import project_in_place, project_onto_ball, weight_matrices
+from skrobust.nn._ball import project_onto_ball, weight_matrices
 from skrobust.nn._classification_losses import CrossEntropyLoss
 from skrobust.nn._loss import Link, LogLink, Loss
 from skrobust.nn._members import Members, count_members

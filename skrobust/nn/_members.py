@@ -1,6 +1,7 @@
 """Several perceptrons of one shape, computed as one batch."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from torch import Tensor, nn
 
@@ -56,14 +57,12 @@ class Members(MLP):
             values = self._blockwise(layer, ACTIVATIONS[self.activation](values))
         return values
 
-    def _blockwise(self, layer: nn.Module, values: Tensor) -> Tensor:
-        weight, *bias = (
-            parameter.to(values.dtype).unflatten(0, (self.n_members, -1))
-            for parameter in layer.parameters()
-        )
-        return (
-            bias[0][:, None].baddbmm(values, weight.mT) if bias else values @ weight.mT
-        )
+    def _blockwise(self, layer: Any, values: Tensor) -> Tensor:
+        weight = layer.weight.to(values.dtype)
+        weight = weight.view(self.n_members, -1, weight.shape[1]).mT
+        if (bias := layer.bias) is None:
+            return values @ weight
+        return bias.to(values.dtype).view(self.n_members, 1, -1).baddbmm(values, weight)
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, n_members={self.n_members}"

@@ -12,19 +12,27 @@ from torch.nn import functional as F
 
 @dataclass(repr=False, eq=False)
 class GaussianNoise(BaseEstimator):
-    """Add normal noise to every cell.
+    """Add normal noise to every cell, of all rows or of some.
 
     Parameters
     ----------
     std : float, default=0.1
         The noise's standard deviation, in the units of the network's inputs.
+    share : float, default=1.0
+        The chance that a row gets noise. The other rows stay as they are.
     """
 
     std: float = 0.1
+    share: float = 1.0
 
     def __call__(self, X: Tensor, generator: torch.Generator) -> Tensor:
         check_scalar(self.std, "std", Real, min_val=0)
-        return X + torch.empty_like(X).normal_(0, self.std, generator=generator)
+        noise = torch.empty_like(X).normal_(0, self.std, generator=generator)
+        if self.share != 1:
+            check_scalar(self.share, "share", Real, min_val=0, max_val=1)
+            is_noisy = X.new_empty(len(X), *[1] * (X.ndim - 1))
+            noise *= is_noisy.bernoulli_(self.share, generator=generator)
+        return X + noise
 
 
 @dataclass(repr=False, eq=False)

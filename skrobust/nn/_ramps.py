@@ -48,16 +48,15 @@ class Ramps(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         """Map (..., n_inputs) to (..., n_inputs + n_ramps)."""
-        starts, ends, slopes = (
-            v.to(inputs.dtype) for v in (self.starts, self.ends, self.slopes)
-        )
-        at_zero = torch.zeros_like(starts).clamp(starts, ends)
+        dtype = inputs.dtype
+        starts, ends = self.starts.to(dtype), self.ends.to(dtype)
         cells = inputs.gather(-1, self.columns.expand(*inputs.shape[:-1], -1))
-        ramps = (cells.clamp(starts, ends) - at_zero) * slopes
+        at_zero = starts.relu().minimum(ends)
+        ramps = (cells.clamp(starts, ends) - at_zero) * self.slopes.to(dtype)
         # A module that an earlier release pickled has no such buffer.
         if (tails := getattr(self, "tails", None)) is not None:
-            low, high, slope = tails.to(inputs.dtype)
-            ramps = ramps + (cells - cells.clamp(low, high)) * slope
+            low, high, slope = tails.to(dtype).unbind()
+            ramps = ramps.addcmul(cells - cells.clamp(low, high), slope)
         return torch.cat([inputs, ramps], dim=-1)
 
     def extra_repr(self) -> str:

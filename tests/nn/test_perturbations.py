@@ -40,3 +40,12 @@ def test_flip_and_crop_gives_all_windows_of_the_padded_image_and_no_other(
 def test_flip_and_crop_refuses_a_table(generator):
     with pytest.raises(ValueError, match=r"\(n, C, H, W\), got \(5, 3\)"):
         FlipAndCrop()(torch.zeros(5, 3), generator)
+
+
+@pytest.mark.parametrize("shape", [(4000, 6), (4000, 1, 2, 3)])
+def test_noise_on_a_share_of_the_rows(shape):
+    noise = GaussianNoise(0.5, share=0.25)(torch.zeros(shape), torch.Generator())
+    moved = (noise != 0).flatten(1)
+    assert torch.equal(moved.any(1), moved.all(1))
+    assert moved.float().mean() == pytest.approx(0.25, abs=0.03)
+    assert noise[moved.any(1)].std() == pytest.approx(0.5, abs=0.03)

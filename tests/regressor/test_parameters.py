@@ -46,6 +46,8 @@ CHANGES = {
     "fit_intercept": (False, {}),
     "module": (torch.nn.Linear(3, 1), {}),
     "loss_scale": (0.1, {}),
+    "power": (1.2, {"loss": "tweedie"}),
+    "monotonic_cst": ([-1, 0, 0], {}),
     "quantile": (0.9, {"loss": "quantile"}),
     "lambda_grad": (1.0, {}),
     "encoding_bins": (None, {}),
@@ -67,6 +69,7 @@ def plain(linear):
 def test_every_parameter_changes_the_fit(linear, plain, name):
     X, y = linear[0][:120], linear[1][:120]
     value, context = CHANGES[name]
+    y = np.abs(y) if name == "power" else y
     model = quick_regressor(**context).fit(X, y) if context else copy.deepcopy(plain)
     before = model.predict(X)
     after = model.set_params(**{name: value}).fit(X, y).predict(X)
