@@ -8,8 +8,8 @@ Estimator = TypeVar("Estimator", bound=type)
 _NETWORK = """
     hidden_layer_sizes : int, sequence of int or "auto", default="auto"
         The width of each hidden layer, which the members share. "auto" is (128, 128)
-        for one network, and about (64, 64) for each of several members. Ignored with
-        a `module`.
+        for one network, and (64, 64) for each of several members, or (48, 32) where
+        they predict one number from up to 10,000 rows. Ignored with a `module`.
     activation : {"relu", "leaky_relu", "tanh", "logistic", "identity"}, default="relu"
         The activation of the hidden layers. Ignored with a `module`.
 """

@@ -65,10 +65,7 @@ class FittedModel(Generic[Targets]):
 
     def output_pieces(self, cells: Matrix) -> Iterator[Tensor]:
         """Yield shape (n_rows, n_outputs), on the CPU in float64."""
-        for inputs in self.inputs(cells):
-            with torch.no_grad():
-                outputs = self.network.module(inputs)
-            yield outputs.reshape(inputs.shape[0], -1).cpu().double()
+        return map(self.network.outputs, self.inputs(cells))
 
     def outputs(self, cells: Matrix) -> Tensor:
         return torch.cat(list(self.output_pieces(cells)))

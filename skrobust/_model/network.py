@@ -5,6 +5,7 @@ import math
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, ClassVar, Self
 
@@ -15,12 +16,15 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from skrobust._data.sample import to_tensor
+from skrobust._model import numpy_mlp
 from skrobust.nn import MLP, PIECEWISE_LINEAR, Ramps, WideResNet, clamp_to_limits
 
 _GLOBAL_GENERATOR_LOCK = threading.Lock()
 # In float32: the weight, its gradient, two moments, a best copy, and coefs_ in float64.
 _BYTES_PER_WEIGHT = 28
 _BYTES_PER_ACTIVATION = 12
+# Up to here, torch's calls take longer than the arithmetic.
+_FEW_ROWS = 8
 
 #: Weight matrices, fan-in by fan-out, and their biases.
 Layers = tuple[list[NDArray], list[NDArray]]
@@ -93,6 +97,11 @@ class Network:
     def dtype_for(self, device: torch.device, exact: bool) -> torch.dtype:
         """Return the dtype to compute in, where `exact` asks for all digits."""
         return self.first_weights.dtype
+
+    @torch.no_grad()
+    def outputs(self, inputs: Tensor) -> Tensor:
+        """Return shape (n_rows, n_outputs), on the CPU in float64."""
+        return self.module(inputs).reshape(len(inputs), -1).cpu().double()
 
     def layers(self) -> Layers:
         """Return float64 copies. A layer without a bias gets zeros."""
@@ -178,6 +187,22 @@ class Perceptron(Network):
 
     def dtype_for(self, device: torch.device, exact: bool) -> torch.dtype:
         return torch.float64 if exact and device.type != "mps" else torch.float32
+
+    def outputs(self, inputs: Tensor) -> Tensor:
+        are_few = (
+            inputs.shape[0] <= _FEW_ROWS and inputs.is_cpu and not inputs.is_sparse
+        )
+        if are_few and inputs.dtype == self.first_weights.dtype:
+            return numpy_mlp.forward(self.module, self._ramp_encoder, inputs)
+        return super().outputs(inputs)
+
+    @cached_property
+    def _ramp_encoder(self) -> numpy_mlp.RampEncoder | None:
+        return None if self.ramps is None else numpy_mlp.RampEncoder(self.module)
+
+    @property
+    def first_weights(self) -> Tensor:
+        return self.module.layers[0].weight
 
     def settle(self) -> None:
         """Casting the weights at each call would outlast one row's prediction."""

@@ -18,9 +18,10 @@ from scipy.special import expit
 from torch import Tensor
 
 from skrobust._model.losses import is_listed
+from skrobust._model.numpy_mlp import RampEncoder
 from skrobust._training.objective import Objective
 from skrobust._training.rows import Batch
-from skrobust._training.step.inputs import RampEncoder, SparseInputs
+from skrobust._training.step.sparse import SparseInputs
 from skrobust.nn import (
     LEAKY_SLOPE,
     MLP,
@@ -109,10 +110,7 @@ class Backprop:
     def __init__(self, module: MLP, objective: Objective) -> None:
         self._layers = [_Layer(layer, count_members(module)) for layer in module.layers]
         self._activate = _ACTIVATIONS[module.activation]
-        self._encoder = None
-        if module.ramps is not None:
-            n_inputs = self._layers[0].weight.shape[2] - len(module.ramps.columns)
-            self._encoder = RampEncoder(module.ramps, n_inputs)
+        self._encoder = None if module.ramps is None else RampEncoder(module)
         self._objective = objective
         self._penalty: Any = objective.penalty
         scale = objective.perturbation_scale

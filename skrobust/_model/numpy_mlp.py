@@ -1,50 +1,33 @@
-"""What the tuned step's first layer reads, with shape (n_inputs, n_rows)."""
+"""The built-in MLP on NumPy, whose calls cost less than torch's on a few rows.
+
+Values have a row of the table in each column: (n_inputs, n_rows).
+"""
+
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
-from scipy import sparse
 from torch import Tensor
 
-from skrobust.nn import Ramps
-
-
-class SparseInputs:
-    """A sparse batch, without the columns that none of its rows has."""
-
-    def __init__(self, X: Tensor) -> None:
-        rows, columns = X.indices().numpy()
-        self._columns, places = np.unique(columns, return_inverse=True)
-        self._cells = sparse.csr_array(
-            (X.values().numpy(), (rows, places)), shape=(len(X), len(self._columns))
-        )
-
-    def times(self, weight: NDArray) -> NDArray:
-        used = weight.reshape(-1, weight.shape[2]).take(self._columns, axis=1)
-        product = np.ascontiguousarray((self._cells @ used.T).T)
-        return product.reshape(*weight.shape[:2], -1)
-
-    def write_gradient(self, delta: NDArray, gradient: NDArray) -> None:
-        product = self._cells.T @ delta.reshape(-1, delta.shape[2]).T
-        gradient.fill(0)
-        for unit, values in zip(
-            gradient.reshape(-1, gradient.shape[2]), product.T, strict=True
-        ):
-            unit[self._columns] = values
+from skrobust.nn import ACTIVATIONS, count_members
 
 
 class RampEncoder:
     """`Ramps` as products and clips, with the inputs themselves as endless ramps."""
 
-    def __init__(self, ramps: Ramps, n_inputs: int) -> None:
+    def __init__(self, module: Any) -> None:
+        ramps = module.ramps
         slopes, columns = ramps.slopes.numpy(), ramps.columns.numpy()
+        n_inputs = module.layers[0].weight.shape[1] - len(columns)
 
         def padded(for_inputs: float, values: NDArray) -> NDArray:
             column = np.r_[np.full(n_inputs, for_inputs), values][:, None]
             return column.astype(slopes.dtype)
 
-        # The input that each encoded value reads, as a position and as a matrix.
+        #: The input that each encoded value reads.
         self.columns = np.r_[np.arange(n_inputs), columns]
-        self.owners = np.eye(n_inputs, dtype=slopes.dtype)[:, self.columns]
         self._slopes = padded(1, slopes)
         self._starts = padded(-np.inf, ramps.starts.numpy())
         self._ends = padded(np.inf, ramps.ends.numpy())
@@ -59,6 +42,12 @@ class RampEncoder:
         )
         self._tail_of, self._tail_columns = self._tail_of.ravel(), self.columns[first]
         self._lows, self._highs, self._tail_slopes = tails[first].T[..., None]
+
+    @cached_property
+    def owners(self) -> NDArray:
+        """`columns` as a matrix of shape (n_inputs, n_encoded)."""
+        inputs = np.arange(self.columns.max() + 1)[:, None]
+        return (inputs == self.columns).astype(self._slopes.dtype)
 
     def __call__(self, X: NDArray) -> NDArray:
         encoded = X[self.columns]
@@ -79,3 +68,18 @@ class RampEncoder:
     def _beyond(self, X: NDArray) -> NDArray:
         cells = X[self._tail_columns]
         return cells - np.minimum(np.maximum(cells, self._lows), self._highs)
+
+
+@np.errstate(all="ignore")
+def forward(module: Any, encoder: RampEncoder | None, inputs: Tensor) -> Tensor:
+    """Do `module(inputs)`, for a module on the CPU in the inputs' dtype."""
+    values = inputs.numpy().T if encoder is None else encoder(inputs.numpy().T)
+    n_members, activate = count_members(module), ACTIVATIONS[module.activation]
+    for depth, layer in enumerate(module.layers):
+        if depth:
+            values = activate(torch.from_numpy(values)).numpy()
+        weight = layer.weight.numpy(force=True)
+        values = weight.reshape(n_members, -1, weight.shape[1]) @ values
+        if (bias := layer.bias) is not None:
+            values += bias.numpy(force=True).reshape(n_members, -1, 1)
+    return torch.from_numpy(values.sum(axis=0).T / n_members)
