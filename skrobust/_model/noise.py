@@ -24,6 +24,7 @@ _LEAST_SHARE_OF_STEP = 0.3
 _MOST_SHARE_OF_UNTIED = 0.5
 #: A value that this share of the targets has is a level, and no coincidence.
 COMMON_SHARE = 0.05
+_FARTHEST_OF_A_SIDE = 5
 # No residual pulls on the local noise harder than one of so many deviations.
 _STRONGEST_PULL = 2.5
 _MEAN_PULL = 0.794  # Of normal noise.
@@ -154,7 +155,9 @@ def _scale(errors: NDArray, weight: NDArray | None) -> float:
 def _sides(errors: NDArray, weight: NDArray | None) -> list[float]:
     """Return the scales below and above zero. The longer side gets its own."""
     sides = [_scale(errors, weight)] * 2
-    for side, rows in enumerate([errors < 0, errors > 0]):
+    # Outliers can be the majority of one side.
+    is_near = np.abs(errors) <= _FARTHEST_OF_A_SIDE * sides[0]
+    for side, rows in enumerate(is_near & [errors < 0, errors > 0]):
         if rows.sum() >= max(len(errors), ROWS_PER_BIN) / 4:
             own = _scale(errors[rows], None if weight is None else weight[rows])
             sides[side] = max(sides[side], own)
