@@ -66,7 +66,7 @@ class Audit:
 
             lists = {name: values.tolist() for name, values in columns.items()}
             return polars.DataFrame(lists).fill_nan(None).with_row_index("row")
-        import pandas
+        import pandas  # type: ignore[import-untyped]
 
         return pandas.DataFrame(columns, index=self.context.index)
 

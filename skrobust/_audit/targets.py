@@ -23,7 +23,11 @@ from skrobust._model.noise import COMMON_SHARE, NoiseProfile, Residuals
 _HONEST = stats.t(df=4, scale=0.91)
 SLIP_CAUSES = _DECIMAL, _SIGN = "a slipped decimal point", "a wrong sign"
 #: Each kind of slip, and the factors by which it multiplies the true value.
-_SLIPS = [(_DECIMAL, [10, 0.1]), (_DECIMAL, [100, 0.01, 1e3, 1e-3]), (_SIGN, [-1])]
+_SLIPS: list[tuple[str, list[float]]] = [
+    (_DECIMAL, [10, 0.1]),
+    (_DECIMAL, [100, 0.01, 1e3, 1e-3]),
+    (_SIGN, [-1]),
+]
 _PLACEHOLDER = re.compile(r"-?0|-1|-?9{3,}(\.9+)?|-?99")
 _WILD_SPREADS = 3
 # The shares start from so many honest rows, and so many of each kind of mistake.

@@ -274,7 +274,7 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
             True where any of the row's labels is suspect.
         """
         number(0, 1, closed="neither")("threshold", threshold)
-        return (judging.label_scores(fitted_model(self), X, y) > threshold).any(axis=1)
+        return judging.label_scores(fitted_model(self), X, y).max(axis=1) > threshold
 
     def to_torch(
         self, dtype: torch.dtype = torch.float64, device: Any = "cpu"

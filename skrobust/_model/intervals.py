@@ -125,7 +125,7 @@ def _row_units(
     prediction: NDArray,
     cells: Matrix | None,
 ) -> NDArray:
-    usual = [np.interp(prediction, knots, side) for side in units.T]
+    usual = np.array([np.interp(prediction, knots, side) for side in units.T])
     return usual * trees.factors(prediction, cells).T
 
 

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,7 +57,8 @@ class Residuals(NamedTuple):
         return self.take(np.sort(rows))
 
     def take(self, rows: NDArray) -> Self:
-        return type(self)(*(None if part is None else part[rows] for part in self))
+        parts: Any = (None if part is None else part[rows] for part in self)
+        return type(self)(*parts)
 
     def bins(self, n_rows: int) -> tuple[NDArray, list[NDArray]]:
         """Cut one output's rows by prediction. Return each bin's median and rows."""
