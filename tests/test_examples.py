@@ -3,6 +3,7 @@
 import pickle
 import re
 import runpy
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -18,7 +19,7 @@ PAGES = {
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 }
 #: These have a test of their own, which also checks what they claim.
-CHECKED_PAGES = {"recipes.md", "serving.md"}
+CHECKED_PAGES = {"README.md", "recipes.md", "serving.md", "tutorial.md"}
 
 
 @pytest.fixture
@@ -127,7 +128,9 @@ def test_surrogate_error(example):
 
 @pytest.fixture
 def page(run, tmp_path):
-    """Run the Python blocks of a page as one script."""
+    """Run the Python blocks of a page as one script, beside the manual's table."""
+    (tmp_path / "examples").mkdir()
+    shutil.copy(ROOT / "examples" / "flats.csv", tmp_path / "examples")
 
     def page(name):
         script = tmp_path / "page.py"
@@ -142,6 +145,45 @@ def page(run, tmp_path):
 )
 def test_page(page, name):
     page(name)
+
+
+@pytest.fixture(scope="module")
+def planted():
+    """The mistakes that were put into the manual's table."""
+    names = runpy.run_path(str(ROOT / "docs" / "make_samples.py"))
+    slips, placeholders = names["SLIPS"], names["PLACEHOLDERS"]
+    return SimpleNamespace(slips=pd.Series(slips), rows={*slips, *placeholders})
+
+
+def test_readme(page, planted):
+    ran = page("README.md")
+    flagged = set(np.flatnonzero(ran.found.flagged_))
+    assert planted.rows <= flagged
+    assert len(flagged) <= len(planted.rows) + 3
+    assert "Certified on 200 held-out rows" in ran.printed
+    # The noise alone makes a median error of 4%.
+    assert np.median(abs(ran.model.predict(ran.X[600:]) / ran.y[600:] - 1)) < 0.06
+
+
+def test_tutorial(page, planted):
+    ran = page("tutorial.md")
+    assert 2 in ran.X_test.index
+    true_prices = ran.y / planted.slips.reindex(ran.y.index, fill_value=1)
+    assert_allclose(ran.y_train, true_prices[ran.y_train.index])
+    assert 9999 not in ran.y_train.to_numpy()
+    assert len(ran.y_train) >= 597
+
+    kinds = ["ignored", "category", "number", "number", "date"]
+    assert list(ran.model.column_kinds_) == kinds
+    widths = ran.high - ran.low
+    assert widths[ran.high.argmax()] > widths[ran.high.argmin()] > 0
+    assert (np.diff(ran.model.predict(ran.growing)) > 0).all()
+    assert ran.report.terms_["absolute_error_bound"] < 0.2 * ran.y.median()
+    assert ran.report.terms_["interval_coverage_bound"] > 0.75
+
+    raw = [["F-2000", "Harbour", "72 m²", "?", "20/11/2024"]]
+    expected = ran.model.predict(pd.DataFrame(raw, columns=ran.X.columns))
+    assert_allclose(ran.served, expected)
 
 
 def test_serving(page):
