@@ -132,7 +132,7 @@ def to_plain(value: Any) -> Any:
         return value
     plain = {name: to_plain(getattr(value, name)) for name in SCHEMA[record][1].split()}
     if "module" in plain:
-        plain["module"] = as_arrays(value.module.state_dict())
+        plain["module"] = as_arrays(value.saved_weights())
     return {"record": record} | plain
 
 
