@@ -46,10 +46,8 @@ if __name__ == "__main__":
     parser.add_argument("--rows", type=int, default=1_000_000)
     X, y = big_table(parser.parse_args().rows)
     held = psutil.Process().memory_info().rss
-    with timed("settle the formats"):
-        reader = TableReader.fit(X)
-    with timed("read"):
-        table = reader.read(X)
+    with timed("settle the formats and read"):
+        reader, table = TableReader.fit_read(X, "from_dtype")
     with timed("fit the encodings"):
         _, cells = TableEncoder.fit(reader, table, y, None, np.arange(len(y)) % 5)
     peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

@@ -46,7 +46,7 @@ class FeatureReader:
         numbers_only: bool = False,
     ) -> tuple[Self, Matrix | Table]:
         """Return a reader of rows like these, and what it reads in them."""
-        X, table = as_table(X), None
+        X, table, parsed = as_table(X), None, None
         is_stated = not isinstance(categorical_features, str | None)
         if sparse.issparse(X):
             if is_stated and len(categorical_features):
@@ -54,11 +54,11 @@ class FeatureReader:
                     "categorical_features needs dense X. Pass X.toarray()."
                 )
         elif is_stated or not (numbers_only or is_numeric(X)):
-            table = TableReader.fit(X, categorical_features, weight)
+            table, parsed = TableReader.fit_read(X, categorical_features, weight)
         reader = cls(owner, None, (), allows_blanks, table)
         checker = _checker_class(owner)()
         try:
-            rows = reader._parse(X)
+            rows = reader._parse(X) if parsed is None else reader._checked(parsed)
         except ValueError as error:
             if table is None and not is_numeric(X):
                 error.add_note(
@@ -118,7 +118,9 @@ class FeatureReader:
             if not (is_counted or is_numeric(X)):
                 X = TableReader.of_numbers(X).read(X).identity()
             return check_features(X, self.allows_blanks)
-        rows = self.table.read(X.toarray() if sparse.issparse(X) else X)
+        return self._checked(self.table.read(X.toarray() if sparse.issparse(X) else X))
+
+    def _checked(self, rows: Table) -> Table:
         if not len(rows):
             raise ValueError("X has 0 samples, and needs at least one.")
         if not self.allows_blanks:

@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.utils import assert_all_finite, check_array, check_consistent_length
 
+from skrobust._data.columns.cells import quote
+from skrobust._data.columns.numbers import is_plain_number
 from skrobust._data.sample import Matrix, Sample
 
 MAX_COLUMNS = 2**22
@@ -47,9 +49,12 @@ def refuse_blank_features(features: Matrix) -> None:
 
 def check_numeric_target(y: Any) -> NDArray:
     """Return y as a finite float64 array of shape (n_rows, n_outputs)."""
+    given = y if sparse.issparse(y) else np.asarray(y)
     # As a number, a blank date or duration would be the least integer.
-    if not sparse.issparse(y) and (given := np.asarray(y)).dtype.kind in "mM":
+    if given.dtype.kind in "mM":
         refuse_blank_targets(np.isnat(given))
+    elif given.dtype.kind in "OU":
+        _refuse_text_targets(given)
     y = check_array(
         with_nan_for_blanks(y),
         ensure_2d=False,
@@ -69,6 +74,17 @@ def refuse_blank_targets(blank: NDArray) -> None:
             f"Input y contains NaN, NaT or None in {len(rows):,} of {len(blank):,} "
             f"rows, first at position {rows[0]}. Drop the rows without a target."
         )
+
+
+def _refuse_text_targets(y: NDArray) -> None:
+    for place, cell in np.ndenumerate(np.atleast_1d(y)):
+        if isinstance(cell, str) and not is_plain_number(cell):
+            raise ValueError(
+                f"Input y holds {quote(str(cell))} at position {place[0]}, which is not "
+                "a plain number. If it marks a blank, read the file with na_values "
+                "(null_values in polars) and drop those rows. Write amounts without "
+                "units or separators. If y holds classes, use WDROClassifier."
+            )
 
 
 def check_same_shape(prediction: NDArray, y: NDArray) -> None:

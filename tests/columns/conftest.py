@@ -33,9 +33,8 @@ def kind(frame):
 class Encoded:
     """A reader and an encoder, fitted in five folds. Call it to encode other rows."""
 
-    def __init__(self, X, y=None, weight=None, **settings):
-        self.reader = TableReader.fit(X, **settings)
-        table = self.reader.read(X)
+    def __init__(self, X, y=None, weight=None, categorical_features="from_dtype"):
+        self.reader, table = TableReader.fit_read(X, categorical_features)
         rows = np.arange(len(table))
         y = np.asarray(rows * 1.0 if y is None else y)
         target = y.reshape(len(y), -1) if y.dtype.kind == "f" else y

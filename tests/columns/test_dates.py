@@ -233,3 +233,14 @@ def test_zero_is_no_date_and_no_time(read):
     assert_array_equal(read(["01:30:00"], [0]), [0])
     with pytest.raises(ValueError, match="not a date"):
         read(["1970-01-02"], [0, 86400])
+
+
+def test_zero_is_a_blank_only_among_dates(read, kind):
+    dates = ["2024-01-13", "2024-01-14", "2024-01-15"]
+    assert_array_equal(read(["0", "0.0", "2024"]), [0, 0, 2024])
+    assert kind(["0"] * 50 + ["a", "b", "2024-01-13"]) == "category"
+    # Amounts of which a spreadsheet has made dates are refused by those that it left.
+    with pytest.raises(ValueError, match="holds '2' in row 1"):
+        read(["0", "2", *dates])
+    with pytest.raises(ValueError, match="which is not a number"):
+        read(["0", "1", "2", "3", *dates])

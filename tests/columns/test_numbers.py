@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from skrobust._data.columns import TableReader
+from skrobust._data.validation import check_numeric_target
 
 NAN = np.nan
 
@@ -50,6 +51,8 @@ NAN = np.nan
             ["1.234", " 2.500 ", "007", "1e3", "1_000", ".5"],
             [1.234, 2.5, 7, 1e3, 1e3, 0.5],
         ),
+        (["\uff14\uff17\uff0e\uff12\uff15", "\uff0d\uff13", "2.5"], [47.25, -3, 2.5]),
+        (["\uffe51\uff0c200", "¥300"], [1200, 300]),
         (["20141013", "20150101"], [20141013, 20150101]),
         ([True, None, False], [1, NAN, 0]),
         (["TRUE", "false", ""], [1, 0, NAN]),
@@ -163,3 +166,34 @@ def test_a_word_on_some_numbers_gets_an_indicator(frame, encode):
     assert_array_equal(fitted["x: turbo"], [0, 1, 0, 1, 0])
     assert fitted.encoder.is_number.tolist() == [True, False]
     assert fitted(frame(x=[1.8])).tolist() == [[1.8, 0]]
+
+
+HEIGHTS = [str(inches) for inches in range(55, 80)]
+
+
+@pytest.mark.parametrize("first", ["165cm", "tall"])
+def test_one_error_tells_of_all_the_slips_among_plain_numbers(read, first):
+    slips = [first, "5'7", "5'7", "1,70", "five feet"]
+    with pytest.raises(ValueError, match=r"5 of 31 cells are not plain.*to_numeric"):
+        read([*HEIGHTS, "?", *slips])
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [*HEIGHTS, "tall"],
+        [*HEIGHTS, "1,234", "12,345"],
+        [*(f"${height}" for height in HEIGHTS), "free", "ask"],
+    ],
+)
+def test_no_error_advises_to_blank_readable_numbers(read, cells):
+    with pytest.raises(ValueError, match="holds") as error:
+        read(cells)
+    assert "to_numeric" not in str(error.value)
+
+
+@pytest.mark.parametrize("series", [pd.Series, pl.Series, list])
+def test_text_among_targets_is_named(series):
+    assert_array_equal(check_numeric_target(series(["1", " 2.5"])), [[1], [2.5]])
+    with pytest.raises(ValueError, match=r"y holds 'NA' at position 1.*null_values"):
+        check_numeric_target(series(["1", "NA", "$3"]))

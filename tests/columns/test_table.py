@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from skrobust._data.columns import TableEncoder, TableReader
+from skrobust._data.columns import TableEncoder, TableReader, dates, kinds
 
 
 @pytest.fixture(scope="module")
@@ -128,8 +128,20 @@ def test_wrong_categorical_features(frame, chosen):
 
 
 def test_rows_of_weight_zero_settle_nothing(frame):
-    X = frame(x=["a", "b", "1", "c"])
-    assert TableReader.fit(X, weight=np.array([0, 0, 1.0, 0])).kinds == ("number",)
+    X = frame(x=["a", "b", "b", "c"])
+    reader, table = TableReader.fit_read(X, None, np.array([0, 1, 1.0, 0]))
+    assert reader.describe() == ("1 level",)
+    assert table.columns[0].texts == ["a", "b", "c"]
+
+
+def test_a_fit_parses_each_date_once(frame, monkeypatch):
+    days = np.arange("2000-01-01", "2010-01-01", dtype="datetime64[D]")
+    parsed, split = [], dates._split
+    monkeypatch.setattr(kinds, "looks_like_date", bool)
+    monkeypatch.setattr(dates, "_split", lambda t: parsed.append(t) or split(t))
+    _, table = TableReader.fit_read(frame(x=days.astype(str).tolist()), None)
+    assert_array_equal(table.columns[0], days.astype(int) * 86400)
+    assert len(parsed) == len(days)
 
 
 def test_one_fold_leaks_nothing(mixed):

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, time, timedelta
 from decimal import Decimal
 from functools import cache, cached_property
-from typing import Any
+from itertools import compress
+from typing import Any, TypeVar
 from unicodedata import normalize
 
 import narwhals.stable.v1 as nw
@@ -32,6 +33,7 @@ _REALS = (int, float, np.integer, np.floating, np.bool_)
 _QUOTED_CHARACTERS = 40
 # A title, an empty line, the real header and a row of units fit in as many.
 _HEADER_ROWS = 5
+_Result = TypeVar("_Result")
 
 
 class Numeral(str):
@@ -48,9 +50,16 @@ class Column:
 
     name: Any
     cells: nw.Series[Any] | NDArray
+    _results: dict[Any, Any] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
         return len(self.cells)
+
+    def once(self, compute: Callable[["Column"], _Result]) -> _Result:
+        """Return `compute(self)`, so that settling and reading share their work."""
+        if compute not in self._results:
+            self._results[compute] = compute(self)
+        return self._results[compute]
 
     @cached_property
     def dtype(self) -> Any:
@@ -105,20 +114,21 @@ class Column:
         """How many rows hold each text that does not mark a blank number or date."""
         texts, codes = self.distinct
         counts = zip(texts, np.bincount(codes).tolist(), strict=True)
-        return {text: count for text, count in counts if not _MARKER.fullmatch(text)}
+        return dict(compress(counts, self._is_filled))
 
     def parse(self, parse_text: Callable[[str], Any], blank: Any = np.nan) -> NDArray:
         """Return each row's floats, calling `parse_text` once a distinct text."""
         texts, codes = self.distinct
 
-        def parse_or_refuse(text: str) -> Any:
+        def parse_or_refuse(text: str, is_filled: bool) -> Any:
             try:
-                return blank if _MARKER.fullmatch(text) else parse_text(text)
+                return parse_text(text) if is_filled else blank
             except UnreadableCell as error:
                 raise self.refusal(text, str(error)) from None
 
         dtype = np.dtype((np.float64, np.shape(blank)))
-        return np.fromiter(map(parse_or_refuse, texts), dtype, len(texts))[codes]
+        parsed = map(parse_or_refuse, texts, self._is_filled)
+        return np.fromiter(parsed, dtype, len(texts))[codes]
 
     def refusal(self, text: str, problem: str) -> ValueError:
         """Return an error that shows where `text` is, followed by `problem`."""
@@ -136,6 +146,10 @@ class Column:
                 else ""
             )
         )
+
+    @cached_property
+    def _is_filled(self) -> list[bool]:
+        return [not _MARKER.fullmatch(text) for text in self.distinct[0]]
 
     @cached_property
     def _objects(self) -> list[Any]:
@@ -168,9 +182,11 @@ def split_columns(X: Any, rows: NDArray | None = None) -> list[Column]:
 
 def factorize(cells: Sequence[Any]) -> tuple[list[Any], NDArray]:
     """Return the distinct cells in order of appearance, and each cell's index."""
-    index: dict[Any, int] = {}
-    codes = [index.setdefault(cell, len(index)) for cell in cells]
-    return list(index), np.array(codes, dtype=np.intp)
+    distinct = list(dict.fromkeys(cells))
+    if len(distinct) == len(cells):
+        return distinct, np.arange(len(cells))
+    index = dict(zip(distinct, range(len(distinct)), strict=True))
+    return distinct, np.fromiter(map(index.__getitem__, cells), np.intp, len(cells))
 
 
 def stray(text: str, expected: str) -> UnreadableCell:

@@ -86,6 +86,18 @@ class _Written(NamedTuple):
     offset: float | None
 
 
+class _SplitColumn(NamedTuple):
+    """All of a column's dates that does not depend on its format."""
+
+    #: One cell for each day and offset, which are all that the format is about.
+    examples: list[tuple[str, _Written]]
+    #: How many distinct cells have each offset.
+    offsets: Counter[float]
+    #: A blank has -1, and NaN seconds.
+    example_of_row: NDArray
+    seconds: NDArray
+
+
 # For a cell that is given whole as `seconds`, and so fits any order.
 _EPOCH_DAY = dict.fromkeys(_ORDERS, 0)
 
@@ -109,18 +121,13 @@ class DateFormat:
                 return cls()
             if name := iana_name(zone):
                 return cls(zone=name)
-        # One cell for each day and offset, which are all that settle the format.
+        split = column.once(_split_column)
+        # One cell for each day, as a day that comes in several zones is one witness.
         cells: dict[tuple[tuple[str, int], ...], tuple[str, dict[str, int]]] = {}
-        offsets: Counter[float] = Counter()
-        for text in column.filled:
-            if text in ZERO:
-                continue
-            if not (cell := _split(text)):
-                raise column.refusal(text, str(_not_a_date(text)))
+        for text, cell in split.examples:
             if cell.days is not _EPOCH_DAY:
                 cells.setdefault(tuple(cell.days.items()), (text, cell.days))
-            if cell.offset is not None:
-                offsets[cell.offset] += 1
+        offsets = split.offsets
         offset = max(sorted(offsets), key=offsets.__getitem__, default=None)
         return cls(
             _settle_order(column, dict(cells.values())),
@@ -137,16 +144,21 @@ class DateFormat:
                 return seconds
             if self.zone:
                 return wall_clock(seconds, self.zone)
-        seconds, in_utc = column.parse(self._parse, (np.nan, False)).T
-        if not in_utc.any():
-            return seconds.copy()
-        return np.where(in_utc, wall_clock(seconds, self.zone), seconds)
+        split = column.once(_split_column)
+        days = []
+        for text, cell in split.examples:
+            try:
+                days.append(self._day_of(cell))
+            except UnreadableCell as error:
+                raise column.refusal(text, str(error)) from None
+        seconds = np.array([*days, 0])[split.example_of_row] * DAY + split.seconds
+        if not split.offsets:
+            return seconds
+        in_utc = np.array([*(c.offset is not None for _, c in split.examples), False])
+        on_clocks = wall_clock(seconds, self.zone)
+        return np.where(in_utc[split.example_of_row], on_clocks, seconds)
 
-    def _parse(self, text: str) -> tuple[float, bool]:
-        if text in ZERO:
-            return np.nan, False
-        if not (cell := _split(text)):
-            raise _not_a_date(text)
+    def _day_of(self, cell: _Written) -> int:
         if cell.offset is not None and not self.zone:
             raise UnreadableCell(
                 "which has a time zone, but the training dates had none. Convert it "
@@ -157,13 +169,35 @@ class DateFormat:
             raise _other_order(self.order)
         if not self.order and len(set(cell.days.values())) > 1:
             raise _ambiguous(cell.days)
-        day = cell.days[self.order or next(iter(cell.days))]
-        return day * DAY + cell.seconds, cell.offset is not None
+        return cell.days[self.order or next(iter(cell.days))]
 
 
 def looks_like_date(text: str) -> bool:
     """Digits alone do not, although "20141013" can be read among other dates."""
     return not text.isdigit() and bool(_split(text) or _DATE_LIKE.fullmatch(text))
+
+
+def _split_column(column: Column) -> _SplitColumn:
+    examples: list[tuple[str, _Written]] = []
+    places: dict[tuple[object, float | None], int] = {}
+    offsets: Counter[float] = Counter()
+    blank = -1, np.nan
+
+    def place_and_seconds(text: str) -> tuple[int, float]:
+        if text in ZERO:
+            return blank
+        if not (cell := _split(text)):
+            raise _not_a_date(text)
+        days, seconds, offset = cell
+        key = None if days is _EPOCH_DAY else tuple(days.items()), offset
+        if (place := places.setdefault(key, len(places))) == len(examples):
+            examples.append((text, cell))
+        if offset is not None:
+            offsets[offset] += 1
+        return place, seconds
+
+    place_of_row, seconds = column.parse(place_and_seconds, blank).T
+    return _SplitColumn(examples, offsets, place_of_row.astype(np.intp), seconds)
 
 
 def _split(text: str) -> _Written | None:

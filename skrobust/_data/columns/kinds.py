@@ -41,7 +41,7 @@ _CHARACTERS_TO_JUDGE = 200
 def settle_formats(columns: list[Column], declared: NDArray) -> tuple[Format, ...]:
     """Return each column's format. `declared` masks those that hold codes."""
     formats = [
-        LabelFormat("category", len(levels_of(column)[0]))
+        LabelFormat("category", len(column.once(levels_of)[0]))
         if is_declared
         else _format_of(column)
         for column, is_declared in zip(columns, declared, strict=True)
@@ -98,7 +98,7 @@ def _format_of(column: Column) -> Format:
         numbers |= wrapped
     if win(numbers | dates):
         return NumberFormat.fit(column)
-    n_levels = len(levels_of(column)[0])
+    n_levels = len(column.once(levels_of)[0])
     is_open_ended = n_levels > _MOST_WORDY_LEVELS or (
         len(texts) >= _UNIQUE_SHARE * sum(column.filled.values())
     )

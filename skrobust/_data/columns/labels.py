@@ -56,7 +56,7 @@ class LabelFormat:
         return f"{self.n_levels:,} {noun}{'s' * (self.n_levels != 1)}"
 
     def read(self, column: Column) -> Labels:
-        texts, codes = levels_of(column)
+        texts, codes = column.once(levels_of)
         digests = b"".join(
             blake2b(text.encode(errors="replace"), digest_size=8).digest()
             for text in texts

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -34,7 +35,10 @@ _DIGITS = {
     )
     for mark, group, lakhs in [(".", ",", ""), (",", ".", "(?!)")]
 }
-_PLAIN_SIGNS = str.maketrans("\u2212\u2013\u2019", "--'")
+# Typographic signs, and the full-width ones of East Asian keyboards.
+_PLAIN_SIGNS = str.maketrans(
+    "\u2212\u2013\u2019\uff0d\uff0b\uff0e\uff0c\uff05\uffe5", "--'-+.,%¥"
+)
 _SAME_DIGITS = str.maketrans("23456789", "11111111")
 _LONGEST = 64
 # A cell without one of these is on another scale than a cell with it.
@@ -91,7 +95,7 @@ class NumberFormat:
             try:
                 fitted.parse(text)
             except UnreadableCell as error:
-                raise column.refusal(text, str(error)) from None
+                raise _refusal(column, text, error) from None
         return fitted
 
     def describe(self) -> str:
@@ -157,6 +161,14 @@ class NumberFormat:
         return cell.readings[self.decimal], remarked
 
 
+def is_plain_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
+
+
 def spelled_as_numbers(texts: Iterable[str]) -> set[str]:
     """Return the texts that are bare numbers, or have a unit or the commonest word."""
     units = {text: cell.unit for text in texts if (cell := _split(text))}
@@ -191,15 +203,22 @@ def _split(text: str) -> _Written | None:
         except ValueError:
             return None
     signs = match["sign"] + match["inner_sign"] + match["minus"]
-    suffix = (match["suffix"] or "").lower().rstrip(".")
-    if len(signs) > 1 or suffix in _NOT_UNITS:
+    if len(signs) > 1 or (unit := _unit(match["currency"], match["suffix"])) is None:
+        return None
+    readings = _readings(signs, match["digits"], match["exponent"] or "")
+    return _Written(readings, unit) if readings else None
+
+
+@lru_cache(maxsize=2**8)
+def _unit(currency: str | None, suffix: str | None) -> str | None:
+    """Return the unit in the singular, or None if the suffix cannot be one."""
+    currency, suffix = ((part or "").lower().rstrip(".") for part in (currency, suffix))
+    if suffix in _NOT_UNITS:
         return None
     is_word = len(suffix) > 3 and suffix[-2].isalpha() and suffix[-2] != "s"
     if is_word or suffix in ("lbs", "hrs", "yrs"):
         suffix = suffix.removesuffix("s")
-    readings = _readings(signs, match["digits"], match["exponent"] or "")
-    unit = f"{(match['currency'] or '').lower().rstrip('.')} {suffix}".strip()
-    return _Written(readings, unit) if readings else None
+    return f"{currency} {suffix}".strip()
 
 
 def _readings(sign: str, digits: str, exponent: str) -> dict[str, float]:
@@ -257,7 +276,7 @@ def _settle_unit(
     if n_bare < units[unit] and not any(map(_MULTIPLIER.fullmatch, unit.split())):
         return unit, ""
     example = next(text for text, cell in cells.items() if cell.unit == unit)
-    raise column.refusal(example, str(_mixed_units("")))
+    raise _refusal(column, example, _mixed_units(""))
 
 
 def _without_mark(cell: _Written) -> float:
@@ -280,6 +299,21 @@ def _without_mark(cell: _Written) -> float:
             else f"Read the file with decimal={mark!r} or thousands={mark!r}, or use "
             "the column's str.replace to remove the comma or make it a point."
         )
+    )
+
+
+def _refusal(column: Column, text: str, problem: UnreadableCell) -> ValueError:
+    """Among plain numbers with several slips, spare the user one error for each."""
+    odd = {cell: n for cell, n in column.filled.items() if not is_plain_number(cell)}
+    slips = (cell for cell in odd if cell != text and not _split(cell))
+    n_odd, slip = sum(odd.values()), next(slips, None)
+    if slip is None or 2 * n_odd >= sum(column.filled.values()):
+        return column.refusal(text, str(problem))
+    return column.refusal(
+        text,
+        f"{problem} In all, {n_odd:,} of {len(column):,} cells are not plain numbers, "
+        f"such as {quote(slip)}. To make blanks of them all, use pandas.to_numeric("
+        "column, errors='coerce') or polars' cast(pl.Float64, strict=False).",
     )
 
 

@@ -20,15 +20,23 @@ class TableReader:
     formats: tuple[Format, ...]
 
     @classmethod
-    def fit(
-        cls,
-        X: Any,
-        categorical_features: Any = "from_dtype",
-        weight: NDArray | None = None,
-    ) -> Self:
-        """Settle the formats, on the rows whose weight is not zero."""
-        rows = None if weight is None or weight.all() else np.flatnonzero(weight)
-        columns = split_columns(X, rows)
+    def fit(cls, X: Any, categorical_features: Any = "from_dtype") -> Self:
+        """Settle the formats."""
+        return cls._settle(split_columns(X), categorical_features)
+
+    @classmethod
+    def fit_read(
+        cls, X: Any, categorical_features: Any, weight: NDArray | None = None
+    ) -> tuple[Self, Table]:
+        """Settle the formats on the rows whose weight is not zero, and read all."""
+        columns = weighted = split_columns(X)
+        if weight is not None and not weight.all():
+            weighted = split_columns(X, np.flatnonzero(weight))
+        reader = cls._settle(weighted, categorical_features)
+        return reader, reader._read(columns)
+
+    @classmethod
+    def _settle(cls, columns: list[Column], categorical_features: Any) -> Self:
         if not columns or not len(columns[0]):
             raise ValueError("X is empty. It needs at least one row and one column.")
         declared = _declared(categorical_features, columns)
@@ -61,7 +69,9 @@ class TableReader:
 
     def read(self, X: Any) -> Table:
         """Parse the columns of X, by position."""
-        columns = split_columns(X)
+        return self._read(split_columns(X))
+
+    def _read(self, columns: list[Column]) -> Table:
         parsed = zip(self.formats, columns, strict=True)
         cells = tuple(found.read(column) for found, column in parsed)
         return Table(cells, self.kinds, len(columns[0]))

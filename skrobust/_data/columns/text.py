@@ -111,11 +111,16 @@ def _hash(texts: Sequence[str]) -> sparse.csr_array:
     hashes = murmur_hashes(
         f" {'  '.join(parts)} ", np.concatenate(starts), np.concatenate(ends)
     )
-    entries = np.concatenate(owners, dtype=np.int32) * BUCKETS + abs(hashes) % BUCKETS
+    entries = np.concatenate(owners, dtype=np.int32) * BUCKETS + _bucket(abs(hashes))
     entries, counts = np.unique(entries, return_counts=True)
     bounds = entries.searchsorted(np.arange(len(texts) + 1) * BUCKETS).astype(np.int32)
-    cells = counts.astype(np.float32), entries % BUCKETS, bounds
+    cells = counts.astype(np.float32), _bucket(entries), bounds
     return sparse.csr_array(cells, (len(texts), BUCKETS))
+
+
+def _bucket(numbers: NDArray) -> NDArray:
+    """The remainder by a power of two, without the slow division."""
+    return numbers & (BUCKETS - 1)
 
 
 def _chunks(texts: Sequence[str]) -> Iterator[Sequence[str]]:
