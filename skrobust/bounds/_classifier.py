@@ -120,8 +120,9 @@ def _judge_probabilities(
     targets, known = subject.targets, answers.is_known
     if not known.all():
         findings.worries.append(
-            f"{np.sum(~known):,} rows are of classes that training never met. They "
-            "count as errors, and the log losses leave them out."
+            f"Classes that training never met, such as {as_name(evidence.y[~known][0])}"
+            f", hold {np.sum(~known):,} of these rows. Such rows count as errors, and "
+            "the log losses leave them out."
         )
     rival = _log_loss_of_shares(evidence.y[known], evidence.weights.values[known])
     losses = RowLosses("log loss", answers.log_loss[known], rival)

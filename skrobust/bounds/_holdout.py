@@ -25,6 +25,10 @@ _TRAINED_ON_ALL = (
     "The model was trained on all of these rows, and a certificate needs rows that it "
     "never saw. Set holdout_fraction."
 )
+_HIDDEN_BY_STEPS = (
+    "The check for training rows sees the last step's inputs, so a step that treats "
+    "training rows differently, as TargetEncoder does, hides them from it."
+)
 _NO_WEIGHT_CAP = (
     "A certificate for weighted rows needs a cap on the weights, and this model "
     "remembers no training weights to take one from. Set weight_cap to the largest "
@@ -136,6 +140,8 @@ def judge(
     )
     if holdout.certifies:
         _describe(findings, overlap, holdout)
+        if any(subject.unwrapped.preprocessing for subject, _ in views):
+            findings.fine_print.append(_HIDDEN_BY_STEPS)
     else:
         findings.certified.append(refusal or _NO_WEIGHT_CAP)
     if refusal:
@@ -171,8 +177,9 @@ def _describe(findings: Findings, overlap: Overlap, holdout: Holdout) -> None:
     if n_copies := n_rows - int(holdout.kept.sum()):
         terms.measured("holdout_copies", n_copies, "copies of other held-out rows")
         findings.worries.append(
-            f"{n_copies:,} rows are copies of others here, which would overstate the "
-            "evidence. The bounds also hold without those repeats."
+            f"{n_copies:,} {'rows are copies' if n_copies > 1 else 'row is a copy'} of "
+            "others here, which would overstate the evidence. The bounds also hold "
+            "without those repeats."
         )
     if n_suspects := int(holdout.suspect.sum()):
         terms.measured("holdout_matches", n_suspects, "rows counted at the worst loss")
@@ -184,12 +191,13 @@ def _describe(findings: Findings, overlap: Overlap, holdout: Holdout) -> None:
         )
     found = overlap.count(overlap.found)
     explained = found - overlap.count(overlap.suspect)
+    outcome = (
+        f"{found:,} of those matched. The columns' variety explains {explained:,} of "
+        "the matches, which count in full"
+    )
     findings.fine_print.append(
         f"{overlap.count(overlap.checked):,} of the rows could be checked against the "
-        f"training rows, and {found:,} were among them. The columns' variety explains "
-        f"{explained:,} of those, which count in full. The check sees the "
-        "last step's inputs, so a step that treats training rows differently, as "
-        "TargetEncoder does, hides them from it."
+        f"training rows, and {outcome if found else 'none was among them'}."
     )
 
 

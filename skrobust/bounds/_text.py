@@ -11,6 +11,8 @@ from skrobust.bounds._findings import Findings
 
 _WIDTH = 88
 _CLASSES_SHOWN = 5
+#: With fewer rows, a class's bound is high whatever the model does.
+_FEWEST_ROWS = 20
 _SLICES_SHOWN = 3
 
 
@@ -41,12 +43,20 @@ def as_text(findings: Findings) -> str:
 def _classes(findings: Findings) -> list[str]:
     if not findings.classes:
         return []
-    worst = sorted(findings.classes, key=lambda c: -c["bound"])[:_CLASSES_SHOWN]
+    worst = sorted(findings.classes, key=_concern, reverse=True)[:_CLASSES_SHOWN]
     header, rows = _tables.classes(c for c in findings.classes if c in worst)
     lines = _aligned([header, *((as_name(row[0]), *row[1:]) for row in rows)])
-    if others := len(findings.classes) - len(worst):
-        lines.append(f"  The other {others} are no worse; to_html() lists all.")
+    if others := [each for each in findings.classes if each not in worst]:
+        are_small = any(each["rows"] < _FEWEST_ROWS for each in others)
+        small = f", or have under {_FEWEST_ROWS} rows" * are_small
+        total = len(findings.classes)
+        lines.append(f"  The others are no worse{small}; to_html() lists all {total}.")
     return lines
+
+
+def _concern(each: dict[str, Any]) -> tuple[bool, float]:
+    is_large = each["rows"] >= _FEWEST_ROWS
+    return is_large, each["bound" if is_large else "errors"]
 
 
 def _groups(findings: Findings) -> list[str]:

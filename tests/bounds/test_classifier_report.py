@@ -126,12 +126,27 @@ def test_a_threshold_needs_two_classes(blobs):
 def test_a_class_that_training_never_met_counts_as_errors(blobs):
     X, y = blobs
     model = quick_classifier().fit(X[:200], y[:200] % 2)
-    last = bound_report(model, X[200:], y[200:]).to_dict()["classes"][-1]
+    report = bound_report(model, X[200:], y[200:])
+    assert f"never met, such as 2, hold {np.sum(y[200:] == 2)} of" in str(report)
+    last = report.to_dict()["classes"][-1]
     assert (last["class"], last["errors"], last["bound"]) == (
         "2",
         np.sum(y[200:] == 2),
         1,
     )
+
+
+def test_rare_classes_do_not_crowd_out_the_common_ones():
+    """Their bounds are the highest, as one row can show nothing."""
+    rng = np.random.default_rng(SEED)
+    y = np.r_[np.arange(200) % 4, 4:10, 9, 9]
+    X, X_test = rng.normal(size=(2, len(y), 3)) + 3 * np.eye(10, 3)[y]
+    report = bound_report(quick_classifier().fit(X, y), X_test, y)
+    lines = str(report).split("at most\n")[-1].splitlines()
+    classes = report.to_dict()["classes"]
+    most_missed = max(classes[4:], key=lambda each: each["errors"])["class"]
+    assert [line.split()[0] for line in lines[:5]] == [*"0123", most_missed]
+    assert "no worse, or have under 20 rows; to_html() lists all 10." in lines[5]
 
 
 def test_a_users_module_gets_no_upper_bound_and_no_radius(images):

@@ -132,3 +132,13 @@ def test_it_trains_either_wrapper_with_weights(noisy):
         assert BoundReport(model).fit(X, target, weight).terms_["weight_cap"] == 2
         with pytest.raises(NotFittedError):
             bound_report(model, X, target)
+
+
+def test_the_fine_print_warns_of_earlier_steps_only_where_there_are_some(blobs):
+    X, y = blobs
+    piped = make_pipeline(StandardScaler(), quick_classifier()).fit(X[:200], y[:200])
+    through = bound_report(piped, X[200:], y[200:]).to_dict()
+    alone = bound_report(piped[-1], piped[0].transform(X[200:]), y[200:]).to_dict()
+    assert "TargetEncoder" in str(through)
+    assert "TargetEncoder" not in str(alone)
+    assert "training rows, and none was among them." in str(alone)
