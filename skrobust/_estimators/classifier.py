@@ -31,9 +31,11 @@ from skrobust._training.perturbation import Perturbation
 from skrobust._training.plan import Plan
 from skrobust.nn import GaussianNoise, Loss, count_members
 
-# These three were chosen on four public tables of numbers.
-_LAMBDA_FOR_TABLES = 0.025
-_NOISE_FOR_TABLES = 0.13
+# These four were chosen on four public tables of numbers. Strong noise on a few rows
+# guards a wider margin than weak noise on all, and the other rows keep the fine detail.
+_LAMBDA_FOR_TABLES = 0.014
+_NOISE_FOR_TABLES = 0.52
+_NOISY_ROWS_FOR_TABLES = 0.25
 _WILD_CELLS_FOR_TABLES = 0.01
 # The penalty triples a step's cost, so members pay it at every fourth, four times over.
 _STEPS_PER_PENALTY = 4
@@ -68,7 +70,7 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
     %(training)s
     lambda_grad : float, "auto" or None, default="auto"
         The weight of the mean squared norm of the input gradients. 0 or None turns the
-        penalty off. "auto" is 0.025 for a table of numbers, less the more of a table is
+        penalty off. "auto" is 0.014 for a table of numbers, less the more of a table is
         not numbers, 0.004 for images, and off with a `wasserstein_radius`.
     wasserstein_radius : float or None, default=None
         If set, minimise Theorem 4's surrogate for the worst risk within this
@@ -89,10 +91,10 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
     augment : callable, list of callables, "auto" or None, default="auto"
         Any other perturbation: `augment(X, generator)` maps a scaled batch and a
         `torch.Generator` to a batch. :mod:`skrobust.nn` has `GaussianNoise`,
-        `CellReplacement` and `FlipAndCrop`. "auto" adds `GaussianNoise(0.13)` and
-        `CellReplacement(0.01)`, or less as for `lambda_grad`, to the penalty on a
-        standardised table, unless `mixup` is on or the solver is "lbfgs". Otherwise
-        it is None.
+        `CellReplacement` and `FlipAndCrop`. "auto" adds
+        `GaussianNoise(0.52, share=0.25)` and `CellReplacement(0.01)`, or less as for
+        `lambda_grad`, to the penalty on a standardised table, unless `mixup` is on or
+        the solver is "lbfgs". Otherwise it is None.
     label_smoothing : float, default=0.0
         The share of each training label that is spread evenly over all classes.
     class_weight : dict, "balanced" or None, default=None
@@ -373,7 +375,7 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
         # The penalty hardly acts on rows that are surely right, and noise does.
         if is_table and is_free and model.transport.lambda_grad:
             reach = _reach(model.features)
-            augment = [GaussianNoise(_NOISE_FOR_TABLES * reach)]
+            augment = [GaussianNoise(_NOISE_FOR_TABLES * reach, _NOISY_ROWS_FOR_TABLES)]
             wild_cells = _WILD_CELLS_FOR_TABLES * reach**2
         mixup = None if self.mixup is None else np.broadcast_to(self.mixup, 2).tolist()
         n_answers = (
