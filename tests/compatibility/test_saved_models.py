@@ -16,6 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from skrobust import RobustMLPRegressor, WDROClassifier, WideResNet, bound_report, nn
+from skrobust.metrics import outlier_scores
 
 HERE = Path(__file__).parent
 TRUSTED = ["skrobust.RobustMLPRegressor", "skrobust.WDROClassifier"]
@@ -46,6 +47,12 @@ def small_models():
         "sparse": {"loss": "huber", "loss_scale": 2.0, "lambda_grad": 0.1},
         "members": {"n_members": 2},
         "raw_table": {"n_members": 3},
+        "raw_premium": {
+            "n_members": 2,
+            "loss": "tweedie",
+            "power": 1.3,
+            "monotonic_cst": {"a": 1},
+        },
         "own_module": {
             "module": torch.nn.Linear(3, 1),
             "loss": torch.nn.L1Loss(reduction="none"),
@@ -53,6 +60,7 @@ def small_models():
     }
     classifiers = {
         "classifier": {"augment": nn.GaussianNoise(0.1), "ema_decay": 0.9},
+        "raw_labels": {"n_members": 2, "monotonic_cst": {"größe": 1}},
         "multilabel": {"perturbation_scale": {"a": 0, "b": 2}},
         "binary": {
             "loss": "gce",
@@ -79,12 +87,14 @@ def rows(name, part):
         "binary": y > 2,
         "multilabel": np.column_stack([y > 0, X["b"] > 0]).astype(int),
         "multi_output": np.column_stack([y, 100 * X["b"]]),
+        "raw_labels": y > 2,
+        "raw_premium": counts,
         "poisson": counts,
         "poisson_object": counts,
     }.get(name, y)
     if name == "poisson_object":
         X = X.fillna(0)
-    if name == "raw_table":
+    if name.startswith("raw_"):
         number = np.arange(200)
         X = X.assign(
             b=[f"{value:.2f} km".replace(".", ",") for value in X["b"]],
@@ -113,7 +123,14 @@ def observe(saved, name):
         return {"transform": saved.transform(X)} | saved.terms_
     seen = bound_report(model, *rows(name, "training")).terms_
     is_classifier = hasattr(model, "classes_")
-    return {
+    from_held_out_rows = {}
+    if name == "raw_premium":
+        from_held_out_rows["intervals"] = model.predict_interval(X)
+    if name in ("raw_premium", "raw_labels"):
+        from_held_out_rows["outlier_scores"] = outlier_scores(model, X, y)
+        report = bound_report(model, X.assign(a=X["a"] + 3), y)
+        from_held_out_rows["finds_drift"] = len(report.to_dict()["drift"])
+    return from_held_out_rows | {
         "predictions": predictions(model, X),
         "judgement": model.score(X, y) if is_classifier else model.flag_outliers(X, y),
         "loss_curve": list(model.loss_curve_),
