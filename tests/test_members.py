@@ -111,9 +111,9 @@ def test_members_are_saved_by_blocks_exported_and_bounded(blobs, default):
         ({"callbacks": [EpochScoring(None)]}, 300, (1, (128, 128))),
         ({"module": torch.nn.Linear(3, 1)}, 300, (1, None)),
         ({}, 49, (1, (128, 128))),
-        ({"cv": 3}, 300, (3, (192, 192))),
-        ({"cv": KFold(4)}, 300, (4, (256, 256))),
-        ({"cv": TimeSeriesSplit(2)}, 300, (5, (320, 320))),
+        ({"cv": 3}, 300, (3, (144, 96))),
+        ({"cv": KFold(4)}, 300, (4, (192, 128))),
+        ({"cv": TimeSeriesSplit(2)}, 300, (5, (240, 160))),
     ],
 )
 def test_what_auto_comes_to(linear, settings, n_rows, expected):

@@ -80,8 +80,8 @@ def _refuse_text_targets(y: NDArray) -> None:
     for place, cell in np.ndenumerate(np.atleast_1d(y)):
         if isinstance(cell, str) and not is_plain_number(cell):
             raise ValueError(
-                f"Input y holds {quote(str(cell))} at position {place[0]}, which is not "
-                "a plain number. If it marks a blank, read the file with na_values "
+                f"Input y holds {quote(str(cell))} at position {place[0]}, which is "
+                "not a plain number. If it marks a blank, read the file with na_values "
                 "(null_values in polars) and drop those rows. Write amounts without "
                 "units or separators. If y holds classes, use WDROClassifier."
             )

@@ -142,7 +142,7 @@ def test_rare_classes_do_not_crowd_out_the_common_ones():
     y = np.r_[np.arange(200) % 4, 4:10, 9, 9]
     X, X_test = rng.normal(size=(2, len(y), 3)) + 3 * np.eye(10, 3)[y]
     report = bound_report(quick_classifier().fit(X, y), X_test, y)
-    lines = str(report).split("at most\n")[-1].splitlines()
+    lines = str(report).split("at most\n")[1].splitlines()
     classes = report.to_dict()["classes"]
     most_missed = max(classes[4:], key=lambda each: each["errors"])["class"]
     assert [line.split()[0] for line in lines[:5]] == [*"0123", most_missed]

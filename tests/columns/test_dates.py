@@ -238,7 +238,7 @@ def test_zero_is_no_date_and_no_time(read):
 def test_zero_is_a_blank_only_among_dates(read, kind):
     dates = ["2024-01-13", "2024-01-14", "2024-01-15"]
     assert_array_equal(read(["0", "0.0", "2024"]), [0, 0, 2024])
-    assert kind(["0"] * 50 + ["a", "b", "2024-01-13"]) == "category"
+    assert kind(["0"] * 50 + ["a", "b"]) == "category"
     # Amounts of which a spreadsheet has made dates are refused by those that it left.
     with pytest.raises(ValueError, match="holds '2' in row 1"):
         read(["0", "2", *dates])

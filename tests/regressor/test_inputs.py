@@ -70,13 +70,13 @@ def test_sparse_input_is_never_dense_as_a_whole(monkeypatch):
     X = sparse.random_array(
         (1500, 3000), density=0.002, format="csr", random_state=SEED
     )
-    dense_rows = []
+    dense_cells = []
     to_array, gather = sparse.csr_array.toarray, FilledSparse.index_select
 
     def spy(densify):
         def record(*args):
             dense = densify(*args)
-            dense_rows.append(len(dense))
+            dense_cells.append(np.prod(dense.shape))
             return dense
 
         return record
@@ -84,7 +84,7 @@ def test_sparse_input_is_never_dense_as_a_whole(monkeypatch):
     monkeypatch.setattr(sparse.csr_array, "toarray", spy(to_array))
     monkeypatch.setattr(FilledSparse, "index_select", spy(gather))
     quick_regressor(max_iter=1).fit(X, rng.normal(size=1500)).predict(X)
-    assert 0 < max(dense_rows) < 500
+    assert 0 < max(dense_cells) < 500 * 3000
 
 
 def with_cell(values, cell):

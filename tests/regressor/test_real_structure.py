@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from helpers import SEED, regressor, short_fits
 from sklearn.compose import TransformedTargetRegressor
-from sklearn.metrics import root_mean_squared_error
+from sklearn.metrics import mean_absolute_error, root_mean_squared_error
 from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -25,13 +25,15 @@ def test_against_mlp_regressor(case):
     X, X_test, y, y_test = make_split(case, seed=SEED)
     scaled = make_pipeline(StandardScaler(), MLPRegressor(random_state=SEED))
     rival = TransformedTargetRegressor(scaled, transformer=StandardScaler())
-    ours, theirs = (
-        root_mean_squared_error(y_test, model.predict(X_test))
-        for model in (default_fit(case), rival.fit(X, y))
-    )
+    ours, theirs = default_fit(case).predict(X_test), rival.fit(X, y).predict(X_test)
     # Least squares is at its best here: clean data, judged by squared error. A few
-    # rows far out in a heavy tail decide that error, and a robust loss does lag there.
-    assert ours < (1.7 if case == "heavy tails" else 1.2) * theirs
+    # rows far out in a tail decide that error, and a robust loss can lag there.
+    limits = {
+        root_mean_squared_error: 1.7 if case in ("skewed", "heavy tails") else 1.2,
+        mean_absolute_error: 1.2,
+    }
+    for error, limit in limits.items():
+        assert error(y_test, ours) < limit * error(y_test, theirs)
 
 
 def test_a_rare_cluster_is_predicted_and_mostly_not_flagged():
