@@ -33,7 +33,7 @@ class TableReader:
         if weight is not None and not weight.all():
             weighted = split_columns(X, np.flatnonzero(weight))
         reader = cls._settle(weighted, categorical_features)
-        return reader, reader._read(columns)
+        return reader, reader.read_columns(columns)
 
     @classmethod
     def _settle(cls, columns: list[Column], categorical_features: Any) -> Self:
@@ -69,9 +69,9 @@ class TableReader:
 
     def read(self, X: Any) -> Table:
         """Parse the columns of X, by position."""
-        return self._read(split_columns(X))
+        return self.read_columns(split_columns(X))
 
-    def _read(self, columns: list[Column]) -> Table:
+    def read_columns(self, columns: list[Column]) -> Table:
         parsed = zip(self.formats, columns, strict=True)
         cells = tuple(found.read(column) for found, column in parsed)
         return Table(cells, self.kinds, len(columns[0]))
