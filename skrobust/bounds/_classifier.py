@@ -19,6 +19,9 @@ from skrobust.bounds._holdout import describe_new_rows
 from skrobust.bounds._numbers import rounded_up
 from skrobust.bounds._subject import Subject
 
+# A model that finds half of a class misses this many in a row only 3% of the time.
+_ROWS_TO_MISS_A_CLASS = 5
+
 
 def groups(labels: NDArray) -> tuple[NDArray, list[str]]:
     """Number the rows by class or, with several labels, by their rarest."""
@@ -94,6 +97,25 @@ def _certify_classes(
         rate = evidence.weights.mean(missed, rows) if len(rows) else None
         counts = {"rows": len(rows), "errors": int(missed.sum()), "rate": rate}
         findings.classes.append({"class": name, **counts, "bound": bound})
+    _warn_of_missed_classes(findings)
+
+
+def _warn_of_missed_classes(findings: Findings) -> None:
+    """A low error rate can hide a rare class that the model never finds."""
+    missed = [
+        each
+        for each in findings.classes
+        if each["errors"] == each["rows"] >= _ROWS_TO_MISS_A_CLASS
+    ]
+    if not missed:
+        return
+    largest = max(missed, key=lambda each: each["rows"])
+    others = f", and all of {len(missed) - 1} more" * (len(missed) > 1)
+    findings.worries.append(
+        f"The model misses all {largest['rows']:,} rows of class "
+        f"{as_name(largest['class'])}{others}. If that matters, weight the classes or "
+        "lower the threshold."
+    )
 
 
 def _classes(

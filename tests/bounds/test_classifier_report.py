@@ -149,6 +149,14 @@ def test_rare_classes_do_not_crowd_out_the_common_ones():
     assert "no worse, or have under 20 rows; to_html() lists all 10." in lines[5]
 
 
+def test_a_class_that_is_always_missed_is_a_worry(blobs):
+    X, y = blobs
+    model = quick_classifier().fit(X[:200], y[:200] == 0)
+    assert "misses all" not in str(bound_report(model, X[200:], y[200:] == 0))
+    never = bound_report(model, X[200:], y[200:] == 0, threshold=1 - 1e-15)
+    assert f"misses all {np.sum(y[200:] == 0)} rows of class True." in str(never)
+
+
 def test_a_users_module_gets_no_upper_bound_and_no_radius(images):
     X, y = images
     module = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(128, 1))
