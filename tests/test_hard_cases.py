@@ -92,5 +92,5 @@ def test_noise_does_not_drown_a_heavy_tailed_column(rng):
     X = np.exp(2 * rng.normal(size=(1000, 1)))
     spread = np.subtract(*np.quantile(X, [0.75, 0.25]))
     model = classifier(hidden_layer_sizes=16).fit(X, X[:, 0] > 2)
-    assert model.input_scale_[0] < 1.6 * spread < X.std()
+    assert model.input_scale_[0] < 2.1 * spread < X.std()
     assert model.score(X, X[:, 0] > 2) > 0.9

@@ -13,7 +13,7 @@ _WILD_SHARE = 0.004
 _WILD_SPREADS = 20
 # At 1, heavy-tailed columns are learnt better still, and fall to attacks of a fraction
 # of their standard deviation.
-_MOST_SPREADS = 1.5
+_MOST_SPREADS = 2
 
 #: Maps a column's values and their weights to its centre and its scale.
 ColumnRule = Callable[[NDArray, NDArray | None], tuple[float, float]]

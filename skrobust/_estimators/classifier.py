@@ -34,8 +34,8 @@ from skrobust.nn import GaussianNoise, Loss, count_members
 # These four were chosen on four public tables of numbers. Strong noise on a few rows
 # guards a wider margin than weak noise on all, and the other rows keep the fine detail.
 _LAMBDA_FOR_TABLES = 0.014
-_NOISE_FOR_TABLES = 0.52
-_NOISY_ROWS_FOR_TABLES = 0.25
+_NOISE_FOR_TABLES = 0.65
+_NOISY_ROWS_FOR_TABLES = 0.2
 _WILD_CELLS_FOR_TABLES = 0.01
 # The penalty triples a step's cost, so members pay it at every fourth, four times over.
 _STEPS_PER_PENALTY = 4
@@ -55,7 +55,7 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
     them to the scaled data.
 
     Penalties, radii and `augment` act on the scaled inputs: a unit is a column's
-    standard deviation, taken without its wildest values and at most 1.5 interquartile
+    standard deviation, taken without its wildest values and at most two interquartile
     ranges, or, with `standardize=False`, its own unit. Only numbers move: categories,
     text and dates stay as they are.
 
@@ -92,7 +92,7 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
         Any other perturbation: `augment(X, generator)` maps a scaled batch and a
         `torch.Generator` to a batch. :mod:`skrobust.nn` has `GaussianNoise`,
         `CellReplacement` and `FlipAndCrop`. "auto" adds
-        `GaussianNoise(0.52, share=0.25)` and `CellReplacement(0.01)`, or less as for
+        `GaussianNoise(0.65, share=0.2)` and `CellReplacement(0.01)`, or less as for
         `lambda_grad`, to the penalty on a standardised table, unless `mixup` is on or
         the solver is "lbfgs". Otherwise it is None.
     label_smoothing : float, default=0.0
