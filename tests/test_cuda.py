@@ -1,4 +1,4 @@
-"""Fits on a CUDA device, held to the CPU's and to steps that are not replayed."""
+"""Fits on a CUDA device, held to the CPU's."""
 
 import pickle
 import warnings
@@ -21,7 +21,7 @@ from skorch.callbacks import EarlyStopping, LRScheduler
 
 from skrobust import WideResNet, bound_report, nn, robustness
 from skrobust._model.losses import REGRESSION_LOSSES
-from skrobust._training import net, rows
+from skrobust._training import rows
 
 pytestmark = [
     short_fits,
@@ -41,16 +41,6 @@ def outputs(model, X):
     return getattr(model, "decision_function", model.predict)(X)
 
 
-@pytest.fixture
-def replays(monkeypatch):
-    """Grows by one at each replayed step."""
-    seen, replay = [], torch.cuda.CUDAGraph.replay
-    monkeypatch.setattr(
-        torch.cuda.CUDAGraph, "replay", lambda graph: seen.append(replay(graph))
-    )
-    return seen
-
-
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 def test_cuda_agrees_with_the_cpu_and_loads_there(linear, solver, container):
@@ -65,13 +55,12 @@ def test_cuda_agrees_with_the_cpu_and_loads_there(linear, solver, container):
 
 
 @pytest.mark.parametrize("loss", REGRESSION_LOSSES)
-def test_members_agree_with_the_cpu_under_each_loss(linear, loss, replays):
+def test_members_agree_with_the_cpu_under_each_loss(linear, loss):
     X, y, weight = linear[0], np.exp(linear[1] / 5), 1 + np.arange(300) % 3
     on_cpu, on_gpu = (
         regressor(device=device, loss=loss, **SHORT, **MEMBERS).fit(X, y, weight)
         for device in ("cpu", "cuda")
     )
-    assert replays
     assert np.abs(on_gpu.predict(X) - on_cpu.predict(X)).mean() < 0.01
 
 
@@ -88,29 +77,29 @@ def test_members_agree_with_the_cpu_under_each_loss(linear, loss, replays):
         (quick_classifier, {"transport_norm": "l1", "perturbation_scale": [1, 0, 2]}),
     ],
 )
-def test_replayed_steps_are_the_plain_ones(blobs, monkeypatch, replays, make, settings):
-    replayed = make(device="cuda", **SHORT, **settings).fit(*blobs)
-    assert len(replays) > 10
-    monkeypatch.setattr(net, "Replay", lambda *_: None)
-    plain = make(device="cuda", **SHORT, **settings).fit(*blobs)
-    assert_allclose(outputs(replayed, blobs[0]), outputs(plain, blobs[0]), atol=1e-3)
-    assert_allclose(replayed.loss_curve_, plain.loss_curve_, rtol=1e-3)
+def test_each_option_trains_as_on_the_cpu(blobs, make, settings):
+    # The devices draw different noise.
+    quiet = {"augment": None} if make is quick_classifier else {}
+    on_cpu, on_gpu = (
+        make(device=device, **SHORT, **settings, **quiet).fit(*blobs)
+        for device in ("cpu", "cuda")
+    )
+    assert np.abs(outputs(on_gpu, blobs[0]) - outputs(on_cpu, blobs[0])).mean() < 0.01
+    assert_allclose(on_gpu.loss_curve_, on_cpu.loss_curve_, rtol=0.01)
 
 
-def test_a_replayed_wide_resnet_learns(images, replays):
+def test_a_wide_resnet_learns(images):
     model = quick_classifier(
         module=WideResNet(10, 1), augment=nn.FlipAndCrop(1), ema_decay=0.9
     )
     model.set_params(device="cuda", batch_size=32, max_iter=30).fit(*images)
-    assert len(replays) > 100
     assert pickle.loads(pickle.dumps(model)).score(*images) > 0.9
 
 
-def test_a_users_module_and_callbacks_run_at_every_step(linear, replays):
+def test_a_users_module_and_callbacks_train_there(linear):
     callbacks = [EarlyStopping(), LRScheduler("StepLR", step_size=2)]
     for settings in ({"module": torch.nn.Linear(3, 1)}, {"callbacks": callbacks}):
         assert is_on_cuda(quick_regressor(device="cuda", **settings).fit(*linear))
-    assert not replays
 
 
 @pytest.mark.parametrize(

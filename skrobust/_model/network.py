@@ -17,7 +17,7 @@ from torch import Tensor, nn
 
 from skrobust._data.sample import to_tensor
 from skrobust._model import numpy_mlp
-from skrobust.nn import MLP, PIECEWISE_LINEAR, Ramps, WideResNet, clamp_to_limits
+from skrobust.nn import MLP, PIECEWISE_LINEAR, Ramps, clamp_to_limits
 
 _GLOBAL_GENERATOR_LOCK = threading.Lock()
 # In float32: the weight, its gradient, two moments, a best copy, and coefs_ in float64.
@@ -83,11 +83,6 @@ class Network:
     def saved_weights(self) -> dict[str, Tensor]:
         """Return what `with_weights` takes."""
         return self.module.state_dict()
-
-    @property
-    def is_replayable(self) -> bool:
-        """Whether the module is known to launch the same kernels at every step."""
-        return self.is_built_in or type(self.recipe) is WideResNet
 
     @property
     def first_weights(self) -> Tensor:

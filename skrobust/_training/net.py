@@ -1,7 +1,7 @@
 """The skorch net."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
@@ -22,7 +22,6 @@ from skrobust._training.rows import Batch, Batches, Outputs, Rows, concatenate
 from skrobust._training.schedules import Schedule
 from skrobust._training.step.backprop import Backprop
 from skrobust._training.step.gradients import gradients_for, outputs_like
-from skrobust._training.step.replay import Replay
 from skrobust._training.threads import one_torch_thread
 
 _BATCHES_PER_LOSS = 32
@@ -63,8 +62,6 @@ class Net(NeuralNet):
         Shuffles the rows.
     steps_per_penalty : int
         As in `Plan`.
-    is_replayable : bool
-        Whether the module and the loss compute the same at every step.
     """
 
     estimator_type = "regressor"
@@ -78,15 +75,13 @@ class Net(NeuralNet):
         schedule: Schedule | None = None,
         rng: np.random.Generator | None = None,
         steps_per_penalty: int = 1,
-        is_replayable: bool = False,
         **kwargs: Any,
     ) -> None:
         device = next(module.parameters()).device
         options = {"device": device, "train_split": None, "predict_nonlinearity": None}
         super().__init__(module, criterion, optimizer, **options | kwargs)
         self.alpha, self.schedule, self.rng = alpha, schedule, rng
-        self.steps_per_penalty, self.is_replayable = steps_per_penalty, is_replayable
-        self.replay_: Replay | None = None
+        self.steps_per_penalty = steps_per_penalty
         self.users_callbacks_: list[Any] | None = None
         self.earlier_rate_: dict[str, Any] = {}
         self.tally_ = Tally(rate=self.lr)
@@ -196,7 +191,7 @@ class Net(NeuralNet):
         with (
             callbacks.noting_ctrl_c(tally.ctrl_c_presses)
             if self.callbacks_
-            else self._replaying()
+            else nullcontext()
         ):
             self._begin(rows)
             for _ in range(self.max_epochs):
@@ -217,17 +212,6 @@ class Net(NeuralNet):
                     break
             self.notify("on_train_end", X=rows, y=None)
         return stopped or tally.asked_to_stop
-
-    @contextmanager
-    def _replaying(self) -> Iterator[None]:
-        if self.is_replayable and self.optimizer_.flat.values.is_cuda:
-            self.replay_ = Replay(self.gradients_, self.optimizer_, self.criterion_)
-        try:
-            yield
-        finally:
-            if self.replay_ is not None:
-                self.replay_.close()
-                self.replay_ = None
 
     def _begin(self, rows: Rows) -> None:
         if self.history:
@@ -251,7 +235,7 @@ class Net(NeuralNet):
         self.tally_.steps += 1
         is_due = (self.tally_.steps - 1) % self.steps_per_penalty == 0
         times = is_due * self.steps_per_penalty
-        output, penalty = (self.replay_ or self._step)(batch, times)
+        output, penalty = self._step(batch, times)
         self.tally_.penalty += penalty * output.shape[0]
         return output
 

@@ -11,7 +11,6 @@ import torch
 from tqdm.auto import tqdm
 
 from skrobust._model.fitted import FittedModel
-from skrobust._model.losses import is_listed
 from skrobust._training.classifier_net import net_for
 from skrobust._training.net import Net
 from skrobust._training.objective import Objective
@@ -69,8 +68,6 @@ class Solver(ABC):
             rule, radius=radius and radius / self.model.network.joined_radius, plan=plan
         )
         options["steps_per_penalty"] = plan.steps_per_penalty
-        is_ours = self.model.network.is_replayable
-        options["is_replayable"] = is_ours and is_listed(self.objective.loss)
         options |= {"lr": plan.learning_rate_init, "verbose": plan.verbose}
         net = net_for(self.model, self.objective, alpha=float(plan.alpha), **options)
         return net.initialize()

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,15 +18,6 @@ _STEPS_BETWEEN_INPUT_RATES = 16
 # A rule passes over its vectors a dozen times, so a CPU takes them in pieces that stay
 # in its cache.
 _PIECE = 2**15
-
-
-class Rates(NamedTuple):
-    """What changes from one step to the next, as floats or as tensors."""
-
-    descent: Any
-    #: The share of the weights that decay leaves, and that the average keeps of itself.
-    decay: Any
-    averaging: Any
 
 
 class ProjectedOptimizer(torch.optim.Optimizer, ABC):
@@ -101,23 +92,10 @@ class ProjectedOptimizer(torch.optim.Optimizer, ABC):
         self.update()
 
     def update(self) -> None:
-        """Do `step` without the profiler and hooks that torch wraps around it."""
-        self.apply(self.advance())
-
-    def advance(self) -> Rates:
-        """Count a step. This is the part of an update that a GPU cannot replay."""
+        """Do `step` without torch's profiler and hooks. Overwrites the gradient."""
         options, memory = self.param_groups[0], self.memory
         steps = memory["steps"] = memory["steps"] + 1
-        return Rates(
-            self._descent_rate(options, steps),
-            1 - options["lr"] * options["weight_decay"],
-            # A short memory at first, or a short fit would return its first weights.
-            min(options["ema_decay"], steps / (steps + 9)),
-        )
-
-    def apply(self, rates: Rates) -> None:
-        """Move the weights by the gradient that is stored, and overwrite that."""
-        options, memory = self.param_groups[0], self.memory
+        rate = self._descent_rate(options, steps)
         moments = [quickest_view(memory[name]) for name in self.moment_names]
         for piece in self._pieces:
             values, gradient = self._values[piece], self._gradient[piece]
@@ -126,15 +104,17 @@ class ProjectedOptimizer(torch.optim.Optimizer, ABC):
                 pulled = gradient[: len(weights)]
                 pulled += options["l2"] * weights
             if options["weight_decay"]:
-                weights *= rates.decay
+                weights *= 1 - options["lr"] * options["weight_decay"]
             values -= self._displacement(
-                options, rates.descent, piece, gradient, *(m[piece] for m in moments)
+                options, rate, piece, gradient, *(m[piece] for m in moments)
             )
         self._project()
         if options["ema_decay"]:
             average = quickest_view(memory["other_weights"])
-            average *= rates.averaging
-            average += (1 - rates.averaging) * quickest_view(self.flat.with_statistics)
+            # A short memory at first, or a short fit would return its first weights.
+            kept = min(options["ema_decay"], steps / (steps + 9))
+            average *= kept
+            average += (1 - kept) * quickest_view(self.flat.with_statistics)
 
     @abstractmethod
     def _descent_rate(self, options: dict[str, Any], steps: int) -> float:
@@ -142,7 +122,7 @@ class ProjectedOptimizer(torch.optim.Optimizer, ABC):
 
     @abstractmethod
     def _displacement(
-        self, options: dict[str, Any], rate: Any, piece: slice, *vectors: Any
+        self, options: dict[str, Any], rate: float, piece: slice, *vectors: Any
     ) -> Any:
         """Return what to subtract from a piece, given its gradient and its moments."""
 
@@ -222,7 +202,7 @@ class Adam(ProjectedOptimizer):
         self._weight_rates[: self.flat.matrix_sizes[0]].reshape(shape)[:] = rates
 
     def _displacement(
-        self, options: dict[str, Any], rate: Any, piece: slice, *vectors: Any
+        self, options: dict[str, Any], rate: float, piece: slice, *vectors: Any
     ) -> Any:
         # Each pass over the vector counts on a small network. So the moments lack their
         # factor 1 - beta, and the gradient's buffer is reused.
@@ -255,7 +235,7 @@ class Momentum(ProjectedOptimizer):
         return options["lr"] * self._n_members
 
     def _displacement(
-        self, options: dict[str, Any], rate: Any, piece: slice, *vectors: Any
+        self, options: dict[str, Any], rate: float, piece: slice, *vectors: Any
     ) -> Any:
         descent, velocity = vectors
         descent *= rate
