@@ -111,6 +111,7 @@ def test_members_are_saved_by_blocks_exported_and_bounded(blobs, default):
         ({"callbacks": [EpochScoring(None)]}, 300, (1, (128, 128))),
         ({"module": torch.nn.Linear(3, 1)}, 300, (1, None)),
         ({}, 49, (1, (128, 128))),
+        ({"loss": "poisson"}, 300, (5, (320, 320))),
         ({"cv": 3}, 300, (3, (144, 96))),
         ({"cv": KFold(4)}, 300, (4, (192, 128))),
         ({"cv": TimeSeriesSplit(2)}, 300, (5, (240, 160))),
@@ -118,7 +119,7 @@ def test_members_are_saved_by_blocks_exported_and_bounded(blobs, default):
 )
 def test_what_auto_comes_to(linear, settings, n_rows, expected):
     X, y = (np.tile(part[:n_rows].T, 2).T for part in linear)
-    model = regressor(max_iter=1, **settings).fit(X, y)
+    model = regressor(max_iter=1, **settings).fit(X, np.abs(y))
     assert (model.n_members_, model.hidden_layer_sizes_) == expected
 
 

@@ -200,13 +200,11 @@ class BaseMLP(BaseEstimator, ABC):
                 self, reader, typical, incremental, type(self)._column_rule
             )
             n_members = count_for(self, plan, data.trained)
+            loss, transport = self._objective(features, targets)
             network = building.new_network(
-                self, features, cells, typical.weight, targets, n_members
-            )
-            objective = self._objective(features, targets)
-            start = FittedModel(
-                features, network.started(random_state), targets, *objective
-            )
+                self, features, cells, typical.weight, targets, loss, n_members
+            ).started(random_state)
+            start = FittedModel(features, network, targets, loss, transport)
         else:
             loss, transport = self._objective(earlier.features, targets)
             building.check_can_continue(self, earlier, loss)

@@ -85,6 +85,7 @@ def new_network(
     cells: Matrix,
     weight: Any,
     targets: TargetMap,
+    loss: Loss,
     n_members: int,
 ) -> Network:
     input_shape = features.scaling.input_shape
@@ -98,7 +99,8 @@ def new_network(
     if estimator.standardize and estimator.encoding_bins:
         ramps = choose_ramps(cells, weight, features, estimator.encoding_bins)
     is_one_number = targets.n_outputs == 1 and not targets.is_classifier
-    may_be_slim = is_one_number and ramps is not None
+    # On insurance claims, slim members lost half a percent of the deviance.
+    may_be_slim = is_one_number and ramps is not None and not loss.keeps_totals
     shape = _mlp_parameters(estimator, n_members, cells.shape, may_be_slim)
     shape |= {"ramps": ramps, "directions": directions}
     if n_members > 1:
