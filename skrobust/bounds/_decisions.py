@@ -47,12 +47,10 @@ class Answers(NamedTuple):
         holds_all = targets.n_outputs <= min(
             MOST_CLASSES_TO_RANK, max(MOST_PROBABILITIES // len(labels), 1)
         )
-        for logits in _logits(subject, X, cells):
+        for logits, chances in _logits_and_chances(subject, X, cells):
             rows = slice(start, start := start + len(logits))
             truths = targets.indicators(to_tensor(positions[rows]))
             truths = truths & to_tensor(is_known[rows, None])
-            is_shared = not targets.has_independent_logits
-            chances = logits.softmax(dim=1) if is_shared else logits.sigmoid()
             chance, likeliest = chances.max(dim=1, keepdim=True)
             predicted = targets.predictions(logits, cut)
             wrong = are_wrong(predicted, labels[rows])
@@ -110,9 +108,8 @@ def row_columns(subject: Subject) -> list[str]:
 def row_values(subject: Subject, X: Any, cut: float) -> NDArray:
     targets, cells = subject.targets, subject.cells(X)
     if subject.wrapping.calibrator:
-        margins = (
-            _margins(targets, piece, cut) for piece in _logits(subject, X, cells)
-        )
+        pieces = _logits_and_chances(subject, X, cells)
+        margins = (_margins(targets, logits, cut) for logits, _ in pieces)
         return torch.cat([piece.amin(dim=1, keepdim=True) for piece in margins]).numpy()
     model, radii, start = subject.model, Radii.of(subject), 0
     values = np.empty((cells.shape[0], 2 + bool(radii)))
@@ -136,15 +133,22 @@ def calibrated_decisions(subject: Subject, X: Any, threshold: float | None) -> N
     return subject.targets.classes[says_yes.astype(int)]
 
 
-def _logits(subject: Subject, X: Any, cells: Cells) -> Iterator[Tensor]:
+def _logits_and_chances(
+    subject: Subject, X: Any, cells: Cells
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """A calibrator's chances stay its own, as rounding would break or make ties."""
     if not subject.wrapping.calibrator:
-        yield from subject.outputs(cells)
+        is_shared = not subject.targets.has_independent_logits
+        for piece in subject.outputs(cells):
+            yield piece, piece.softmax(dim=1) if is_shared else piece.sigmoid()
         return
+    chances = subject.estimator.predict_proba(X)
     # Isotonic regression gives exact zeros. scikit-learn's log loss clips them so too.
-    logs = np.log(subject.estimator.predict_proba(X).clip(min=np.finfo(float).eps))
-    logits = np.diff(logs) if logs.shape[1] == 2 else logs
+    logits = np.log(chances.clip(min=np.finfo(float).eps))
+    if chances.shape[1] == 2:
+        logits, chances = np.diff(logits), chances[:, 1:]
     for rows in gen_batches(len(logits), rows_per_block(logits.shape[1:])):
-        yield to_tensor(logits[rows]).double()
+        yield to_tensor(logits[rows]).double(), to_tensor(chances[rows]).double()
 
 
 def _margins(targets: ClassTargets, logits: Tensor, cut: float) -> Tensor:
