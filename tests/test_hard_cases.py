@@ -69,12 +69,14 @@ def test_a_class_of_17_rows_in_1000(rng):
 def test_a_small_network_learns_xor(rng, sizes):
     X = rng.uniform(-1, 1, (900, 2))
     y = X[:, 0] * X[:, 1] > 0
-    assert (
-        classifier(hidden_layer_sizes=sizes)
+    # About one start in 25 ends in a local minimum that misses part of a quadrant.
+    scores = [
+        classifier(hidden_layer_sizes=sizes, random_state=SEED + start)
         .fit(X[:400], y[:400])
         .score(X[400:], y[400:])
-        > 0.92
-    )
+        for start in range(3)
+    ]
+    assert np.median(scores) > 0.92
 
 
 def test_one_row_with_a_weight_of_10000(linear):
