@@ -29,7 +29,7 @@ from skrobust._model.label_noise import WORTH_A_LOOK
 from skrobust._model.losses import classification_loss
 from skrobust._training.perturbation import Perturbation
 from skrobust._training.plan import Plan
-from skrobust.nn import GaussianNoise, Loss, count_members
+from skrobust.nn import CellReplacement, GaussianNoise, Loss, count_members
 
 # These four were chosen on four public tables of numbers. Strong noise on a few rows
 # guards a wider margin than weak noise on all, and the other rows keep the fine detail.
@@ -369,20 +369,22 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
         )
 
     def _completed(self, plan: Plan, model: FittedModel) -> Plan:
-        augment, wild_cells = copy.deepcopy(self._own_augmentations()), 0.0
+        augment = copy.deepcopy(self._own_augmentations())
         is_table = len(model.network.input_shape) == 1 and self.standardize
         is_free = self.augment == "auto" and not self.mixup and self.solver != "lbfgs"
         # The penalty hardly acts on rows that are surely right, and noise does.
-        if is_table and is_free and model.transport.lambda_grad:
+        if is_automatic := bool(is_table and is_free and model.transport.lambda_grad):
             reach = _reach(model.features)
-            augment = [GaussianNoise(_NOISE_FOR_TABLES * reach, _NOISY_ROWS_FOR_TABLES)]
-            wild_cells = _WILD_CELLS_FOR_TABLES * reach**2
+            augment = [
+                GaussianNoise(_NOISE_FOR_TABLES * reach, _NOISY_ROWS_FOR_TABLES),
+                CellReplacement(_WILD_CELLS_FOR_TABLES * reach**2),
+            ]
         mixup = None if self.mixup is None else np.broadcast_to(self.mixup, 2).tolist()
         n_answers = (
             2 if model.targets.has_independent_logits else model.targets.n_outputs
         )
         changes = Perturbation(
-            augment, mixup, float(self.label_smoothing), n_answers, wild_cells
+            augment, mixup, float(self.label_smoothing), n_answers, is_automatic
         )
         is_lazy = self.lambda_grad == "auto" and model.transport.lambda_grad
         is_lazy = is_lazy and count_members(model.network.module) > 1

@@ -10,9 +10,8 @@ from torch import Tensor
 
 from skrobust._training.devices import sent
 from skrobust._training.rows import Batch
-from skrobust.nn import CellReplacement
 
-# In mean weights. Wild copies of a heavier row would outweigh the real rows near them.
+# In mean weights. Moved copies of a heavier row would outweigh the real rows near them.
 _HEAVY = 20
 
 
@@ -25,12 +24,12 @@ class Perturbation:
     label_smoothing: float = 0.0
     #: The answers among which a label's smoothed share is spread.
     n_answers: int = 2
-    #: The share of cells to replace, in all rows but very heavy ones.
-    wild_cells: float = 0.0
+    #: Whether `augment` leaves rows of very great weight where they are.
+    spares_heavy_rows: bool = False
 
     @property
     def moves_rows(self) -> bool:
-        return bool(self.augment or self.wild_cells or self.mixup)
+        return bool(self.augment or self.mixup)
 
     def __call__(
         self,
@@ -41,10 +40,8 @@ class Perturbation:
     ) -> Batch:
         """`scale` is how far each input may move, or None for 1."""
         for augment in self.augment:
-            batch = batch._replace(X=_augmented(batch.X, augment, scale, generator))
-        if self.wild_cells:
-            X = _augmented(batch.X, CellReplacement(self.wild_cells), scale, generator)
-            if batch.weight is not None:
+            X = _augmented(batch.X, augment, scale, generator)
+            if self.spares_heavy_rows and batch.weight is not None:
                 X = torch.where(batch.weight[:, None] > _HEAVY, batch.X, X)
             batch = batch._replace(X=X)
         if self.mixup is not None:
