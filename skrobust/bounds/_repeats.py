@@ -35,9 +35,11 @@ class Overlap:
         # Repeats between the chunks of a stream are not counted.
         self._knows_repeats = self.draws < 1.5 * n_rows
         self.checked = rows.hashes <= sketch.reach
-        self.found = np.isin(rows.hashes, sketch.hashes)
+        # NumPy 2.0's other kind overflows on large unsigned integers.
+        self.found = np.isin(rows.hashes, sketch.hashes, kind="sort")
         totals = np.zeros(len(sketch.hashes), dtype=np.int64)
-        totals[np.isin(sketch.hashes, rows.hashes)] = rows.counts[self.found]
+        is_met = np.isin(sketch.hashes, rows.hashes, kind="sort")
+        totals[is_met] = rows.counts[self.found]
         is_listed = totals.sum() > 0.9 * len(groups)
         self._is_short_list = is_listed and is_short_list(totals + sketch.counts, rows)
 
