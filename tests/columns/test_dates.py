@@ -117,7 +117,8 @@ def test_an_all_blank_batch(read, cell, blanks):
 def test_every_unit_and_container_gives_the_same(encode, unit):
     fitted = encode(pd.DataFrame({"x": HOURS}))
     X = pd.DataFrame({"x": HOURS[:9].as_unit(unit).insert(9, pd.NaT)})
-    arrow = X.astype(f"timestamp[{unit}][pyarrow]")
+    # Under NumPy 2.0 this conversion overwrites the blanks of its input.
+    arrow = X.copy().astype(f"timestamp[{unit}][pyarrow]")
     for other in (
         X,
         pl.from_pandas(X),
