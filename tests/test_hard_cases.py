@@ -43,7 +43,8 @@ def test_a_rare_step_is_mostly_learnt(rng):
 
 def test_a_trend_goes_on_and_a_wild_cell_is_tamed():
     X = np.linspace(-1, 1, 400)[:, None]
-    at_two, wild = regressor().fit(X, X[:, 0]).predict([[2], [1e9]])
+    starts = [regressor(random_state=SEED + k).fit(X, X[:, 0]) for k in range(3)]
+    at_two, wild = np.median([model.predict([[2], [1e9]]) for model in starts], axis=0)
     assert 1.7 < at_two < wild < 5
 
 

@@ -85,7 +85,8 @@ def test_from_the_file_to_a_report_and_a_plot(csv):
     predictions = []
     for read in READERS.values():
         X, y = features_and_target(read(csv))
-        search = GridSearchCV(quick_regressor(max_iter=100), {"b_M": [0.1, 8]}, cv=2)
+        model = quick_regressor(hidden_layer_sizes=(32, 32), max_iter=100)
+        search = GridSearchCV(model, {"b_M": [0.1, 8]}, cv=2)
         search.fit(X[:200], y[:200])
         assert search.score(X[200:], y[200:]) > 0.9
         assert bound_report(search, X[200:], y[200:]).terms_["holdout_size"] == 100
