@@ -88,3 +88,12 @@ def test_an_amount_that_is_mostly_zero_keeps_its_ramps():
         len(quick_regressor(loss="squared_error", max_iter=1).fit(X, X[:, 0]).coefs_[0])
         > 25
     )
+
+
+def test_the_slope_on_a_knot_does_not_depend_on_torchs_version():
+    starts, ends, slopes = torch.tensor([[-1.0], [2.0], [3.0]])
+    tails = torch.tensor([[-1.0], [2.0], [0.5]])
+    ramps = Ramps(torch.tensor([0]), starts, ends, slopes, tails)
+    inputs = torch.tensor([[-2.0], [-1.0], [2.0], [3.0]], requires_grad=True)
+    ramps(inputs)[:, 1].sum().backward()
+    assert inputs.grad[:, 0].tolist() == [0.5, 3, 3, 0.5]

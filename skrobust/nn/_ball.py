@@ -15,4 +15,6 @@ def weight_matrices(module: nn.Module) -> list[Tensor]:
 
 def project_onto_ball(weight: Tensor, radius: float) -> Tensor:
     """Return the nearest tensor of Frobenius norm at most `radius`, differentiably."""
-    return weight / (torch.linalg.vector_norm(weight) / radius).clamp(min=1)
+    excess = torch.linalg.vector_norm(weight) / radius
+    # Not `clamp`, whose slope on the sphere itself depends on torch's version.
+    return weight / torch.where(excess < 1, 1.0, excess)

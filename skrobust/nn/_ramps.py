@@ -52,12 +52,17 @@ class Ramps(nn.Module):
         starts, ends = self.starts.to(dtype), self.ends.to(dtype)
         cells = inputs.gather(-1, self.columns.expand(*inputs.shape[:-1], -1))
         at_zero = starts.relu().minimum(ends)
-        ramps = (cells.clamp(starts, ends) - at_zero) * self.slopes.to(dtype)
+        ramps = (_clamped(cells, starts, ends) - at_zero) * self.slopes.to(dtype)
         # A module that an earlier release pickled has no such buffer.
         if (tails := getattr(self, "tails", None)) is not None:
             low, high, slope = tails.to(dtype).unbind()
-            ramps = ramps.addcmul(cells - cells.clamp(low, high), slope)
+            ramps = ramps.addcmul(cells - _clamped(cells, low, high), slope)
         return torch.cat([inputs, ramps], dim=-1)
 
     def extra_repr(self) -> str:
         return f"n_ramps={len(self.columns)}"
+
+
+def _clamped(values: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    """Clamp, with slope 1 at both ends. That of torch's own depends on its version."""
+    return torch.where(values < low, low, torch.where(values > high, high, values))
