@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 import psutil
 
-from skrobust._data.columns import TableEncoder, TableReader
+from skrobust._table.encode.encoder import TableEncoder
+from skrobust._table.parse.reader import TableReader
 
 
 def big_table(n_rows, seed=0):

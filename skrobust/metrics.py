@@ -7,17 +7,17 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.metrics import make_scorer
 
 from skrobust._checks import number, one_of
-from skrobust._data.statistics import center_and_deviation
-from skrobust._data.validation import (
-    check_numeric_target,
-    check_same_shape,
-    weighted_sample,
-)
 from skrobust._estimators.base import BaseMLP, fitted_model
 from skrobust._estimators.wrappers import unwrap
 from skrobust._model import judging
 from skrobust._model.label_noise import LabelNoise, log_probabilities, questions
 from skrobust._model.noise import NoiseProfile, Residuals
+from skrobust._table.statistics import center_and_deviation
+from skrobust._table.validation import (
+    check_numeric_target,
+    check_same_shape,
+    weighted_sample,
+)
 
 __all__ = [
     "make_trimmed_scorer",

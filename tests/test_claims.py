@@ -13,7 +13,7 @@ from sklearn.metrics import mean_gamma_deviance, mean_tweedie_deviance
 from sklearn.model_selection import TimeSeriesSplit
 
 from skrobust import nn
-from skrobust._training import train
+from skrobust._fit import train
 
 pytestmark = short_fits
 

@@ -20,8 +20,8 @@ from scipy import sparse
 from skorch.callbacks import EarlyStopping, LRScheduler
 
 from skrobust import WideResNet, bound_report, nn, robustness
+from skrobust._fit import rows
 from skrobust._model.losses import REGRESSION_LOSSES
-from skrobust._training import rows
 
 pytestmark = [
     short_fits,

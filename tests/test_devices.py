@@ -12,7 +12,7 @@ from scipy import sparse
 
 from skrobust import WideResNet, bound_report, nn, plot, robustness
 from skrobust._estimators.base import fitted_model
-from skrobust._training import train
+from skrobust._fit import train
 
 pytestmark = short_fits
 

@@ -11,11 +11,11 @@ from scipy import sparse, stats
 from scipy.optimize import approx_fprime
 from scipy.special import log_softmax, softmax
 
-from skrobust._data.statistics import center_and_deviation
 from skrobust._model import label_noise
 from skrobust._model.intervals import Intervals
 from skrobust._model.label_noise import WORTH_A_LOOK, LabelNoise
 from skrobust._model.noise import NoiseProfile, Residuals
+from skrobust._table.statistics import center_and_deviation
 
 
 def draw(n_rows, n_columns=6, seed=0):

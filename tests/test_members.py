@@ -21,8 +21,8 @@ from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit, cross_va
 from skorch.callbacks import EpochScoring
 
 from skrobust import bound_report
-from skrobust._training.net import Net
-from skrobust._training.solver import Solver
+from skrobust._fit.net import Net
+from skrobust._fit.solver import Solver
 from skrobust.robustness import input_gradient_norms
 
 pytestmark = [short_fits, pytest.mark.filterwarnings("ignore:y is .* writes most")]

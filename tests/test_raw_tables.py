@@ -43,7 +43,7 @@ def trained_on(monkeypatch):
     calls, train = [], base.train
 
     def spy(plan, start, data, *others):
-        cells = pd.DataFrame(data.trained.X, columns=start.features.cell_names)
+        cells = pd.DataFrame(data.trained.X, columns=start.feature_map.feature_names)
         calls.append(cells.assign(y=data.trained.y[:, 0]))
         return train(plan, start, data, *others)
 

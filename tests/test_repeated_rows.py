@@ -12,10 +12,10 @@ from scipy import sparse
 from sklearn.metrics import log_loss, root_mean_squared_error
 from skorch.callbacks import Callback
 
-from skrobust._data.copies import copy_groups, thinned
-from skrobust._data.hashing import row_hashes
-from skrobust._data.sample import Sample
-from skrobust._data.splits import held_out_rows
+from skrobust._table.related.copies import copy_groups, thinned
+from skrobust._table.related.hashing import row_hashes
+from skrobust._table.related.splits import held_out_rows
+from skrobust._table.sample import Sample
 
 pytestmark = short_fits
 NARROW = {"hidden_layer_sizes": (32, 32)}

@@ -18,8 +18,8 @@ from scipy import sparse
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from skrobust._estimators.base import fitted_model
-from skrobust._training import rows as training_rows
-from skrobust._training.step.backprop import Backprop
+from skrobust._fit import rows as training_rows
+from skrobust._fit.step.backprop import Backprop
 from skrobust.nn import ACTIVATIONS
 
 pytestmark = short_fits

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 
-from skrobust._data.scaling import InputScaling
-from skrobust._data.statistics import center_and_deviation, quantiles
+from skrobust._table.scaling import InputScaling
+from skrobust._table.statistics import center_and_deviation, quantiles
 
 LEVELS = [0.25, 0.5, 0.75]
 

@@ -13,10 +13,10 @@ from skrobust._audit.labels import judge_labels
 from skrobust._audit.recorded import Recorded
 from skrobust._audit.result import Audit
 from skrobust._audit.targets import judge_targets
-from skrobust._data.validation import check_groups
 from skrobust._estimators.classifier import WDROClassifier
 from skrobust._estimators.regressor import RobustMLPRegressor
 from skrobust._model.label_noise import WORTH_A_LOOK
+from skrobust._table.validation import check_groups
 
 
 def audit(

@@ -11,13 +11,13 @@ from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.dummy import DummyClassifier
 
-from skrobust._data.copies import copy_groups
-from skrobust._data.reading import FeatureReader, as_table
-from skrobust._data.sample import Matrix, Sample, identity
-from skrobust._data.splits import MOST_SPLITS, deal_folds, united
 from skrobust._estimators.base import BaseMLP, fitted_model
 from skrobust._estimators.sizing import FEWEST_ROWS_TO_SPLIT
 from skrobust._model.label_noise import log_probabilities
+from skrobust._table.reading import FeatureReader, as_table
+from skrobust._table.related.copies import copy_groups
+from skrobust._table.related.splits import MOST_SPLITS, deal_folds, united
+from skrobust._table.sample import Matrix, Sample, identity
 
 _FOLDS = 5
 
@@ -124,7 +124,7 @@ def _of_members(
 ) -> tuple[NDArray, Matrix]:
     """Member k was blind to fold k. No row's cells hold its own target."""
     model = fitted_model(fitted)
-    cells, pieces, start = model.features.cells_to_train_on(sample), [], 0
+    cells, pieces, start = model.feature_map.features_to_train_on(sample), [], 0
     for inputs in model.inputs(cells):
         each = model.network.module.each(inputs).cpu().double()
         rows = np.arange(len(inputs))

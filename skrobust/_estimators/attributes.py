@@ -4,21 +4,21 @@ from typing import Any
 
 import torch
 
-from skrobust._data.sample import to_array
-from skrobust._data.targets import ClassTargets, NumericTargets
 from skrobust._model.fitted import FittedModel
+from skrobust._model.targets import ClassTargets, NumericTargets
+from skrobust._table.sample import to_array
 from skrobust.nn import count_members
 
 
 def fitted_attributes(model: FittedModel) -> dict[str, Any]:
     """The weights and scales are copies, so that changing one changes nothing."""
     coefs, intercepts = model.network.layers()
-    features, progress = model.features, model.progress
+    feature_map, progress = model.feature_map, model.progress
     of_targets: Any = _of_classes if model.targets.is_classifier else _of_numbers
     return {
-        **features.reader.attributes(),
+        **feature_map.reader.attributes(),
         **of_targets(model),
-        "column_kinds_": features.reader.kinds,
+        "column_kinds_": feature_map.reader.kinds,
         "b_M_": model.summary.radius,
         "n_members_": count_members(model.network.module),
         "hidden_layer_sizes_": getattr(model.network, "hidden_layer_sizes", None),
@@ -26,8 +26,8 @@ def fitted_attributes(model: FittedModel) -> dict[str, Any]:
         "intercepts_": intercepts,
         "n_layers_": len(coefs) + 1,
         "n_outputs_": model.network.n_outputs,
-        "input_center_": features.by_column(features.scaling.center),
-        "input_scale_": features.by_column(features.scaling.scale),
+        "input_center_": feature_map.by_column(feature_map.scaling.center),
+        "input_scale_": feature_map.by_column(feature_map.scaling.scale),
         "n_iter_": progress.n_iter,
         "t_": progress.rows_seen,
         "loss_": progress.losses[-1],

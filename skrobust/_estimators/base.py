@@ -14,21 +14,21 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from skrobust._checks import Rule, check_parameters
-from skrobust._data.features import FeatureMap
-from skrobust._data.sample import Sample, dense
-from skrobust._data.statistics import ColumnRule, capped
-from skrobust._data.targets import TargetMap
-from skrobust._data.validation import weighted_sample
 from skrobust._estimators import building
 from skrobust._estimators.attributes import fitted_attributes
 from skrobust._estimators.display import columns_as_html
 from skrobust._estimators.sizing import count_for
+from skrobust._fit.data import Data
+from skrobust._fit.devices import explained_out_of_memory
+from skrobust._fit.plan import Plan
+from skrobust._fit.train import idle_net, train
 from skrobust._model import format_1, saving
 from skrobust._model.fitted import FittedModel, Transport
-from skrobust._training.data import Data
-from skrobust._training.devices import explained_out_of_memory
-from skrobust._training.plan import Plan
-from skrobust._training.train import idle_net, train
+from skrobust._model.targets import TargetMap
+from skrobust._table.feature_map import FeatureMap
+from skrobust._table.sample import Sample, dense
+from skrobust._table.statistics import ColumnRule, capped
+from skrobust._table.validation import weighted_sample
 from skrobust.nn import Loss
 
 
@@ -96,7 +96,9 @@ class BaseMLP(BaseEstimator, ABC):
         """Fit the map, or bring the one from `_read_target` up to date."""
 
     @abstractmethod
-    def _objective(self, features: FeatureMap, targets: Any) -> tuple[Loss, Transport]:
+    def _objective(
+        self, feature_map: FeatureMap, targets: Any
+    ) -> tuple[Loss, Transport]:
         """Return the loss, and the penalty on moving rows."""
 
     @abstractmethod
@@ -160,7 +162,7 @@ class BaseMLP(BaseEstimator, ABC):
             In float64. A number stays as it is, with NaN for a blank. A category, a
             text or a date becomes several columns. `to_torch().input_names` names them.
         """
-        return dense(fitted_model(self).features.read(X)).astype(np.float64)
+        return dense(fitted_model(self).feature_map.read(X)).astype(np.float64)
 
     def _train(
         self,
@@ -187,7 +189,7 @@ class BaseMLP(BaseEstimator, ABC):
         if earlier is None:
             reader, rows = building.new_reader(self, X, y, weight)
         else:
-            rows = earlier.features.reader.read(X)
+            rows = earlier.feature_map.reader.read(X)
         given = weighted_sample(rows, y, weight, **plan.splits_of(X, y, groups))
         if earlier is None and self.module is None:
             building.check_size(self, plan, given, known)
@@ -196,22 +198,22 @@ class BaseMLP(BaseEstimator, ABC):
         targets = self._target_map(data.trained, known, incremental)
         random_state = check_random_state(self.random_state)
         if earlier is None:
-            features, cells = building.new_feature_map(
+            feature_map, cells = building.new_feature_map(
                 self, reader, typical, incremental, type(self)._column_rule
             )
             n_members = count_for(self, plan, data.trained)
-            loss, transport = self._objective(features, targets)
+            loss, transport = self._objective(feature_map, targets)
             network = building.new_network(
-                self, features, cells, typical.weight, targets, loss, n_members
+                self, feature_map, cells, typical.weight, targets, loss, n_members
             ).started(random_state)
-            start = FittedModel(features, network, targets, loss, transport)
+            start = FittedModel(feature_map, network, targets, loss, transport)
         else:
-            loss, transport = self._objective(earlier.features, targets)
+            loss, transport = self._objective(earlier.feature_map, targets)
             building.check_can_continue(self, earlier, loss)
             start = replace(earlier, targets=targets, loss=loss, transport=transport)
-            cells = start.features.cells_to_train_on(typical)
+            cells = start.feature_map.features_to_train_on(typical)
         data = data.encoded(
-            start.features, cells, _validation_sample(start, *validation)
+            start.feature_map, cells, _validation_sample(start, *validation)
         )
         seed = random_state.randint(2**31 - 1)
         with explained_out_of_memory():
@@ -269,7 +271,7 @@ class BaseMLP(BaseEstimator, ABC):
 
     def _columns_as_html(self) -> str:
         model = vars(self).get("_model")
-        return "" if model is None else columns_as_html(model.features)
+        return "" if model is None else columns_as_html(model.feature_map)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in vars(self)
@@ -315,4 +317,6 @@ def _validation_sample(
         return None
     if X is None or y is None:
         raise ValueError("Validation rows need both X_val and y_val.")
-    return weighted_sample(model.features.reader.read(X), model.targets.read(y), weight)
+    return weighted_sample(
+        model.feature_map.reader.read(X), model.targets.read(y), weight
+    )

@@ -9,19 +9,19 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_consistent_length
 from torch import nn
 
-from skrobust._data.features import FeatureMap
-from skrobust._data.ramps import choose_ramps
-from skrobust._data.reading import FeatureReader
-from skrobust._data.sample import Matrix, Sample
-from skrobust._data.statistics import ColumnRule
-from skrobust._data.targets import TargetMap
-from skrobust._data.validation import check_weights
 from skrobust._estimators.monotonic import input_directions
 from skrobust._estimators.sizing import widths_for
+from skrobust._fit.plan import Plan
 from skrobust._model.ensemble import Ensemble
 from skrobust._model.fitted import FittedModel
 from skrobust._model.network import Network, Perceptron, check_fits_in_memory
-from skrobust._training.plan import Plan
+from skrobust._model.targets import TargetMap
+from skrobust._table.feature_map import FeatureMap
+from skrobust._table.ramps import choose_ramps
+from skrobust._table.reading import FeatureReader
+from skrobust._table.sample import Matrix, Sample
+from skrobust._table.statistics import ColumnRule
+from skrobust._table.validation import check_weights
 from skrobust.nn import Loss, count_members
 
 _MIN_ROWS_TO_FREEZE_SCALING = 30
@@ -81,23 +81,23 @@ def new_feature_map(
 
 def new_network(
     estimator: Any,
-    features: FeatureMap,
+    feature_map: FeatureMap,
     cells: Matrix,
     weight: Any,
     targets: TargetMap,
     loss: Loss,
     n_members: int,
 ) -> Network:
-    input_shape = features.scaling.input_shape
+    input_shape = feature_map.scaling.input_shape
     sizes: Any = {"input_shape": input_shape, "n_outputs": targets.n_outputs}
-    directions = input_directions(estimator, features, targets)
+    directions = input_directions(estimator, feature_map, targets)
     if estimator.module is not None:
         recipe = clone(estimator.module, safe=False)
         recipe = recipe.cpu() if isinstance(recipe, nn.Module) else recipe
         return Network(recipe=recipe, **sizes)
     ramps = None
     if estimator.standardize and estimator.encoding_bins:
-        ramps = choose_ramps(cells, weight, features, estimator.encoding_bins)
+        ramps = choose_ramps(cells, weight, feature_map, estimator.encoding_bins)
     is_one_number = targets.n_outputs == 1 and not targets.is_classifier
     # On insurance claims, slim members lost half a percent of the deviance.
     may_be_slim = is_one_number and ramps is not None and not loss.keeps_totals
@@ -126,10 +126,10 @@ def check_can_continue(estimator: Any, model: FittedModel, loss: Loss) -> None:
     has_changed["n_members"] = estimator.n_members not in ("auto", n_members)
     has_changed["module"] = type(estimator.module) is not type(model.network.recipe)
     has_changed["standardize"] = (
-        estimator.standardize != model.features.reader.allows_blanks
+        estimator.standardize != model.feature_map.reader.allows_blanks
     )
     has_changed["the link of loss"] = loss.link != model.loss.link
-    stated: Any = input_directions(estimator, model.features, model.targets)
+    stated: Any = input_directions(estimator, model.feature_map, model.targets)
     trained: Any = getattr(model.network, "directions", None)
     has_changed["monotonic_cst"] = not np.array_equal(stated, trained)
     if changed := [name for name in has_changed if has_changed[name]]:

@@ -14,21 +14,21 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from skrobust._checks import Rule, brief, number
-from skrobust._data.features import FeatureMap
-from skrobust._data.labels import check_class_count, check_labels, class_weights
-from skrobust._data.per_column import per_column
-from skrobust._data.sample import Sample
-from skrobust._data.statistics import ColumnRule, center_and_winsorized_deviation
-from skrobust._data.targets import ClassTargets
 from skrobust._estimators.base import BaseMLP, can_partial_fit, fitted_model
 from skrobust._estimators.docstrings import with_shared_docs
 from skrobust._estimators.parameters import CLASSIFIER_RULES
+from skrobust._fit.perturbation import Perturbation
+from skrobust._fit.plan import Plan
 from skrobust._model import judging
 from skrobust._model.fitted import FittedModel, Transport
 from skrobust._model.label_noise import WORTH_A_LOOK
 from skrobust._model.losses import classification_loss
-from skrobust._training.perturbation import Perturbation
-from skrobust._training.plan import Plan
+from skrobust._model.targets import ClassTargets
+from skrobust._table.feature_map import FeatureMap
+from skrobust._table.labels import check_class_count, check_labels, class_weights
+from skrobust._table.per_column import per_column
+from skrobust._table.sample import Sample
+from skrobust._table.statistics import ColumnRule, center_and_winsorized_deviation
 from skrobust.nn import CellReplacement, GaussianNoise, Loss, count_members
 
 # These four were chosen on four public tables of numbers. Strong noise on a few rows
@@ -349,19 +349,23 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
         )
         return replace(known, class_weight=weights)
 
-    def _objective(self, features: FeatureMap, targets: Any) -> tuple[Loss, Transport]:
+    def _objective(
+        self, feature_map: FeatureMap, targets: Any
+    ) -> tuple[Loss, Transport]:
         strength, scale = self.lambda_grad or 0.0, self.perturbation_scale
         if isinstance(strength, str):
-            is_table = len(features.scaling.row_shape) == 1
+            is_table = len(feature_map.scaling.row_shape) == 1
             strength = (
-                _LAMBDA_FOR_TABLES * _reach(features) ** 2
+                _LAMBDA_FOR_TABLES * _reach(feature_map) ** 2
                 if is_table
                 else _LAMBDA_FOR_IMAGES
             )
         if scale is not None:
-            scale = per_column(scale, features.column_keys, 1.0, "perturbation_scale")
+            scale = per_column(
+                scale, feature_map.column_keys, 1.0, "perturbation_scale"
+            )
         return classification_loss(self.loss, targets.multilabel), Transport(
-            scale=features.perturbation_scale(scale),
+            scale=feature_map.perturbation_scale(scale),
             lambda_grad=float(strength) if self.wasserstein_radius is None else 0.0,
             radius=float(self.wasserstein_radius or 0),
             order=float(self.wasserstein_order),
@@ -374,7 +378,7 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
         is_free = self.augment == "auto" and not self.mixup and self.solver != "lbfgs"
         # The penalty hardly acts on rows that are surely right, and noise does.
         if is_automatic := bool(is_table and is_free and model.transport.lambda_grad):
-            reach = _reach(model.features)
+            reach = _reach(model.feature_map)
             augment = [
                 GaussianNoise(_NOISE_FOR_TABLES * reach, _NOISY_ROWS_FOR_TABLES),
                 CellReplacement(_WILD_CELLS_FOR_TABLES * reach**2),
@@ -415,10 +419,10 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
         return tags
 
 
-def _reach(features: FeatureMap) -> float:
+def _reach(feature_map: FeatureMap) -> float:
     """Return the share of the network's cells that may move.
 
     Where most are fixed, smoothness in the rest guards little of a row, and costs as
     much accuracy as ever. So the automatic noise and penalty shrink with this share.
     """
-    return float(features.is_number.mean())
+    return float(feature_map.is_number.mean())

@@ -1,14 +1,14 @@
 """What a notebook shows of a fitted model's columns."""
 
-from skrobust._data.features import FeatureMap
 from skrobust._estimators.text import html_table, html_tag
+from skrobust._table.feature_map import FeatureMap
 
 _MOST_COLUMNS_SHOWN = 200
 
 
-def columns_as_html(features: FeatureMap) -> str:
+def columns_as_html(feature_map: FeatureMap) -> str:
     """Return a table of how each column is read, or "" if all are plain numbers."""
-    table = features.reader.table
+    table = feature_map.reader.table
     if table is None:
         return ""
     rows = list(zip(table.names, table.kinds, table.describe(), strict=True))

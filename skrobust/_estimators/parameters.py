@@ -9,8 +9,8 @@ import numpy as np
 from torch import nn
 
 from skrobust._checks import Rule, brief, count, instance_of, number, one_of, positive
-from skrobust._data.splits import MOST_SPLITS
 from skrobust._model.losses import CLASSIFICATION_LOSSES, REGRESSION_LOSSES
+from skrobust._table.related.splits import MOST_SPLITS
 from skrobust.nn import ACTIVATIONS, DUAL_ORDERS
 
 

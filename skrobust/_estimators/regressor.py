@@ -12,18 +12,18 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from skrobust._checks import Rule, number, positive
-from skrobust._data.features import FeatureMap
-from skrobust._data.sample import Sample
-from skrobust._data.statistics import ColumnRule, capped, center_and_range, median
-from skrobust._data.targets import NumericTargets
-from skrobust._data.validation import check_numeric_target
 from skrobust._estimators.base import BaseMLP, can_partial_fit, fitted_model
 from skrobust._estimators.docstrings import with_shared_docs
 from skrobust._estimators.parameters import REGRESSOR_RULES
+from skrobust._fit.plan import Plan
 from skrobust._model import judging
 from skrobust._model.fitted import FittedModel, Transport
 from skrobust._model.losses import REGRESSION_LOSSES, regression_loss
-from skrobust._training.plan import Plan
+from skrobust._model.targets import NumericTargets
+from skrobust._table.feature_map import FeatureMap
+from skrobust._table.sample import Sample
+from skrobust._table.statistics import ColumnRule, capped, center_and_range, median
+from skrobust._table.validation import check_numeric_target
 from skrobust.nn import Loss
 
 
@@ -244,12 +244,14 @@ class RobustMLPRegressor(RegressorMixin, BaseMLP):
         """A loss object brings its own threshold."""
         return isinstance(self.loss, str) and loss.efficient_scale is not None
 
-    def _objective(self, features: FeatureMap, targets: Any) -> tuple[Loss, Transport]:
+    def _objective(
+        self, feature_map: FeatureMap, targets: Any
+    ) -> tuple[Loss, Transport]:
         loss = self._loss()
         if self._has_named_threshold(loss) and self.loss_scale != "auto":
             threshold = float(self.loss_scale) / targets.scale
             loss = replace(loss, scale=torch.from_numpy(threshold))
-        scale = features.perturbation_scale()
+        scale = feature_map.perturbation_scale()
         return loss, Transport(scale, float(self.lambda_grad or 0))
 
     def _completed(self, plan: Plan, model: FittedModel) -> Plan:

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from skrobust._data.sample import Sample
-from skrobust._data.splits import is_partition
-from skrobust._training.plan import FEWEST_ROWS_TO_SPLIT, Plan
+from skrobust._fit.plan import FEWEST_ROWS_TO_SPLIT, Plan
+from skrobust._table.related.splits import is_partition
+from skrobust._table.sample import Sample
 
 _MEMBERS = 5
 _LONE_WIDTHS = (128, 128)

@@ -4,39 +4,44 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from skrobust._data.columns import TableEncoder
-from skrobust._data.columns.categories import LabelEncoding, OneHot
-from skrobust._data.columns.cycles import YEAR, DateEncoding
-from skrobust._data.columns.dates import DateFormat
-from skrobust._data.columns.durations import DAY, HOUR
-from skrobust._data.columns.encoder import DurationEncoding, NumberEncoding
-from skrobust._data.columns.labels import DECIMAL
-from skrobust._data.features import FeatureMap
 from skrobust._export.graph import STRING, Graph, Value, concatenate
 from skrobust._export.hashes import blake2b_keys
 from skrobust._export.strings import levels, per_distinct
 from skrobust._export.text import text_scores
 from skrobust._export.zones import on_the_clocks
+from skrobust._table.encode.categories import LabelEncoding, OneHot
+from skrobust._table.encode.cycles import YEAR, DateEncoding
+from skrobust._table.encode.encoder import (
+    DurationEncoding,
+    NumberEncoding,
+    TableEncoder,
+)
+from skrobust._table.feature_map import FeatureMap
+from skrobust._table.parse.dates import DateFormat
+from skrobust._table.parse.durations import DAY, HOUR
+from skrobust._table.parse.labels import DECIMAL
 
 ROWS = "rows"
 
 
-def read_cells(features: FeatureMap) -> Value:
+def read_cells(feature_map: FeatureMap) -> Value:
     """Start a graph, and return its matrix of cells."""
-    table, encoder = features.reader.table, features.encoder
-    if features.reader.names is None and (encoder is None or _holds_numbers(encoder)):
-        X = Graph(["X"]).input("X", float, [ROWS, len(features.column_names)])
+    table, encoder = feature_map.reader.table, feature_map.encoder
+    if feature_map.reader.names is None and (
+        encoder is None or _holds_numbers(encoder)
+    ):
+        X = Graph(["X"]).input("X", float, [ROWS, len(feature_map.column_names)])
         if encoder is None:
             return X
         columns = [X.take(index, axis=1) for index in range(len(encoder.encodings))]
     else:
-        columns = _named_inputs(features)
+        columns = _named_inputs(feature_map)
     if table is None or encoder is None:
         return concatenate([column.expand_dims(1) for column in columns], 1)
     for index, found in enumerate(table.formats):
         if isinstance(found, DateFormat) and found.zone:
             columns[index] = on_the_clocks(columns[index], found.zone)
-    return _encoded(encoder, columns, features.column_names)
+    return _encoded(encoder, columns, feature_map.column_names)
 
 
 def _holds_numbers(encoder: TableEncoder) -> bool:
@@ -52,11 +57,11 @@ def _holds_numbers(encoder: TableEncoder) -> bool:
     return True
 
 
-def _named_inputs(features: FeatureMap) -> list[Value]:
-    graph, inputs = Graph(features.column_names), []
-    for index, kind in enumerate(features.reader.kinds):
+def _named_inputs(feature_map: FeatureMap) -> list[Value]:
+    graph, inputs = Graph(feature_map.column_names), []
+    for index, kind in enumerate(feature_map.reader.kinds):
         # To ONNX, an empty name means that there is no input.
-        name = features.column_names[index] or graph.free_name(f"x{index}")
+        name = feature_map.column_names[index] or graph.free_name(f"x{index}")
         dtype = float if kind in ("number", "date") else STRING
         inputs.append(graph.input(name, dtype, [ROWS]))
     return inputs

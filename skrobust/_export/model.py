@@ -5,12 +5,12 @@ from collections.abc import Callable
 import numpy as np
 import onnx
 
-from skrobust._data.scaling import InputScaling
-from skrobust._data.targets import ClassTargets, NumericTargets
 from skrobust._export.columns import ROWS, read_cells
 from skrobust._export.graph import STRING, Value, concatenate
 from skrobust._model.fitted import FittedModel
 from skrobust._model.network import Network
+from skrobust._model.targets import ClassTargets, NumericTargets
+from skrobust._table.scaling import InputScaling
 from skrobust.nn import LEAKY_SLOPE, Link, LogLink, Ramps, count_members
 
 
@@ -34,13 +34,13 @@ _INVERSE_LINKS: dict[type, Callable[[Value], Value]] = {
 
 def onnx_model(model: FittedModel) -> onnx.ModelProto:
     """Return what `predict` computes, in float64, for the built-in network."""
-    features, targets = model.features, model.targets
-    cells = read_cells(features)
-    outputs = _outputs(model.network, _scaled(features.scaling, cells))
+    feature_map, targets = model.feature_map, model.targets
+    cells = read_cells(feature_map)
+    outputs = _outputs(model.network, _scaled(feature_map.scaling, cells))
     # A graph cannot raise, so a row that `predict` would refuse gets NaN.
     is_refused = cells.op("IsInf", dtype=bool)
-    if not features.reader.allows_blanks:
-        is_refused |= cells.isnan() & features.is_number
+    if not feature_map.reader.allows_blanks:
+        is_refused |= cells.isnan() & feature_map.is_number
     is_refused = is_refused.astype(np.int64).sum(1, keepdims=True) > 0
     outputs = outputs.replace(is_refused, np.nan)
     if isinstance(targets, ClassTargets):

@@ -14,10 +14,10 @@ from unicodedata import is_normalized, normalize
 
 import numpy as np
 
-from skrobust._data.columns.cells import BLANKS, INVISIBLE
-from skrobust._data.columns.labels import DECIMAL, LONGEST_CODE
-from skrobust._data.columns.numbers import BOOLEANS
 from skrobust._export.graph import Value, concatenate
+from skrobust._table.parse.cells import BLANKS, INVISIBLE
+from skrobust._table.parse.labels import DECIMAL, LONGEST_CODE
+from skrobust._table.parse.numbers import BOOLEANS
 
 # Each is padded to the longest among them, so this bounds what one long text costs.
 _TEXTS_PER_CHUNK = 128

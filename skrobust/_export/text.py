@@ -2,7 +2,10 @@
 
 from functools import cache
 
-from skrobust._data.columns.text import (
+from skrobust._export.graph import Value, concatenate
+from skrobust._export.hashes import murmur
+from skrobust._export.strings import all_characters, characters, join, tokens, translate
+from skrobust._table.encode.text import (
     BUCKETS,
     CHARACTERS_FOR_PIECES,
     CHARACTERS_FOR_WORDS,
@@ -10,9 +13,6 @@ from skrobust._data.columns.text import (
     WORD,
     TextScores,
 )
-from skrobust._export.graph import Value, concatenate
-from skrobust._export.hashes import murmur
-from skrobust._export.strings import all_characters, characters, join, tokens, translate
 
 
 def text_scores(scores: TextScores, texts: Value) -> Value:

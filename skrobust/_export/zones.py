@@ -3,14 +3,14 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from skrobust._data.columns.durations import DAY
-from skrobust._data.columns.zones import (
+from skrobust._export.graph import Value
+from skrobust._table.parse.durations import DAY
+from skrobust._table.parse.zones import (
     LOOK_UP_RANGE,
     QUARTER_HOUR,
     parse_offset,
     wall_clock,
 )
-from skrobust._export.graph import Value
 
 # From 2100 on every zone follows one rule, and the calendar repeats in 400 years.
 _YEAR_2100 = 47_482 * DAY

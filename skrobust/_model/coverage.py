@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from skrobust._data.features import FeatureMap
-from skrobust._data.sample import Matrix, Sample
+from skrobust._table.feature_map import FeatureMap
+from skrobust._table.sample import Matrix, Sample
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Coverage:
     columns: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, features: FeatureMap, sample: Sample, earlier: Self | None) -> Self:
+    def of(cls, feature_map: FeatureMap, sample: Sample, earlier: Self | None) -> Self:
         """`sample` holds cells. `earlier` covers the calls that this one continues."""
         weights = [earlier.largest_weight if earlier else None]
         weights.append(None if sample.weight is None else float(sample.weight.max()))

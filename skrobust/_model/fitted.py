@@ -10,12 +10,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from skrobust._data.features import FeatureMap
-from skrobust._data.sample import Matrix
-from skrobust._data.targets import TargetMap
 from skrobust._model.losses import is_listed
 from skrobust._model.network import Network
 from skrobust._model.summary import Progress
+from skrobust._model.targets import TargetMap
+from skrobust._table.feature_map import FeatureMap
+from skrobust._table.sample import Matrix
 from skrobust.nn import GradientPenalty, Loss, WassersteinPenalty
 
 Targets = TypeVar("Targets", bound=TargetMap, covariant=True)
@@ -49,7 +49,7 @@ class FittedModel(Generic[Targets]):
     Training starts from one that has no `summary` yet, and returns another.
     """
 
-    features: FeatureMap
+    feature_map: FeatureMap
     network: Network
     targets: Targets
     #: With its final threshold, on the CPU.
@@ -61,7 +61,7 @@ class FittedModel(Generic[Targets]):
     def inputs(self, cells: Matrix) -> Iterator[Tensor]:
         """Yield what the network reads, in pieces of bounded memory."""
         stays_sparse = self.network.reads_sparse
-        return self.features.scaling.pieces(cells, *self._placement(), stays_sparse)
+        return self.feature_map.scaling.pieces(cells, *self._placement(), stays_sparse)
 
     def output_pieces(self, cells: Matrix) -> Iterator[Tensor]:
         """Yield shape (n_rows, n_outputs), on the CPU in float64."""
@@ -78,14 +78,14 @@ class FittedModel(Generic[Targets]):
     def scaled(self, cells: Tensor) -> Tensor:
         """Scale in float64 and only then cast, so that large offsets cost no digits."""
         dtype, device = self._placement()
-        return self.features.scaling.scaler(cells).to(dtype).to(device)
+        return self.feature_map.scaling.scaler(cells).to(dtype).to(device)
 
     def predict(self, X: Any) -> NDArray:
-        pieces = map(self.predictions, self.features.read_in_pieces(X))
+        pieces = map(self.predictions, self.feature_map.read_in_pieces(X))
         return np.concatenate(list(pieces))
 
     def outputs_for(self, X: Any) -> Tensor:
-        return torch.cat(list(map(self.outputs, self.features.read_in_pieces(X))))
+        return torch.cat(list(map(self.outputs, self.feature_map.read_in_pieces(X))))
 
     def predictions(self, cells: Matrix) -> NDArray:
         pieces = map(self.targets.predictions, self.output_pieces(cells))
@@ -105,14 +105,14 @@ class FittedModel(Generic[Targets]):
 
     def column_moves(self) -> NDArray:
         """Return how far each cell may move, in scaled units."""
-        n_columns, scale = len(self.features.scaling.center), self.transport.scale
+        n_columns, scale = len(self.feature_map.scaling.center), self.transport.scale
         return np.ones(n_columns) if scale is None else scale.ravel()[:n_columns]
 
     def to_torch(self, dtype: torch.dtype, device: Any) -> torch.nn.Module:
-        parts = self.features.scaling.scaler, self.network.module
+        parts = self.feature_map.scaling.scaler, self.network.module
         whole = torch.nn.Sequential(*copy.deepcopy(parts), self.targets.to_module())
         whole.zero_grad()
-        vars(whole)["input_names"] = self.features.cell_names
+        vars(whole)["input_names"] = self.feature_map.feature_names
         return whole.cpu().to(device=device, dtype=dtype).eval()
 
     def _placement(self) -> tuple[torch.dtype, torch.device]:

@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 import torch
 
-from skrobust._data.features import FeatureMap
-from skrobust._data.reading import FeatureReader
-from skrobust._data.scaling import InputScaling
-from skrobust._data.sketch import RowSketch
-from skrobust._data.targets import ClassTargets, NumericTargets
 from skrobust._model.fitted import FittedModel, Transport
 from skrobust._model.losses import classification_loss, regression_loss
 from skrobust._model.network import Network, Perceptron
 from skrobust._model.noise import NoiseProfile
 from skrobust._model.saving import as_tensors
 from skrobust._model.summary import Moments, Progress, TrainingSummary
+from skrobust._model.targets import ClassTargets, NumericTargets
+from skrobust._table.feature_map import FeatureMap
+from skrobust._table.reading import FeatureReader
+from skrobust._table.related.sketch import RowSketch
+from skrobust._table.scaling import InputScaling
 from skrobust.nn import Link, LogLink
 
 _PRIVATE_NAMES = (
@@ -60,7 +60,7 @@ def migrate(state: dict[str, Any], owner: str) -> tuple[dict[str, Any], Any]:
     summary = TrainingSummary(state["b_M_"], state["_n_training_rows"], sketch)
     task = _classification if "classes_" in state else _regression
     return rest, FittedModel(
-        features=FeatureMap(reader, InputScaling(**scaling)),
+        feature_map=FeatureMap(reader, InputScaling(**scaling)),
         network=_network(state),
         transport=transport,
         progress=_progress(state),

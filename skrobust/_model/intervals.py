@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from skrobust._data.sample import Matrix
-from skrobust._data.statistics import quantiles
 from skrobust._model.noise import Residuals
 from skrobust._model.trees import Trees
+from skrobust._table.sample import Matrix
+from skrobust._table.statistics import quantiles
 
 _ROWS_PER_BIN = 250
 # The trees follow these shares of each tail. The first alone would be a noisy guide.

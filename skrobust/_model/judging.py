@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 from sklearn.utils import check_consistent_length
 
 from skrobust._checks import brief
-from skrobust._data.labels import check_labels
-from skrobust._data.sample import Matrix
-from skrobust._data.targets import ClassTargets
-from skrobust._data.validation import check_numeric_target, check_same_shape
 from skrobust._model.fitted import FittedModel
 from skrobust._model.label_noise import LabelNoise, questions
+from skrobust._model.targets import ClassTargets
+from skrobust._table.labels import check_labels
+from skrobust._table.sample import Matrix
+from skrobust._table.validation import check_numeric_target, check_same_shape
 
 
 def target_scores(model: FittedModel, X: Any, y: Any) -> NDArray:
@@ -102,5 +102,5 @@ def chances_of_error(
 
 
 def _pieces(model: FittedModel, X: Any) -> Iterator[tuple[NDArray, Matrix]]:
-    for cells in model.features.read_in_pieces(X):
+    for cells in model.feature_map.read_in_pieces(X):
         yield model.predictions(cells), cells

@@ -15,8 +15,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from skrobust._data.sample import to_tensor
 from skrobust._model import numpy_mlp
+from skrobust._table.sample import to_tensor
 from skrobust.nn import MLP, PIECEWISE_LINEAR, Ramps, clamp_to_limits
 
 _GLOBAL_GENERATOR_LOCK = threading.Lock()

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from skrobust._data.sample import Matrix
-from skrobust._data.statistics import median, quantiles, residual_scale, trimmed_scale
 from skrobust._model.trees import Trees
+from skrobust._table.sample import Matrix
+from skrobust._table.statistics import median, quantiles, residual_scale, trimmed_scale
 
 # A median of fewer residuals is too noisy: its low draws would flag honest rows.
 ROWS_PER_BIN = 100

@@ -16,25 +16,6 @@ import numpy as np
 import torch
 
 from skrobust import nn
-from skrobust._data.columns.categories import LabelEncoding, LevelStatistics, OneHot
-from skrobust._data.columns.cycles import DateEncoding
-from skrobust._data.columns.dates import DateFormat
-from skrobust._data.columns.durations import DurationFormat
-from skrobust._data.columns.encoder import (
-    DurationEncoding,
-    NumberEncoding,
-    TableEncoder,
-)
-from skrobust._data.columns.labels import IdFormat, LabelFormat
-from skrobust._data.columns.numbers import NumberFormat
-from skrobust._data.columns.reader import TableReader
-from skrobust._data.columns.text import TextScores
-from skrobust._data.features import FeatureMap
-from skrobust._data.reading import FeatureReader
-from skrobust._data.sample import to_array, to_tensor
-from skrobust._data.scaling import InputScaling
-from skrobust._data.sketch import RowSketch
-from skrobust._data.targets import ClassTargets, NumericTargets
 from skrobust._model.coverage import Coverage
 from skrobust._model.ensemble import Ensemble
 from skrobust._model.fitted import FittedModel, Transport
@@ -44,16 +25,38 @@ from skrobust._model.losses import REGRESSION_LOSSES, UserLoss
 from skrobust._model.network import Network, Perceptron
 from skrobust._model.noise import NoiseProfile
 from skrobust._model.summary import Moments, Progress, TrainingSummary
+from skrobust._model.targets import ClassTargets, NumericTargets
 from skrobust._model.trees import Trees
+from skrobust._table.encode.categories import LabelEncoding, LevelStatistics, OneHot
+from skrobust._table.encode.cycles import DateEncoding
+from skrobust._table.encode.encoder import (
+    DurationEncoding,
+    NumberEncoding,
+    TableEncoder,
+)
+from skrobust._table.encode.text import TextScores
+from skrobust._table.feature_map import FeatureMap
+from skrobust._table.parse.dates import DateFormat
+from skrobust._table.parse.durations import DurationFormat
+from skrobust._table.parse.labels import IdFormat, LabelFormat
+from skrobust._table.parse.numbers import NumberFormat
+from skrobust._table.parse.reader import TableReader
+from skrobust._table.reading import FeatureReader
+from skrobust._table.related.sketch import RowSketch
+from skrobust._table.sample import to_array, to_tensor
+from skrobust._table.scaling import InputScaling
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _VERSION_KEY = "_format_version"
 _NETWORK = "input_shape n_outputs recipe module"
 _PERCEPTRON = f"{_NETWORK} hidden_layer_sizes activation fit_intercept ramps directions"
 
 #: Each record's name, its class, and its fields.
 SCHEMA: dict[str, tuple[type, str]] = {
-    "model": (FittedModel, "features network targets loss transport summary progress"),
+    "model": (
+        FittedModel,
+        "feature_map network targets loss transport summary progress",
+    ),
     "features": (FeatureMap, "reader scaling encoder fingerprint"),
     "reader": (FeatureReader, "owner names row_shape allows_blanks table counts_dates"),
     "table_reader": (TableReader, "names formats"),
@@ -142,6 +145,8 @@ def from_plain(plain: Any) -> Any:
     if not (isinstance(plain, dict) and "record" in plain):
         return plain
     fields = {name: from_plain(v) for name, v in plain.items() if name != "record"}
+    if plain["record"] == "model" and "features" in fields:
+        fields["feature_map"] = fields.pop("features")
     if plain["record"] == "tensor":
         return as_tensors(fields)["values"]
     value = SCHEMA[plain["record"]][0](**fields)

@@ -5,11 +5,11 @@ from typing import Any, Self
 
 from numpy.typing import NDArray
 
-from skrobust._data.sketch import RowSketch
 from skrobust._model.coverage import Coverage
 from skrobust._model.intervals import Intervals
 from skrobust._model.label_noise import LabelNoise
 from skrobust._model.noise import NoiseProfile
+from skrobust._table.related.sketch import RowSketch
 
 
 @dataclass(frozen=True)

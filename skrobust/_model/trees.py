@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import gen_batches
 
-from skrobust._data.sample import Matrix, dense
+from skrobust._table.sample import Matrix, dense
 
 #: Maps the factors so far to each row's pull on their logarithms, both of shape
 #: (n_rows, n_factors). A pull is bounded, and has mean zero where the factor is right.

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from skrobust._data.labels import are_wrong
 from skrobust._estimators.text import as_name
+from skrobust._table.labels import are_wrong
 from skrobust.bounds import _calibration, _decisions, _ranking, _wasserstein
 from skrobust.bounds._certificates import clopper_pearson_bound
 from skrobust.bounds._comparison import compare

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from sklearn.utils import gen_batches
 from torch import Tensor
 
-from skrobust._data.labels import are_wrong
-from skrobust._data.sample import rows_per_block, to_tensor
-from skrobust._data.targets import ClassTargets
+from skrobust._model.targets import ClassTargets
+from skrobust._table.labels import are_wrong
+from skrobust._table.sample import rows_per_block, to_tensor
 from skrobust.bounds._norms import Gaps
 from skrobust.bounds._subject import Cells, Subject
 from skrobust.bounds._wasserstein import slopes_of_logits

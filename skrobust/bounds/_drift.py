@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import hypergeom
 
-from skrobust._data.columns import Table
-from skrobust._data.columns.categories import LOG_COUNT_UNIT, LabelEncoding
-from skrobust._data.columns.cycles import DateEncoding
 from skrobust._estimators.text import as_name
+from skrobust._table.encode.categories import LOG_COUNT_UNIT, LabelEncoding
+from skrobust._table.encode.cycles import DateEncoding
+from skrobust._table.parse.table import Table
 from skrobust.bounds._findings import Findings
 from skrobust.bounds._holdout import Holdout
 from skrobust.bounds._numbers import as_date, percent
@@ -77,7 +77,10 @@ def chance_of(excursions: Any, m: int, n: int, rare: int = 0) -> Any:
 def _drifted(
     subject: Subject, rows: Any, holdout: Holdout
 ) -> dict[tuple[str, str], Excursion]:
-    features, seen = subject.model.features, subject.model.summary.coverage.columns
+    feature_map, seen = (
+        subject.model.feature_map,
+        subject.model.summary.coverage.columns,
+    )
     if not holdout.kept.all():
         rows = rows[np.flatnonzero(holdout.kept)]
     # A stream may bring the same rows again, and a join repeats them.
@@ -85,7 +88,9 @@ def _drifted(
         round(min(seen[name], holdout.training_draws))
         for name in ("rows", "encoded_rows")
     )
-    is_quantity = features.encoder.is_scaled if features.encoder else features.is_number
+    is_quantity = (
+        feature_map.encoder.is_scaled if feature_map.encoder else feature_map.is_number
+    )
     encoded = list(_of_encodings(subject, rows, n_encoded))
     level = _FALSE_ALARM_RATE / max(3 * is_quantity.sum() + len(encoded), 1)
     found = [*_of_cells(subject, rows, is_quantity, n, level), *encoded]
@@ -95,7 +100,10 @@ def _drifted(
 def _of_cells(
     subject: Subject, rows: Any, is_quantity: NDArray, n: int, level: float
 ) -> Iterator[Excursion]:
-    coverage, names = subject.model.summary.coverage, subject.model.features.cell_names
+    coverage, names = (
+        subject.model.summary.coverage,
+        subject.model.feature_map.feature_names,
+    )
     pieces = subject.pieces(rows)
     counts = is_quantity * sum(coverage.excursions(cells) for _, cells in pieces)
     distinct, place = np.unique(counts.ravel(), return_inverse=True)
@@ -114,14 +122,14 @@ def _of_cells(
 
 def _of_encodings(subject: Subject, table: Table, n: int) -> Iterator[Excursion]:
     """Cells hide new levels and later dates, so these are found in the table."""
-    features = subject.model.features
-    if features.encoder is None:
+    feature_map = subject.model.feature_map
+    if feature_map.encoder is None:
         return
     columns: Any = table.columns
     for name, kind, encoding, cells in zip(
-        features.column_names,
+        feature_map.column_names,
         table.kinds,
-        features.encoder.encodings,
+        feature_map.encoder.encodings,
         columns,
         strict=True,
     ):

@@ -8,9 +8,9 @@ from typing import Any
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_consistent_length
 
-from skrobust._data.sample import identity
-from skrobust._data.validation import check_numeric_target
 from skrobust._estimators.text import as_name
+from skrobust._table.sample import identity
+from skrobust._table.validation import check_numeric_target
 from skrobust._version import __version__
 from skrobust.bounds import _classifier, _drift, _holdout, _regressor, _slices
 from skrobust.bounds._evidence import Evidence
@@ -29,7 +29,7 @@ def examine(
     """`report` holds the parameters. `cut` is a classifier's threshold, as a logit."""
     t = float(1 - Decimal(str(float(report.confidence))))
     views, X = subject.views(given.X), given.X
-    read = Read(subject.model.features.reader, views[0].rows)
+    read = Read(subject.model.feature_map.reader, views[0].rows)
     check_consistent_length(read.rows, given.y)
     if subject.model.targets.is_classifier:
         kind: Any = _classifier

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from skrobust import nn
-from skrobust._data.sample import to_tensor
 from skrobust._model.fitted import FittedModel
+from skrobust._table.sample import to_tensor
 from skrobust.bounds._evidence import RowLosses
 from skrobust.bounds._subject import Subject
 from skrobust.bounds._weights import Weights

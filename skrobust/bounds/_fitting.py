@@ -10,8 +10,8 @@ from sklearn.model_selection import train_test_split
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, check_consistent_length, indexable
 
-from skrobust._data.sample import identity
-from skrobust._data.validation import check_weights
+from skrobust._table.sample import identity
+from skrobust._table.validation import check_weights
 from skrobust.bounds._repeats import copied, is_short_list
 from skrobust.bounds._subject import read_afresh
 from skrobust.bounds._variety import Variety

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import nbinom
 
-from skrobust._data.sample import Matrix, identity
+from skrobust._table.sample import Matrix, identity
 from skrobust.bounds._certificates import vacuity, weighted_kl_bound
 from skrobust.bounds._findings import Findings
 from skrobust.bounds._numbers import rounded

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import brentq
 
-from skrobust._data.sample import to_tensor
 from skrobust._model.fitted import FittedModel
+from skrobust._table.sample import to_tensor
 from skrobust.bounds import _lederer_formulas as formulas
 from skrobust.bounds._findings import Findings, Kind
 from skrobust.bounds._norms import log_frobenius_product, log_path_norm, on_grid
@@ -180,13 +180,13 @@ def add_lederer_terms(
     fixed_in_advance = choices.were_listed and not (
         subject.unwrapped.preprocessing
         or subject.wrapping.transformers
-        or model.features.reader.allows_blanks
-        or model.features.encoder
+        or model.feature_map.reader.allows_blanks
+        or model.feature_map.encoder
         or summary.threshold_was_fitted
     )
 
     def kind(*needed: str) -> Kind:
-        if training_has_copies or model.features.uses_target:
+        if training_has_copies or model.feature_map.uses_target:
             return "idealised"
         known = fixed_in_advance and {"s_x", *needed} <= set(moments)
         return "bound" if known else "plug-in bound"
@@ -209,7 +209,7 @@ def add_lederer_terms(
             "Many training rows are copies, so n overstates the independent rows, and "
             "every term that rests on it is idealised."
         )
-    if model.features.uses_target:
+    if model.feature_map.uses_target:
         findings.notes.append(
             "Text, or a category of many levels, is encoded with the training targets. "
             "That encoding lies outside the ball, so all of Lederer's terms are "

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import gen_batches
 
-from skrobust._data.sample import rows_per_block
 from skrobust._model.network import Layers
+from skrobust._table.sample import rows_per_block
 
 _GRID_RATIO = 1.1
 

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from skrobust._data.sample import to_tensor
-from skrobust._data.statistics import quantiles
-from skrobust._data.validation import check_same_shape
+from skrobust._table.sample import to_tensor
+from skrobust._table.statistics import quantiles
+from skrobust._table.validation import check_same_shape
 from skrobust.bounds import _calibration, _intervals, _sensitivity
 from skrobust.bounds._certificates import kl_bound_of_sum
 from skrobust.bounds._comparison import compare

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from skrobust._data.sample import to_tensor
+from skrobust._table.sample import to_tensor
 from skrobust.bounds._findings import suffixes
 from skrobust.bounds._lederer import log_class_size
 from skrobust.bounds._subject import Subject

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import binom, fisher_exact, poisson
 
-from skrobust._data.sketch import RowSketch
+from skrobust._table.related.sketch import RowSketch
 from skrobust.bounds._variety import Variety
 
 _FALSE_ALARM_RATE = 1e-4

@@ -19,7 +19,7 @@ def examine(findings: Findings, subject: Subject, evidence: Evidence) -> None:
     model, n_rows = subject.model, len(evidence.y)
     if not model.column_moves().any():
         return
-    width = math.prod(model.features.scaling.input_shape)
+    width = math.prod(model.feature_map.scaling.input_shape)
     size = min(n_rows, _MOST_ROWS, max(_MOST_CELLS // width, 1))
     rows, rng = np.arange(size) * n_rows // size, np.random.default_rng(0)
     before, after = [], []

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
-from skrobust._data.columns import Table
-from skrobust._data.columns.dates import DateFormat
-from skrobust._data.columns.durations import DAY
-from skrobust._data.columns.labels import Labels
-from skrobust._data.sample import dense
 from skrobust._estimators.text import as_name
+from skrobust._table.parse.dates import DateFormat
+from skrobust._table.parse.durations import DAY
+from skrobust._table.parse.labels import Labels
+from skrobust._table.parse.table import Table
+from skrobust._table.sample import dense
 from skrobust.bounds._evidence import Evidence, RowLosses
 from skrobust.bounds._findings import Findings
 from skrobust.bounds._numbers import as_date, as_loss

@@ -12,12 +12,12 @@ from scipy.special import logit
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.utils import gen_batches
 
-from skrobust._data.columns import Table
-from skrobust._data.labels import check_labels
-from skrobust._data.reading import FeatureReader
-from skrobust._data.sample import Matrix, rows_per_block, tensor_blocks
 from skrobust._estimators.base import fitted_model
 from skrobust._estimators.wrappers import unwrap
+from skrobust._table.labels import check_labels
+from skrobust._table.parse.table import Table
+from skrobust._table.reading import FeatureReader
+from skrobust._table.sample import Matrix, rows_per_block, tensor_blocks
 from skrobust.bounds._wrappers import look_inside
 
 _MOST_CELLS_TO_HOLD = 2**24
@@ -64,7 +64,7 @@ class Subject:
         self.targets = model.targets
         if calibrator := self.wrapping.calibrator:
             self.targets = replace(model.targets, classes=calibrator.classes_)
-        scaling = model.features.scaling
+        scaling = model.feature_map.scaling
         self.column_units = scaling.scale * model.column_moves()
         self.unit = torch.from_numpy(scaling.along_columns(self.column_units))
 
@@ -82,17 +82,17 @@ class Subject:
         """Say in which space norms and radii are measured."""
         last_step = "the inputs of the Pipeline's last step"
         inputs = last_step if self.unwrapped.preprocessing else "X"
-        features = self.model.features
+        feature_map = self.model.feature_map
         done = "after the model scales it"
-        if not features.reader.allows_blanks:
+        if not feature_map.reader.allows_blanks:
             done = "unscaled"
         space = f"{inputs}, {'encoded, ' if self.fixed_columns() else ''}{done}"
-        if (self.model.column_moves()[features.is_number] == 1).all():
+        if (self.model.column_moves()[feature_map.is_number] == 1).all():
             return space
         return f"{space}, in steps of each column's perturbation_scale"
 
     def read(self, X: Any) -> Matrix | Table:
-        return self.model.features.reader.read(self.unwrapped.inputs(X))
+        return self.model.feature_map.reader.read(self.unwrapped.inputs(X))
 
     def views(self, X: Any) -> list[View]:
         folds = range(1, len(self.wrapping.inside))
@@ -111,7 +111,7 @@ class Subject:
 
     def cells_of(self, rows: Matrix | Table) -> Cells:
         is_small = rows.shape[0] * len(self.column_units) <= _MOST_CELLS_TO_HOLD
-        return self.model.features.encode(rows) if is_small else rows
+        return self.model.feature_map.encode(rows) if is_small else rows
 
     def blocks(
         self, cells: Cells, *others: NDArray
@@ -147,7 +147,7 @@ class Subject:
     def pieces(self, cells: Cells) -> Iterator[tuple[slice, Matrix]]:
         size = rows_per_block([self.model.targets.n_outputs])
         for rows in gen_batches(cells.shape[0], size):
-            yield rows, self.model.features.encode(cells[rows])
+            yield rows, self.model.feature_map.encode(cells[rows])
 
     def labels(self, y: Any) -> NDArray:
         if not self.model.targets.is_classifier:
@@ -186,14 +186,16 @@ class Subject:
 
     def number_units(self) -> list[tuple[str, float]]:
         """Return the name and the unit of each column of numbers."""
-        features = self.model.features
+        feature_map = self.model.feature_map
         units = zip(
-            features.column_names, features.by_column(self.column_units), strict=True
+            feature_map.column_names,
+            feature_map.by_column(self.column_units),
+            strict=True,
         )
         return [(name, float(unit)) for name, unit in units if not np.isnan(unit)]
 
     def fixed_columns(self) -> list[str]:
         """Return the names of the categories, texts and dates."""
-        features = self.model.features
-        kinds = zip(features.column_names, features.reader.kinds, strict=True)
+        feature_map = self.model.feature_map
+        kinds = zip(feature_map.column_names, feature_map.reader.kinds, strict=True)
         return [name for name, kind in kinds if kind not in ("number", "ignored")]

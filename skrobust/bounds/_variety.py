@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import gen_batches
 
-from skrobust._data.hashing import value_bits
-from skrobust._data.sample import Matrix, dense
-from skrobust._data.sketch import sketch_hashes
+from skrobust._table.related.hashing import value_bits
+from skrobust._table.related.sketch import sketch_hashes
+from skrobust._table.sample import Matrix, dense
 
 _CELLS_PER_BLOCK = 2**20
 _ROWS_PER_BLOCK = 256

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from skrobust._data.sample import to_tensor
 from skrobust._estimators.text import as_name
 from skrobust._model.fitted import FittedModel
+from skrobust._table.sample import to_tensor
 from skrobust.bounds._evidence import Evidence
 from skrobust.bounds._findings import Findings, chart, curve
 from skrobust.bounds._norms import Gaps

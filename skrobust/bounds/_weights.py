@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from skrobust._data.statistics import quantiles
+from skrobust._table.statistics import quantiles
 from skrobust.bounds._findings import Findings
 from skrobust.bounds._numbers import percent, rounded
 

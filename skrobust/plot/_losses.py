@@ -9,8 +9,8 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 
 from skrobust._checks import one_of
-from skrobust._data.sample import to_tensor
 from skrobust._model.losses import REGRESSION_LOSSES
+from skrobust._table.sample import to_tensor
 from skrobust.nn import AbsoluteLoss, SquaredLoss
 from skrobust.plot._display import Display
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from skrobust._checks import positive
-from skrobust._data.validation import check_numeric_target
+from skrobust._table.validation import check_numeric_target
 from skrobust.metrics import outlier_scores
 from skrobust.plot._display import Display
 

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from sklearn.utils import check_array
 
 from skrobust._checks import brief
-from skrobust._data.columns import Table
-from skrobust._data.per_column import column_positions, per_column
-from skrobust._data.reading import FeatureReader, as_table, is_numeric
-from skrobust._data.validation import with_nan_for_blanks
+from skrobust._table.parse.table import Table
+from skrobust._table.per_column import column_positions, per_column
+from skrobust._table.reading import FeatureReader, as_table, is_numeric
+from skrobust._table.validation import with_nan_for_blanks
 
 
 class ModelInput(NamedTuple):

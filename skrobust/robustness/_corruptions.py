@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_random_state
 
 from skrobust._checks import number
-from skrobust._data.labels import check_labels
+from skrobust._table.labels import check_labels
 from skrobust.robustness._cells import Cells
 
 

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 
 from skrobust._checks import one_of
-from skrobust._data.labels import are_wrong, check_labels
+from skrobust._table.labels import are_wrong, check_labels
 from skrobust.nn import input_gradients
 from skrobust.robustness._scorers import corrupted
 from skrobust.robustness._victim import Victim

@@ -158,7 +158,7 @@ def corrupted(
     corrupt, (last, preprocessing) = corruption_function(corruption), unwrap(estimator)
     is_ours = corrupt in CORRUPTIONS.values() and isinstance(last, BaseMLP)
     if is_ours and not preprocessing:
-        X = ModelInput(X, fitted_model(last).features.reader)
+        X = ModelInput(X, fitted_model(last).feature_map.reader)
     return corrupt(X, strength, random_state=random_state, **options)
 
 

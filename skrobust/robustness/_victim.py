@@ -10,10 +10,10 @@ from scipy import sparse
 from sklearn.utils import check_consistent_length, gen_batches
 from torch import Tensor, nn
 
-from skrobust._data.sample import rows_per_block, tensor_blocks
-from skrobust._data.targets import ClassTargets
 from skrobust._estimators.base import BaseMLP, fitted_model
 from skrobust._estimators.wrappers import unwrap
+from skrobust._model.targets import ClassTargets
+from skrobust._table.sample import rows_per_block, tensor_blocks
 from skrobust.nn import CrossEntropyLoss
 from skrobust.robustness._cells import Cells, ModelInput
 
@@ -39,10 +39,10 @@ class Victim:
         check_consistent_length(X, y)
         if isinstance(last, BaseMLP):
             model = fitted_model(last)
-            features, self.targets = model.features, model.targets
-            self._rows, self._encode = features.reader.read(X), features.encode
-            sources = np.where(features.is_number, features.sources, -1)
-            X = ModelInput(X, features.reader)
+            feature_map, self.targets = model.feature_map, model.targets
+            self._rows, self._encode = feature_map.reader.read(X), feature_map.encode
+            sources = np.where(feature_map.is_number, feature_map.sources, -1)
+            X = ModelInput(X, feature_map.reader)
             last_layer = model.targets.to_module()
             self._forward = lambda cells: last_layer(model.forward(cells))
         else:

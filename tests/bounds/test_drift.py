@@ -16,8 +16,8 @@ from raw_table import CONTAINERS, SMALL, cars
 from scipy import sparse
 
 from skrobust import bound_report
-from skrobust._data.sample import Sample
 from skrobust._model.coverage import Coverage
+from skrobust._table.sample import Sample
 from skrobust.bounds._drift import chance_of
 
 pytestmark = short_fits

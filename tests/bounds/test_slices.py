@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from skrobust import bound_report
-from skrobust._data.reading import FeatureReader
+from skrobust._table.reading import FeatureReader
 from skrobust.bounds import _slices
 from skrobust.bounds._evidence import Evidence, RowLosses
 from skrobust.bounds._findings import Findings

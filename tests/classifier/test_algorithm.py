@@ -21,8 +21,8 @@ from sklearn.metrics import roc_auc_score
 from skorch.callbacks import EpochScoring
 
 from skrobust import nn
-from skrobust._training.perturbation import Perturbation
-from skrobust._training.rows import Batch
+from skrobust._fit.perturbation import Perturbation
+from skrobust._fit.rows import Batch
 from skrobust.robustness import input_gradient_norms
 
 pytestmark = short_fits

@@ -3,7 +3,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from skrobust._data.columns import TableEncoder, TableReader
+from skrobust._table.encode.encoder import TableEncoder
+from skrobust._table.parse.reader import TableReader
 
 
 @pytest.fixture(scope="session", params=[pd.DataFrame, pl.DataFrame], ids=["pd", "pl"])

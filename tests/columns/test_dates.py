@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.ensemble import ExtraTreesRegressor
 
-from skrobust._data.columns import TableReader
+from skrobust._table.parse.reader import TableReader
 
 NAN = np.nan
 HOURS = pd.date_range("2021-01-01", periods=2000, freq="7h")

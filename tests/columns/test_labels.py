@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skrobust._data.columns import TableReader
+from skrobust._table.parse.reader import TableReader
 
 TREES = ["elm", "fir", "oak", "oak"] * 5
 IDS = [f"C-{number:04}" for number in range(200)]
@@ -172,7 +172,7 @@ def test_a_word_at_the_end_of_a_long_cell_counts(encode, rng):
 
 
 def test_texts_beyond_the_budget_are_scored_too(encode, rng, monkeypatch):
-    monkeypatch.setattr("skrobust._data.columns.text._MOST_TEXTS", 150)
+    monkeypatch.setattr("skrobust._table.encode.text._MOST_TEXTS", 150)
     y = rng.integers(2, size=400)
     X = [
         [f"{t} {['shabby', 'luxury'][k]}"]

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from skrobust._data.columns import TableReader
-from skrobust._data.validation import check_numeric_target
+from skrobust._table.parse.reader import TableReader
+from skrobust._table.validation import check_numeric_target
 
 NAN = np.nan
 

@@ -9,7 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from skrobust._data.columns import TableEncoder, TableReader, dates, kinds
+from skrobust._table.encode.encoder import TableEncoder
+from skrobust._table.parse import dates, kinds
+from skrobust._table.parse.reader import TableReader
 
 
 @pytest.fixture(scope="module")
@@ -167,7 +169,7 @@ def test_what_is_not_a_table_is_refused(X, error, message):
 
 
 def test_too_many_indicators_are_refused(mixed, encode, monkeypatch):
-    monkeypatch.setattr("skrobust._data.columns.encoder._MOST_INDICATOR_CELLS", 5200)
+    monkeypatch.setattr("skrobust._table.encode.encoder._MOST_INDICATOR_CELLS", 5200)
     with pytest.raises(ValueError, match=r"52 indicators.*at most 100 rows"):
         encode(mixed)
 

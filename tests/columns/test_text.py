@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from sklearn.feature_extraction import FeatureHasher
 
-from skrobust._data.columns.text import _hash
+from skrobust._table.encode.text import _hash
 
 ODD_TEXT = st.lists(st.sampled_from("ab ß雪🌲\ud800"), max_size=300).map("".join)
 

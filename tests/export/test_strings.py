@@ -9,15 +9,15 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skrobust._data.columns.cells import BLANKS, Column
-from skrobust._data.columns.labels import LabelFormat
-from skrobust._data.columns.text import BUCKETS, TextScores
-from skrobust._data.columns.zones import wall_clock
 from skrobust._export.graph import STRING, Graph
 from skrobust._export.hashes import blake2b_keys
 from skrobust._export.strings import levels, per_distinct
 from skrobust._export.text import text_scores
 from skrobust._export.zones import on_the_clocks
+from skrobust._table.encode.text import BUCKETS, TextScores
+from skrobust._table.parse.cells import BLANKS, Column
+from skrobust._table.parse.labels import LabelFormat
+from skrobust._table.parse.zones import wall_clock
 
 
 def compiled(function, dtype, shape=("rows",)):

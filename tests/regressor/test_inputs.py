@@ -8,7 +8,7 @@ from helpers import SEED, quick_regressor, regressor, short_fits
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from skrobust._data.sparse import FilledSparse
+from skrobust._table.sparse import FilledSparse
 
 pytestmark = short_fits
 

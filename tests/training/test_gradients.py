@@ -8,21 +8,21 @@ import torch
 from torch.nn import functional as F
 
 from skrobust import RobustMLPRegressor
+from skrobust._fit.net import Net
+from skrobust._fit.objective import Objective
+from skrobust._fit.perturbation import Perturbation
+from skrobust._fit.rows import Batch
+from skrobust._fit.schedules import Cosine
+from skrobust._fit.step.backprop import Backprop
+from skrobust._fit.step.flat import FlatParameters
+from skrobust._fit.step.gradients import Autograd, gradients_for
+from skrobust._fit.step.optimizers import Adam, Momentum
 from skrobust._model.fitted import Transport
 from skrobust._model.losses import (
     REGRESSION_LOSSES,
     classification_loss,
     regression_loss,
 )
-from skrobust._training.net import Net
-from skrobust._training.objective import Objective
-from skrobust._training.perturbation import Perturbation
-from skrobust._training.rows import Batch
-from skrobust._training.schedules import Cosine
-from skrobust._training.step.backprop import Backprop
-from skrobust._training.step.flat import FlatParameters
-from skrobust._training.step.gradients import Autograd, gradients_for
-from skrobust._training.step.optimizers import Adam, Momentum
 from skrobust.nn import (
     ACTIVATIONS,
     MLP,

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from skrobust._data.sample import Sample
-from skrobust._training.rows import Batches, Rows
+from skrobust._fit.rows import Batches, Rows
+from skrobust._table.sample import Sample
 
 
 def numbered_rows(n_rows, n_columns=1):

@@ -1,1 +1,0 @@
-"""From a user's X and y to what a network reads and is compared with."""

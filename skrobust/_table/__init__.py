@@ -1,0 +1,1 @@
+"""From a user's X to what a network reads."""

@@ -1,0 +1,1 @@
+"""A parsed `Table` as a matrix of features."""

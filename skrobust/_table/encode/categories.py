@@ -1,0 +1,170 @@
+"""Encodings of the levels of a category, or of a text."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skrobust._table.encode.features import Feature
+from skrobust._table.encode.targets import Supervision
+from skrobust._table.encode.text import TextScores
+from skrobust._table.parse.cells import shorten
+from skrobust._table.parse.labels import Labels
+
+# This and the next two did well on the benchmark's raw tables, and are not tuned.
+MOST_INDICATORS = 24
+# Where not every level can have an indicator, one needs this many rows.
+_FEWEST_ROWS = 5
+# A level's mean is shrunk as if it had this many more rows at the overall mean.
+_PRIOR_ROWS = 5.0
+# A fixed unit. The column's own spread can be just that of one level between folds.
+LOG_COUNT_UNIT = 4.0
+
+
+@dataclass(frozen=True)
+class OneHot:
+    """Indicators of the commonest levels, whose `keys` are sorted.
+
+    Any other level gets their `shares` of the training rows. That puts it amid the
+    known levels, where all zeros would be a point that the network has never seen.
+    Two levels need only one indicator.
+    """
+
+    keys: NDArray
+    shares: NDArray
+    is_binary: bool
+
+    @classmethod
+    def fit(cls, row_keys: NDArray, weight: NDArray, keep_rare: bool) -> Self:
+        keys, codes = np.unique(row_keys, return_inverse=True)
+        totals = np.bincount(codes, weight)
+        # Rounded, so that the order of the rows cannot break a tie.
+        kept = np.argsort(-totals.round(6), kind="stable")[:MOST_INDICATORS]
+        if not keep_rare:
+            kept = kept[totals[kept].round(6) >= _FEWEST_ROWS]
+        kept = np.sort(kept)
+        return cls(keys[kept], totals[kept] / totals.sum(), len(keys) == len(kept) == 2)
+
+    @property
+    def indicated(self) -> NDArray:
+        """The key of each column."""
+        return self.keys[int(self.is_binary) :]
+
+    @property
+    def values(self) -> NDArray:
+        """A row for each key, and a last one for any other level."""
+        rows = np.eye(len(self.keys) + 1, len(self.keys))
+        rows[-1] = self.shares
+        return rows[:, int(self.is_binary) :]
+
+    def transform(self, row_keys: NDArray) -> NDArray:
+        return self.values[_places(self.keys, row_keys)]
+
+
+@dataclass(frozen=True)
+class LevelStatistics:
+    """For each level in the sorted `keys`, its mean summaries of y and its log count.
+
+    `values` has one more row, of zeros, for a level that training did not have.
+    """
+
+    keys: NDArray
+    values: NDArray
+
+    @classmethod
+    def fit(
+        cls, labels: Labels, y: Supervision, keep_singles: bool
+    ) -> tuple[Self, NDArray]:
+        """Also return each row's values, from the rows of the other folds."""
+
+        def statistics(without_fold: int | None) -> NDArray:
+            counts, sums = y.totals(labels.codes, len(labels.keys), without_fold)
+            # As if of all rows, or a level would seem commoner in `predict`.
+            sizes = (
+                np.log1p(counts * len(labels) / (counts.sum() or 1.0)) / LOG_COUNT_UNIT
+            )
+            values = np.c_[sums / (counts[:, None] + _PRIOR_ROWS), sizes]
+            if not keep_singles:
+                codes = labels.codes[y.folds != without_fold]
+                values[np.bincount(codes, minlength=len(counts)) < 2] = 0
+            return values.astype(np.float32)
+
+        held_out = np.empty((len(labels), len(y.names) + 1), dtype=np.float32)
+        for fold in range(y.n_folds):
+            rows = y.folds == fold
+            held_out[rows] = statistics(fold)[labels.codes[rows]]
+        values = statistics(None)
+        known = values[:, -1] > 0
+        return cls(
+            labels.keys[known], np.pad(values[known], [(0, 1), (0, 0)])
+        ), held_out
+
+    def transform(self, row_keys: NDArray) -> NDArray:
+        return self.values[_places(self.keys, row_keys)]
+
+
+@dataclass(frozen=True)
+class LabelEncoding:
+    """Indicators and, where they cannot cover the column, what y says of each cell."""
+
+    one_hot: OneHot
+    statistics: LevelStatistics | None = None
+    text: TextScores | None = None
+
+    @classmethod
+    def fit(
+        cls,
+        name: str,
+        labels: Labels,
+        is_text: bool,
+        weight: NDArray,
+        supervision: Callable[[], Supervision],
+    ) -> tuple[Self, list[Feature]]:
+        labels = labels.compact()
+        is_small = not is_text and len(labels.keys) <= MOST_INDICATORS
+        one_hot = OneHot.fit(labels.row_keys, weight, keep_rare=is_small)
+        names = [
+            f"common text {number}" if is_text else shorten(labels.texts[code])
+            for number, code in enumerate(labels.keys.searchsorted(one_hot.indicated))
+        ]
+        places = _places(one_hot.keys, labels.keys)[labels.codes]
+        features = [
+            Feature(f"{name}={level or 'blank'}", "code", values, places)
+            for level, values in zip(names, one_hot.values.T, strict=True)
+        ]
+        if is_small:
+            return cls(one_hot), features
+        y = supervision()
+        statistics, held_out = LevelStatistics.fit(labels, y, keep_singles=not is_text)
+        features += [
+            Feature(f"{name}: mean {summary}", "score", values)
+            for summary, values in zip(y.names, held_out.T[:-1], strict=True)
+        ]
+        features.append(Feature(f"{name}: log count", "score", held_out[:, -1]))
+        if not is_text:
+            return cls(one_hot, statistics), features
+        text, held_out = TextScores.fit(labels, y)
+        features += [
+            Feature(f"{name}: words' {summary}", "score", values)
+            for summary, values in zip(y.names, held_out.T, strict=True)
+        ]
+        return cls(one_hot, statistics, text), features
+
+    def transform(self, labels: Labels) -> list[NDArray]:
+        """Return blocks of the matrix's columns."""
+        keys = labels.row_keys
+        blocks = [self.one_hot.transform(keys)]
+        if self.statistics:
+            blocks.append(self.statistics.transform(keys))
+        if self.text:
+            blocks.append(self.text.transform(labels))
+        return blocks
+
+
+def _places(keys: NDArray, row_keys: NDArray) -> NDArray:
+    """Return where each row's key is among the sorted `keys`, or -1."""
+    places = keys.searchsorted(row_keys)
+    places[places == keys.searchsorted(row_keys, side="right")] = -1
+    return places

@@ -1,0 +1,193 @@
+"""A parsed table to the matrix of floats that a network's inputs are scaled from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import gen_batches
+
+from skrobust._table.encode.categories import MOST_INDICATORS, LabelEncoding
+from skrobust._table.encode.cycles import DateEncoding, time_of_day
+from skrobust._table.encode.features import Feature
+from skrobust._table.encode.targets import Supervision
+from skrobust._table.parse.dates import DateFormat
+from skrobust._table.parse.durations import DAY, DurationFormat
+from skrobust._table.parse.kinds import Format
+from skrobust._table.parse.labels import LabelFormat
+from skrobust._table.parse.numbers import NumberFormat
+from skrobust._table.parse.reader import TableReader
+from skrobust._table.parse.table import Table
+
+# 16 GiB, in float64.
+_MOST_INDICATOR_CELLS = 2**31
+_ROWS_PER_CHUNK = 2048
+
+
+@dataclass(frozen=True)
+class NumberEncoding:
+    """A number as it is and, if some carry a `remark`, an indicator of that."""
+
+    remark: str
+
+    def features(self, name: str, numbers: NDArray) -> list[Feature]:
+        if not self.remark:
+            return [Feature(name, "number", numbers)]
+        return [
+            Feature(name, "number", numbers[:, 0]),
+            Feature(f"{name}: {self.remark}", "code", numbers[:, 1]),
+        ]
+
+
+@dataclass(frozen=True)
+class DurationEncoding:
+    """A duration in seconds, or a time's place in the day."""
+
+    is_time_of_day: bool
+
+    def features(self, name: str, seconds: NDArray) -> list[Feature]:
+        if self.is_time_of_day:
+            return time_of_day(name, seconds)
+        return [Feature(f"{name}: seconds", "measure", seconds)]
+
+
+Encoding = NumberEncoding | DurationEncoding | DateEncoding | LabelEncoding
+
+
+@dataclass(frozen=True)
+class TableEncoder:
+    """An encoding for each input column, or None if it is ignored.
+
+    `gaps` pairs each date column with the one before it: the time between two dates
+    is often tiny beside their range, so a network could not find it. `names`,
+    `sources` and `roles` describe the columns of the matrix.
+    """
+
+    encodings: tuple[Encoding | None, ...]
+    gaps: tuple[tuple[int, int], ...]
+    names: tuple[str, ...]
+    sources: NDArray
+    roles: tuple[str, ...]
+
+    @classmethod
+    def fit(
+        cls,
+        reader: TableReader,
+        table: Table,
+        target: NDArray,
+        weight: NDArray | None,
+        folds: NDArray,
+    ) -> tuple[Self, NDArray]:
+        """Also return the training matrix, in which no row has seen its fold's y.
+
+        `target` holds class indices of shape (n_rows,), or floats of shape
+        (n_rows, n_outputs).
+        """
+        _check_size(reader, len(table))
+        # A mean of 1, so that the weights' unit does not change what is rare.
+        weight = np.ones(len(table)) if weight is None else weight / weight.mean()
+        supervision = cache(lambda: Supervision.fit(target, weight, folds))
+        encodings: list[Encoding | None] = []
+        features: list[tuple[int, Feature]] = []
+        columns: tuple[Any, ...] = table.columns
+        for source, (name, found) in enumerate(
+            zip(reader.names, reader.formats, strict=True)
+        ):
+            encoding: Encoding | None = None
+            cells, made = columns[source], list[Feature]()
+            if isinstance(found, LabelFormat):
+                encoding, made = LabelEncoding.fit(
+                    name, cells, found.kind == "text", weight, supervision
+                )
+            elif plain := _without_target(found, cells, weight):
+                encoding, made = plain, plain.features(name, cells)
+            encodings.append(encoding)
+            features += [(source, feature) for feature in made]
+        dates = [i for i, e in enumerate(encodings) if isinstance(e, DateEncoding)]
+        gaps = tuple(pairwise(dates))
+        for first, second in gaps:
+            name = f"{reader.names[second]}: days since {reader.names[first]}"
+            gap = _days_between(columns[first], columns[second])
+            features.append((second, Feature(name, "measure", gap)))
+        sources, made_in_all = zip(*features, strict=True)
+        names, roles, *_ = zip(*made_in_all, strict=True)
+        encoder = cls(tuple(encodings), gaps, names, np.array(sources), roles)
+        return encoder, _stack(made_in_all, len(table))
+
+    @property
+    def is_number(self) -> NDArray:
+        """The columns that are a "number" input column, and so may be perturbed."""
+        return self._has_role("number")
+
+    @property
+    def is_scaled(self) -> NDArray:
+        """The columns that need scaling. The others must be used as they are."""
+        return self._has_role("number", "measure")
+
+    @property
+    def wants_ramps(self) -> NDArray:
+        """The columns that hold a quantity."""
+        return self._has_role("number", "measure", "score")
+
+    @property
+    def uses_target(self) -> bool:
+        return any(
+            isinstance(encoding, LabelEncoding) and encoding.statistics
+            for encoding in self.encodings
+        )
+
+    def transform(self, table: Table) -> NDArray:
+        """Return the matrix of rows that were not in training."""
+        columns: tuple[Any, ...] = table.columns
+        blocks: list[NDArray] = []
+        for encoding, cells in zip(self.encodings, columns, strict=True):
+            if isinstance(encoding, LabelEncoding):
+                blocks += encoding.transform(cells)
+            elif encoding:
+                blocks += [
+                    made.values[:, None] for made in encoding.features("", cells)
+                ]
+        blocks += [_days_between(columns[i], columns[j])[:, None] for i, j in self.gaps]
+        matrix = np.empty((len(table), len(self.names)))
+        return np.concatenate(blocks, axis=1, out=matrix)
+
+    def _has_role(self, *roles: str) -> NDArray:
+        return np.array([role in roles for role in self.roles])
+
+
+def _without_target(
+    found: Format, cells: NDArray, weight: NDArray
+) -> NumberEncoding | DurationEncoding | DateEncoding | None:
+    if isinstance(found, NumberFormat):
+        return NumberEncoding(found.remark)
+    if isinstance(found, DurationFormat):
+        return DurationEncoding(found.is_time_of_day)
+    return DateEncoding.fit(cells, weight) if isinstance(found, DateFormat) else None
+
+
+def _days_between(first: NDArray, second: NDArray) -> NDArray:
+    return (second - first) / DAY
+
+
+def _stack(features: Sequence[Feature], n_rows: int) -> NDArray:
+    """Fill a few rows at a time, which stay in the cache from column to column."""
+    matrix = np.empty((n_rows, len(features)))
+    for rows in gen_batches(n_rows, _ROWS_PER_CHUNK):
+        for index, feature in enumerate(features):
+            matrix[rows, index] = feature.on(rows)
+    return matrix
+
+
+def _check_size(reader: TableReader, n_rows: int) -> None:
+    levels = [f.n_levels for f in reader.formats if isinstance(f, LabelFormat)]
+    width = sum(min(n_levels, MOST_INDICATORS) for n_levels in levels)
+    if n_rows * width > _MOST_INDICATOR_CELLS:
+        raise ValueError(
+            f"X has {len(levels):,} columns of categories or text. Their {width:,} "
+            f"indicators in {n_rows:,} rows would pass the limit of "
+            f"{_MOST_INDICATOR_CELLS:,} cells. Drop some columns, or train on chunks "
+            f"of at most {_MOST_INDICATOR_CELLS // width:,} rows with partial_fit."
+        )

@@ -1,0 +1,162 @@
+"""The map from a user's X to a network's inputs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skrobust._table.encode.encoder import TableEncoder
+from skrobust._table.parse.table import Table
+from skrobust._table.reading import FeatureReader
+from skrobust._table.related.hashing import row_hashes
+from skrobust._table.sample import Matrix, Sample, identity, slices
+from skrobust._table.scaling import InputScaling
+from skrobust._table.statistics import ColumnRule
+
+_ENCODING_FOLDS = 5
+_CELLS_PER_PIECE = 2**22
+
+
+@dataclass(frozen=True)
+class FeatureMap:
+    """X is read, encoded as cells, and scaled to inputs.
+
+    A number is one cell, in the user's units. A category, a text or a date is several.
+    """
+
+    reader: FeatureReader
+    scaling: InputScaling
+    encoder: TableEncoder | None = None
+    #: Tells the rows whose targets the encoder has seen, as a whole, from others.
+    fingerprint: int = 0
+
+    @classmethod
+    def fit(
+        cls,
+        reader: FeatureReader,
+        sample: Sample,
+        rule: ColumnRule | None,
+        clip: float | None,
+        indicators: bool,
+    ) -> tuple[Self, Matrix]:
+        """Also return the cells to train on. With no `rule`, numbers stay unscaled."""
+        cells, weight = sample.X, sample.weight
+        if reader.table is None:
+            scaling = (
+                InputScaling.fit(cells, weight, clip, indicators, rule)
+                if rule
+                else InputScaling.identity(cells)
+            )
+            return cls(reader, scaling), cells
+        encoder, cells = _cross_fitted(reader, sample)
+        is_scaled = encoder.is_scaled & (bool(rule) | ~encoder.is_number)
+        rules = {"center_and_scale": rule} if rule else {}
+        scaling = InputScaling.fit(
+            cells,
+            weight,
+            clip if rule else None,
+            indicators,
+            is_scaled=is_scaled,
+            **rules,
+        )
+        return cls(reader, scaling, encoder, _fingerprint(sample)), cells
+
+    def read(self, X: Any) -> Matrix:
+        return self.encode(self.reader.read(X))
+
+    def encode(self, rows: Any) -> Matrix:
+        """Return the cells of what the reader has read. Cells stay as they are."""
+        if self.encoder and isinstance(rows, Table):
+            return self.encoder.transform(rows)
+        return rows
+
+    def read_in_pieces(self, X: Any) -> Iterator[Matrix]:
+        """Cells take many times a table's memory, so yield a few rows at a time."""
+        rows = self.reader.read(X)
+        if self.encoder is None:
+            yield rows
+            return
+        size = max(_CELLS_PER_PIECE // len(self.sources), 1)
+        yield from (self.encode(rows[piece]) for piece in slices(len(rows), size))
+
+    def features_to_train_on(self, sample: Sample) -> Matrix:
+        """Rows that come again must not find their own targets in their cells."""
+        if (
+            self.encoder
+            and self.uses_target
+            and _fingerprint(sample) == self.fingerprint
+        ):
+            encoder, cells = _cross_fitted(self.reader, sample)
+            if encoder.names == self.encoder.names:
+                return cells
+        return self.encode(sample.X)
+
+    @property
+    def uses_target(self) -> bool:
+        return self.encoder is not None and self.encoder.uses_target
+
+    @property
+    def column_keys(self) -> list[Any]:
+        """The names of X's columns or, without names, their positions."""
+        names = self.reader.names
+        return list(range(self.reader.row_shape[0]) if names is None else names)
+
+    @property
+    def column_names(self) -> list[str]:
+        return [key if isinstance(key, str) else f"x{key}" for key in self.column_keys]
+
+    @property
+    def sources(self) -> NDArray:
+        """The column of X that each cell comes from."""
+        return (
+            self.encoder.sources
+            if self.encoder
+            else np.arange(len(self.scaling.center))
+        )
+
+    @property
+    def is_number(self) -> NDArray:
+        """Marks the cells that are numbers of X. No others are ever perturbed."""
+        return (
+            self.encoder.is_number if self.encoder else np.ones(len(self.sources), bool)
+        )
+
+    @property
+    def feature_names(self) -> list[str]:
+        if self.encoder:
+            return list(self.encoder.names)
+        return self.column_names
+
+    def by_column(self, cell_values: NDArray) -> NDArray:
+        """Return each number column's value, and NaN for each other column of X."""
+        values = np.full(self.reader.row_shape[0], np.nan)
+        values[self.sources[self.is_number]] = cell_values[self.is_number]
+        return values
+
+    def perturbation_scale(self, by_column: NDArray | None = None) -> NDArray | None:
+        """Return how far each input may be perturbed, or None if all by 1.
+
+        The indicators of blanks are fixed: no small change makes a cell blank.
+        """
+        moves = self.is_number * (1.0 if by_column is None else by_column[self.sources])
+        moves = np.r_[moves, np.zeros(len(self.scaling.indicated))]
+        return None if (moves == 1).all() else self.scaling.along_columns(moves)
+
+
+def _cross_fitted(
+    reader: FeatureReader, sample: Sample
+) -> tuple[TableEncoder, NDArray]:
+    """Copies share a fold. The folds are not random, so that they can be made again."""
+    assert reader.table is not None
+    assert sample.groups is not None
+    groups = np.unique(sample.groups, return_inverse=True)[1]
+    folds = np.random.default_rng(0).permutation(groups.max() + 1) % _ENCODING_FOLDS
+    return TableEncoder.fit(
+        reader.table, sample.X, sample.y, sample.weight, folds[groups]
+    )
+
+
+def _fingerprint(sample: Sample) -> int:
+    return int(row_hashes(identity(sample.X)).sum())

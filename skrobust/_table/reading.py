@@ -1,0 +1,185 @@
+"""The first look at a user's X: its columns are checked, and its cells parsed."""
+
+import sys
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, Self
+
+import narwhals.stable.v1 as nw
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import validate_data
+
+from skrobust._table.parse.reader import TableReader
+from skrobust._table.parse.table import Table
+from skrobust._table.sample import Matrix
+from skrobust._table.validation import check_features, refuse_blank_features
+
+_FEW_CELLS = 2**16
+_PLAIN_CELLS = (int, float, np.integer, np.floating, np.bool_, type(None))
+
+
+@dataclass(frozen=True)
+class FeatureReader:
+    """What X must look like. `owner` is the estimator that messages name.
+
+    A model that was fitted on typed numbers alone needs no `table`.
+    """
+
+    owner: str
+    names: NDArray | None
+    row_shape: tuple[int, ...]
+    allows_blanks: bool
+    table: TableReader | None = None
+    #: Format 1 read a NumPy array of dates as counts of its unit.
+    counts_dates: bool = False
+
+    @classmethod
+    def fit(
+        cls,
+        X: Any,
+        owner: str,
+        allows_blanks: bool,
+        categorical_features: Any,
+        weight: NDArray | None = None,
+        numbers_only: bool = False,
+    ) -> tuple[Self, Matrix | Table]:
+        """Return a reader of rows like these, and what it reads in them."""
+        X, table, parsed = as_table(X), None, None
+        is_stated = not isinstance(categorical_features, str | None)
+        if sparse.issparse(X):
+            if is_stated and len(categorical_features):
+                raise ValueError(
+                    "categorical_features needs dense X. Pass X.toarray()."
+                )
+        elif is_stated or not (numbers_only or is_numeric(X)):
+            table, parsed = TableReader.fit_read(X, categorical_features, weight)
+        reader = cls(owner, None, (), allows_blanks, table)
+        checker = _checker_class(owner)()
+        try:
+            rows = reader._parse(X) if parsed is None else reader._checked(parsed)
+        except ValueError as error:
+            if table is None and not is_numeric(X):
+                error.add_note(
+                    "A ready-made module reads plain numbers only. For other columns, "
+                    "pass an object whose build(input_shape, n_outputs) makes one."
+                )
+            raise
+        validate_data(checker, X if _is_frame(X) else rows, skip_check_array=True)
+        names = getattr(checker, "feature_names_in_", None)
+        return replace(reader, names=names, row_shape=rows.shape[1:]), rows
+
+    def read(self, X: Any) -> Matrix | Table:
+        """Return X's numbers, with NaN for each blank, or its parsed table."""
+        if self._is_as_expected(X):
+            return X
+        X = as_table(X)
+        # Wrong columns explain wrong contents, so they are reported first.
+        if is_checked := _is_frame(X) or (self.table and X.ndim == 2):
+            self._check_columns(X)
+        rows = self._parse(X)
+        if not is_checked:
+            self._check_columns(rows)
+        if rows.shape[1:] != self.row_shape:
+            raise ValueError(
+                f"The rows of X have shape {rows.shape[1:]}, but the model was "
+                f"fitted on {self.row_shape}."
+            )
+        return rows
+
+    @property
+    def kinds(self) -> NDArray:
+        kinds = self.table.kinds if self.table else ["number"] * self.row_shape[0]
+        return np.array(kinds, dtype=object)
+
+    def attributes(self) -> dict[str, Any]:
+        """Return what scikit-learn expects a fitted estimator to say of X."""
+        named = {} if self.names is None else {"feature_names_in_": self.names}
+        return {"n_features_in_": self.row_shape[0]} | named
+
+    def _is_as_expected(self, X: Any) -> bool:
+        """Pass a few plain rows, whose full checks would outlast their prediction."""
+        return (
+            type(X) is np.ndarray
+            and self.table is None
+            and self.names is None
+            and X.dtype == np.float64
+            and X.shape[1:] == self.row_shape
+            and 0 < X.size <= _FEW_CELLS
+            and bool(np.isfinite(X).all())
+        )
+
+    def _parse(self, X: Any) -> Matrix | Table:
+        if self.table is None:
+            is_counted = (
+                self.counts_dates and isinstance(X, np.ndarray) and X.dtype.kind in "mM"
+            )
+            if not (is_counted or is_numeric(X)):
+                X = TableReader.of_numbers(X).read(X).identity()
+            return check_features(X, self.allows_blanks)
+        return self._checked(self.table.read(X.toarray() if sparse.issparse(X) else X))
+
+    def _checked(self, rows: Table) -> Table:
+        if not len(rows):
+            raise ValueError("X has 0 samples, and needs at least one.")
+        if not self.allows_blanks:
+            for numbers in rows.numbers().values():
+                refuse_blank_features(numbers)
+        return rows
+
+    def _check_columns(self, X: Any) -> None:
+        columns = list(getattr(X, "columns", ()))
+        if self.names is not None and columns == self.names.tolist():
+            return
+        checker = _checker_class(self.owner)()
+        vars(checker).update(self.attributes())
+        validate_data(checker, X, reset=False, skip_check_array=True)
+
+
+def as_table(X: Any) -> Any:
+    """Return a frame or a sparse matrix as it is, and anything else as an array."""
+    if _is_frame(X) or sparse.issparse(X) or isinstance(X, np.ndarray):
+        return X
+    if not isinstance(X, list | tuple) or all(map(_is_typed_row, X)):
+        return np.asarray(X)
+    # As objects, or NumPy would pad every cell to the length of the longest text.
+    cells = np.asarray(X, dtype=object)
+    if cells.ndim == 1 and any(isinstance(row, list | tuple) for row in X):
+        raise ValueError("The rows of X differ in length.")
+    return cells
+
+
+def is_numeric(X: Any) -> bool:
+    """Tell whether a table is for scikit-learn to check: plain numbers, or no rows."""
+    # A pandas frame has this attribute if all its columns are sparse.
+    if sparse.issparse(X) or (hasattr(X, "sparse") and "sparse" not in X.columns):
+        return True
+    if _is_frame(X):
+        frame = nw.from_native(X, eager_only=True)
+        dtypes = frame.schema.dtypes()
+        return frame.is_empty() or all(
+            d.is_numeric() or d == nw.Boolean for d in dtypes
+        )
+    if X.dtype.kind != "O" or X.ndim != 2:
+        return X.dtype.kind in "biufc" or X.ndim != 2 or not X.size
+    blank = type(getattr(sys.modules.get("pandas"), "NA", None))
+    return all(
+        issubclass(kind, (*_PLAIN_CELLS, blank)) and kind is not np.timedelta64
+        for kind in set(map(type, X.flat))
+    )
+
+
+def _is_typed_row(row: Any) -> bool:
+    return isinstance(row, np.ndarray) and row.dtype.kind not in "SU"
+
+
+def _is_frame(X: Any) -> bool:
+    return not isinstance(X, np.ndarray) and nw.dependencies.is_into_dataframe(X)
+
+
+@cache
+def _checker_class(owner: str) -> type:
+    """scikit-learn checks columns against an estimator, and names its class."""
+    return type(owner, (BaseEstimator,), {})

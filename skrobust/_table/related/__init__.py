@@ -1,0 +1,1 @@
+"""Rows that belong together, and the splits that keep them so."""

@@ -1,0 +1,95 @@
+"""Validated rows in the user's units."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+
+from skrobust._table.parse.table import Table
+
+Matrix: TypeAlias = NDArray | sparse.csr_array
+
+_CELLS_PER_BLOCK = 2**20
+
+
+class Sample(NamedTuple):
+    """Rows, targets as their `TargetMap` reads them, and positive row weights.
+
+    X is what the `FeatureReader` gives, until the `FeatureMap` has made cells of it.
+    Rows that share a number in `copies` are copies. Those that share one in `groups`,
+    as copies do, stay on one side of every split of ours. `roles` holds each row's part
+    in the splits of the user's `cv`.
+    """
+
+    X: Any
+    y: NDArray
+    weight: NDArray | None
+    copies: Any = None
+    groups: Any = None
+    roles: NDArray | None = None
+
+    def take(self, rows: NDArray) -> Self:
+        parts: Any = (None if part is None else part[rows] for part in self)
+        return type(self)(*parts)
+
+    def without_zero_weights(self) -> Self:
+        if self.weight is None or self.weight.all():
+            return self
+        return self.take(np.flatnonzero(self.weight))
+
+    def without_repeats(self) -> Self:
+        """Sort the rows, and replace repeated ones by one with their total weight.
+
+        Training amplifies rounding, so a weight only gives the same model as repeated
+        rows if both become the same arrays. For data that fits one batch.
+        """
+        X = dense(identity(self.X))
+        table = np.column_stack([X.reshape(len(X), -1), self.y])
+        order = np.lexsort(table.T)
+        table = table[order]
+        starts = np.flatnonzero(np.r_[True, (table[1:] != table[:-1]).any(axis=1)])
+        weight = np.ones(len(X)) if self.weight is None else self.weight[order]
+        kept = order[starts]
+        rows = self.X[kept] if isinstance(self.X, Table) else X[kept]
+        return self.take(kept)._replace(X=rows, weight=np.add.reduceat(weight, starts))
+
+
+def identity(X: Matrix | Table) -> Matrix:
+    """Return numbers whose rows are equal just where X's rows are."""
+    return X.identity() if isinstance(X, Table) else X
+
+
+def dense(X: Matrix) -> NDArray:
+    return X if isinstance(X, np.ndarray) else X.toarray()
+
+
+def to_tensor(values: ArrayLike) -> torch.Tensor:
+    """Copy to the CPU, whatever torch's default device is."""
+    return torch.from_numpy(np.array(values, order="C"))
+
+
+def to_array(tensor: torch.Tensor) -> NDArray:
+    """NumPy has no bfloat16, but float32 holds each of its values."""
+    is_foreign = tensor.dtype == torch.bfloat16
+    return (tensor.float() if is_foreign else tensor).numpy(force=True)
+
+
+def slices(n_rows: int, size: int) -> Iterator[slice]:
+    """Do `gen_batches`, whose checks take longer than predicting a row does."""
+    return (slice(start, start + size) for start in range(0, n_rows, size))
+
+
+def rows_per_block(row_shape: Sequence[int]) -> int:
+    # Narrow rows still grow in the hidden layers, which should stay in the cache.
+    return max(_CELLS_PER_BLOCK // max(math.prod(row_shape), 512), 1)
+
+
+def tensor_blocks(X: Matrix, *others: NDArray) -> Iterator[tuple[torch.Tensor, ...]]:
+    """Yield dense float64 rows, with those of other arrays, in bounded pieces."""
+    for rows in slices(X.shape[0], rows_per_block(X.shape[1:])):
+        arrays = dense(X[rows]).astype(np.float64), *(other[rows] for other in others)
+        yield tuple(map(to_tensor, arrays))

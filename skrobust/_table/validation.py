@@ -1,0 +1,144 @@
+"""Checks of the data that users pass."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+from sklearn.utils import assert_all_finite, check_array, check_consistent_length
+
+from skrobust._table.parse.cells import quote
+from skrobust._table.parse.numbers import is_plain_number
+from skrobust._table.sample import Matrix, Sample
+
+MAX_COLUMNS = 2**22
+
+
+def check_features(X: Any, allow_blanks: bool) -> Matrix:
+    """Return X as an array or CSR matrix, with NaN for each blank."""
+    features = check_array(
+        with_nan_for_blanks(X),
+        accept_sparse="csr",
+        dtype=(np.float64, np.float32, np.uint8),
+        allow_nd=True,
+        ensure_all_finite="allow-nan",
+        input_name="X",
+    )
+    if features.shape[1] > MAX_COLUMNS:
+        raise ValueError(
+            f"X has {features.shape[1]:,} columns, and the limit is {MAX_COLUMNS:,}. "
+            "Hash to fewer, or reduce them, as TruncatedSVD does."
+        )
+    if sparse.issparse(features):
+        # Scaling is not additive, so a cell stored in parts must be summed first.
+        features = sparse.csr_array(features, copy=not features.has_canonical_format)
+        features.sum_duplicates()
+    if not allow_blanks:
+        refuse_blank_features(features)
+    return features
+
+
+def refuse_blank_features(features: Matrix) -> None:
+    if np.isnan(features.min()):
+        raise ValueError(
+            "X contains NaN, which standardize=False would feed to the network. "
+            "Impute the blanks first, or fit with standardize=True."
+        )
+
+
+def check_numeric_target(y: Any) -> NDArray:
+    """Return y as a finite float64 array of shape (n_rows, n_outputs)."""
+    given = y if sparse.issparse(y) else np.asarray(y)
+    # As a number, a blank date or duration would be the least integer.
+    if given.dtype.kind in "mM":
+        refuse_blank_targets(np.isnat(given))
+    elif given.dtype.kind in "OU":
+        _refuse_text_targets(given)
+    y = check_array(
+        with_nan_for_blanks(y),
+        ensure_2d=False,
+        dtype=np.float64,
+        ensure_all_finite=False,
+        input_name="y",
+    )
+    refuse_blank_targets(np.isnan(y))
+    assert_all_finite(y, input_name="y")
+    return y.reshape(len(y), -1)
+
+
+def refuse_blank_targets(blank: NDArray) -> None:
+    if blank.any():
+        rows = np.unique(np.nonzero(blank)[0])
+        raise ValueError(
+            f"Input y contains NaN, NaT or None in {len(rows):,} of {len(blank):,} "
+            f"rows, first at position {rows[0]}. Drop the rows without a target."
+        )
+
+
+def _refuse_text_targets(y: NDArray) -> None:
+    for place, cell in np.ndenumerate(np.atleast_1d(y)):
+        if isinstance(cell, str) and not is_plain_number(cell):
+            raise ValueError(
+                f"Input y holds {quote(str(cell))} at position {place[0]}, which is "
+                "not a plain number. If it marks a blank, read the file with na_values "
+                "(null_values in polars) and drop those rows. Write amounts without "
+                "units or separators. If y holds classes, use WDROClassifier."
+            )
+
+
+def check_same_shape(prediction: NDArray, y: NDArray) -> None:
+    """Refuse targets that would broadcast against their predictions."""
+    if prediction.shape != y.shape:
+        raise ValueError(
+            f"y has {y.shape[0]} rows and {y.shape[1]} outputs, but the predictions "
+            f"for X have {prediction.shape[0]} and {prediction.shape[1]}."
+        )
+
+
+def weighted_sample(X: Any, y: NDArray, sample_weight: Any, **splits: Any) -> Sample:
+    """Check the weights and drop the rows of weight zero, which then touch nothing."""
+    check_consistent_length(X, y)
+    weight = check_weights(sample_weight, y)
+    return Sample(X, y, weight, **splits).without_zero_weights()
+
+
+def check_groups(groups: Any, y: NDArray) -> NDArray | None:
+    """Return a number for each row's group. Blanks make one group."""
+    if groups is None:
+        return None
+    labels = np.asarray(groups)
+    if labels.shape not in ((len(y),), (len(y), 1)):
+        raise ValueError(f"groups must have shape {(len(y),)}, got {labels.shape}.")
+    labels = labels.astype(str) if labels.dtype.kind == "O" else labels
+    return np.unique(labels.ravel(), return_inverse=True)[1]
+
+
+def check_weights(sample_weight: ArrayLike | None, y: NDArray) -> NDArray | None:
+    if sample_weight is None:
+        return None
+    weight = check_array(
+        np.full(len(y), sample_weight) if np.isscalar(sample_weight) else sample_weight,
+        ensure_2d=False,
+        dtype=np.float64,
+        ensure_non_negative=True,
+        input_name="sample_weight",
+    )
+    if weight.shape != (len(y),):
+        raise ValueError(
+            f"sample_weight must have shape {(len(y),)}, got {weight.shape}."
+        )
+    if not weight.any():
+        raise ValueError("sample_weight is zero for every row.")
+    return weight
+
+
+def with_nan_for_blanks(table: Any) -> Any:
+    """Replace `pandas.NA` among Python objects, where `check_array` stops at it."""
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(table, (np.ndarray, pandas.Series, pandas.DataFrame)):
+        dtypes = table.dtypes if isinstance(table, pandas.DataFrame) else [table.dtype]
+        if any(dtype.kind == "O" for dtype in dtypes):
+            cells = np.asarray(table, dtype=object)
+            return np.where(pandas.isna(cells), np.nan, cells)
+    return table
