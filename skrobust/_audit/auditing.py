@@ -83,14 +83,14 @@ def audit(
         np.random.default_rng(seed),
     )
     judge = judge_labels if recorded.are_labels else judge_targets
-    verdicts, for_blanks = judge(unseen, recorded.values)
+    verdicts = judge(unseen, recorded.values)
     scores = _in_row_order(is_given, verdicts.chances, np.nan)
     flagged = scores > WORTH_A_LOOK
     blank = np.array(None if recorded.are_labels else np.nan)
     return Audit(
         scores_=scores,
         flagged_=flagged,
-        suggested_=_in_row_order(is_given, verdicts.suggested, for_blanks),
+        suggested_=_in_row_order(is_given, verdicts.suggested, verdicts.for_blanks),
         causes_=_in_row_order(is_given, verdicts.causes, ""),
         recorded_=_in_row_order(is_given, recorded.values, blank),
         wrong_share_=float(verdicts.chances.mean()),

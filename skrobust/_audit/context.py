@@ -14,6 +14,8 @@ MOST_ROWS, _MOST_COLUMNS = 1000, 6
 
 @dataclass(frozen=True)
 class Context:
+    """Audits that were saved in format 2 name this class by its path."""
+
     #: y's name, and the estimator with the reason for its task.
     name: str
     method: str
@@ -54,7 +56,3 @@ class Context:
             columns=columns,
             cells=cells,
         )
-
-    def names_of(self, rows: NDArray) -> list[Any]:
-        """Return the rows' entries in the index or, without one, their positions."""
-        return (rows if self.index is None else self.index[rows]).tolist()

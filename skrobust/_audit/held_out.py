@@ -25,13 +25,13 @@ _FOLDS = 5
 class HeldOut(NamedTuple):
     """`outputs` are predictions, or log probabilities with a column for each class.
 
-    `for_blanks` are those of the rows that have no y. `cells` are numbers that describe
-    the other rows, and rows that share a number in `copies` are copies.
+    `for_blanks` are those of the rows that have no y. `features` describe the other
+    rows, and rows that share a number in `copies` are copies.
     """
 
     outputs: NDArray
     for_blanks: NDArray
-    cells: Matrix
+    features: Matrix
     copies: NDArray
 
 
@@ -77,12 +77,12 @@ def held_out(
     if n_members:
         fitted = clone(estimator).set_params(cv=splits).fit(X, y, groups=groups)
         sample = Sample(rows, targets, None, copies, united(copies, groups))
-        outputs, cells = _of_members(fitted, sample, folds)
+        outputs, features = _of_members(fitted, sample, folds)
     else:
         outputs, fitted = _of_clones(estimator, X, y, splits)
-        cells = identity(rows)
+        features = identity(rows)
     blanks = outputs[:0] if X_blank is None else _outputs(fitted, X_blank, np.unique(y))
-    return HeldOut(outputs, blanks, cells, copies)
+    return HeldOut(outputs, blanks, features, copies)
 
 
 def _read(estimator: Any, X: Any) -> Any:
@@ -122,17 +122,17 @@ def _members_of(estimator: Any, copies: NDArray) -> int:
 def _of_members(
     fitted: BaseMLP, sample: Sample, folds: NDArray
 ) -> tuple[NDArray, Matrix]:
-    """Member k was blind to fold k. No row's cells hold its own target."""
+    """Member k was blind to fold k. No row's features hold its own target."""
     model = fitted_model(fitted)
-    cells, pieces, start = model.feature_map.features_to_train_on(sample), [], 0
-    for inputs in model.inputs(cells):
+    features, pieces, start = model.feature_map.features_to_train_on(sample), [], 0
+    for inputs in model.inputs(features):
         each = model.network.module.each(inputs).cpu().double()
         rows = np.arange(len(inputs))
         pieces.append(each[folds[start + rows], rows])
         start += len(inputs)
     if model.targets.is_classifier:
-        return model.targets.log_probabilities(torch.cat(pieces)).numpy(), cells
-    return model.targets.predictions(torch.cat(pieces))[:, 0], cells
+        return model.targets.log_probabilities(torch.cat(pieces)).numpy(), features
+    return model.targets.predictions(torch.cat(pieces))[:, 0], features
 
 
 def _of_clones(

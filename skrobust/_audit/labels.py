@@ -7,15 +7,14 @@ from numpy.typing import NDArray
 
 from skrobust._audit.held_out import HeldOut
 from skrobust._audit.verdicts import COPIES_DISAGREE, Verdicts, are_disputed
-from skrobust._estimators.text import as_name
 from skrobust._model.label_noise import WORTH_A_LOOK, LabelNoise
+from skrobust._render.text import as_name
 
 # A pair of classes stands out with so many flags, and so many times the usual number.
 _FEWEST_CONFUSIONS, _TIMES_THE_USUAL = 5, 2
 
 
-def judge_labels(held_out: HeldOut, y: NDArray) -> tuple[Verdicts, NDArray]:
-    """Also return the likeliest classes of the rows that have no label."""
+def judge_labels(held_out: HeldOut, y: NDArray) -> Verdicts:
     classes, labels = np.unique(y, return_inverse=True)
     noise = LabelNoise.fit(held_out.outputs, labels, at_least_assumed=False)
     true_chances = noise.true_chances(held_out.outputs)
@@ -33,7 +32,7 @@ def judge_labels(held_out: HeldOut, y: NDArray) -> tuple[Verdicts, NDArray]:
     causes[flagged] = _causes(classes, labels, flagged, likeliest[flagged])
     causes[flagged[disputed[flagged]]] = COPIES_DISAGREE
     for_blanks = noise.true_chances(held_out.for_blanks).argmax(axis=1)
-    return Verdicts(chances, classes[likeliest], causes), classes[for_blanks]
+    return Verdicts(chances, classes[likeliest], causes, classes[for_blanks])
 
 
 def _with_copies(

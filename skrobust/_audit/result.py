@@ -7,10 +7,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skrobust._audit import charts, layout
 from skrobust._audit.context import MOST_ROWS, Context
 from skrobust._audit.targets import SLIP_CAUSES
-from skrobust._estimators.text import as_name
+from skrobust._model import saving
+from skrobust._render.audit import (
+    AuditContent,
+    as_cell,
+    as_estimate,
+    labels_chart,
+    targets_chart,
+)
+from skrobust._render.charts import Chart
+from skrobust._render.text import Grid, as_name
 
 _ROWS_IN_BRIEF, _MOST_CAUSES = 10, 5
 
@@ -81,62 +89,63 @@ class Audit:
         page : str
             A whole HTML document. Write it as UTF-8.
         """
-        return layout.as_page(self._title(), self._as_html(MOST_ROWS))
+        content = self._content(MOST_ROWS, with_columns=True)
+        return content.as_html(self._chart(), whole_page=True)
 
     def _repr_html_(self) -> str:
-        return self._as_html(_ROWS_IN_BRIEF)
+        content = self._content(_ROWS_IN_BRIEF, with_columns=True)
+        return content.as_html(self._chart(), whole_page=False)
 
     def __repr__(self) -> str:
-        table = self._worst_rows(_ROWS_IN_BRIEF, with_columns=False)
-        return layout.as_text(self._title(), self._summary(), table)
+        return self._content(_ROWS_IN_BRIEF, with_columns=False).as_text()
 
-    def _as_html(self, n_rows: int) -> str:
-        if (predictions := self.context.predictions) is not None:
-            chart = charts.scatter(predictions, self.recorded_, self.flagged_)
-        else:
-            flagged = self.flagged_
-            chart = charts.confusions(self.recorded_[flagged], self.suggested_[flagged])
-        table = self._worst_rows(n_rows, with_columns=True)
-        return layout.as_html(self._title(), self._summary(), chart, table)
+    def __getstate__(self) -> dict[str, Any]:
+        return saving.stamped(vars(self) | {"context": dict(vars(self.context))})
 
-    def _title(self) -> str:
-        return f"Audit of {as_name(self.context.name)} in {len(self.scores_):,} rows"
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Format 2 has no stamp, and holds the Context itself under its module's name.
+        if not isinstance(state["context"], Context):
+            state = saving.unstamped(state)[1] | {
+                "context": Context(**state["context"])
+            }
+        vars(self).update(state)
 
-    def _summary(self) -> list[str]:
-        task = "classification" if self.context.predictions is None else "regression"
-        lines = [
-            f"Judged by {task} with {self.context.method}.",
+    def _chart(self) -> Chart | None:
+        flagged, predictions = self.flagged_, self.context.predictions
+        if predictions is None:
+            return labels_chart(self.recorded_[flagged], self.suggested_[flagged])
+        return targets_chart(predictions, self.recorded_, flagged)
+
+    def _content(self, n_rows: int, with_columns: bool) -> AuditContent:
+        context, are_labels = self.context, self.context.predictions is None
+        title = f"Audit of {as_name(context.name)} in {len(self.scores_):,} rows"
+        task = "classification" if are_labels else "regression"
+        summary = [
+            f"Judged by {task} with {context.method}.",
             f"An estimated {self.wrong_share_:.1%} of the rows are wrong. Flagged as "
             f"worth a look: {self.flagged_.sum():,}.",
         ]
         if counts := Counter(filter(None, self.causes_)).most_common(_MOST_CAUSES):
             causes = "; ".join(f"{cause} ({count:,})" for cause, count in counts)
-            lines.append(f"Likely causes: {causes}.")
+            summary.append(f"Likely causes: {causes}.")
         if n_blank := np.isnan(self.scores_).sum():
-            lines.append(f"Blank, and so not judged: {n_blank:,}.")
-        return lines
+            summary.append(f"Blank, and so not judged: {n_blank:,}.")
 
-    def _worst_rows(self, n_rows: int, with_columns: bool) -> layout.Table:
-        context, rows = self.context, self.context.worst[:n_rows]
+        rows, lines = context.worst[:n_rows], []
+        names = rows if context.index is None else context.index[rows]
+        for row, name, cells in zip(rows, names.tolist(), context.cells, strict=False):
+            score, cause = self.scores_[row], self.causes_[row]
+            # A prediction is rounded, and a slip that was undone keeps its digits.
+            show = as_cell if are_labels or cause in SLIP_CAUSES else as_estimate
+            values = as_cell(self.recorded_[row]), show(self.suggested_[row])
+            chance = f"{score:.0%}" if score < 0.99 else ">99%"
+            lines.append([str(name), *values, chance, cause])
+            if with_columns:
+                lines[-1] += map(as_cell, cells)
         header = ["row", "recorded", "suggested", "chance wrong", "likely cause"]
-        lines = [
-            [
-                str(name),
-                layout.shown(self.recorded_[row]),
-                self._suggestion(row),
-                f"{self.scores_[row]:.0%}" if self.scores_[row] < 0.99 else ">99%",
-                self.causes_[row],
-                *map(layout.shown, context.cells[rank] if with_columns else ()),
-            ]
-            for rank, (row, name) in enumerate(
-                zip(rows, context.names_of(rows), strict=True)
-            )
-        ]
-        header += context.columns if with_columns else []
-        return layout.Table(header, lines, len(context.worst))
-
-    def _suggestion(self, row: int) -> str:
-        """A prediction is rounded, and a slip that was undone keeps its digits."""
-        value, predictions = self.suggested_[row], self.context.predictions
-        is_estimate = predictions is not None and self.causes_[row] not in SLIP_CAUSES
-        return layout.rounded(value) if is_estimate else layout.shown(value)
+        if with_columns:
+            header += context.columns
+        caption = "The flagged rows, worst first"
+        if len(rows) < len(context.worst):
+            caption = f"The worst {len(rows):,} flagged rows; to_frame() has them all"
+        return AuditContent(title, summary, Grid(header, lines), caption)

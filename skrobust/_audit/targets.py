@@ -50,9 +50,9 @@ class _Densities:
         centers, values = (_placed(v, unit)[0][:, None] for v in (held_out.outputs, y))
         spread = np.array([center_and_deviation(values[:, 0], None)[1]])
         noise = NoiseProfile.fit(
-            Residuals(centers, values, None, held_out.cells), spread
+            Residuals(centers, values, None, held_out.features), spread
         )
-        below, above = noise.deviations(centers, held_out.cells)[..., 0]
+        below, above = noise.deviations(centers, held_out.features)[..., 0]
         return cls(unit, centers[:, 0], below, above)
 
     def honest(self, y: NDArray) -> NDArray:
@@ -85,8 +85,7 @@ class _Densities:
         return np.array(each)
 
 
-def judge_targets(held_out: HeldOut, y: NDArray) -> tuple[Verdicts, NDArray]:
-    """Also return the predictions for the rows that have no target."""
+def judge_targets(held_out: HeldOut, y: NDArray) -> Verdicts:
     _, level, counts = np.unique(y, return_inverse=True, return_counts=True)
     # A slip neither makes a zero nor piles rows up on one value.
     can_slip = (y != 0) & (counts[level] <= max(COMMON_SHARE * len(y), 2))
@@ -112,7 +111,7 @@ def judge_targets(held_out: HeldOut, y: NDArray) -> tuple[Verdicts, NDArray]:
         causes[rows], suggested[rows] = cause, undone
     disputed = open_rows & (causes == "") & are_disputed(held_out.copies, y)
     causes[disputed] = COPIES_DISAGREE
-    return Verdicts(chances, suggested, causes), for_blanks
+    return Verdicts(chances, suggested, causes, for_blanks)
 
 
 def _placed(y: NDArray, unit: float | None) -> tuple[NDArray, NDArray]:

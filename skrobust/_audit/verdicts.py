@@ -14,6 +14,8 @@ class Verdicts(NamedTuple):
     chances: NDArray
     suggested: NDArray
     causes: NDArray
+    #: What the rows that have no y should say.
+    for_blanks: NDArray
 
 
 def are_disputed(copies: NDArray, y: NDArray) -> NDArray:

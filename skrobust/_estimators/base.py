@@ -16,7 +16,6 @@ from sklearn.utils.validation import check_is_fitted
 from skrobust._checks import Rule, check_parameters
 from skrobust._estimators import building
 from skrobust._estimators.attributes import fitted_attributes
-from skrobust._estimators.display import columns_as_html
 from skrobust._estimators.sizing import count_for
 from skrobust._fit.data import Data
 from skrobust._fit.devices import explained_out_of_memory
@@ -25,6 +24,7 @@ from skrobust._fit.train import idle_net, train
 from skrobust._model import format_1, saving
 from skrobust._model.fitted import FittedModel, Transport
 from skrobust._model.targets import TargetMap
+from skrobust._render.columns import columns_as_html
 from skrobust._table.feature_map import FeatureMap
 from skrobust._table.sample import Sample, dense
 from skrobust._table.statistics import ColumnRule, capped

@@ -3,7 +3,6 @@
 The names that `__all__` leaves out serve the plots, and may change.
 """
 
-from skrobust._estimators.text import one_line
 from skrobust.bounds._certificates import clopper_pearson_bound, kl_bound
 from skrobust.bounds._lederer import IDEALISED, MEANINGS, Ingredients, point_of
 from skrobust.bounds._lederer_formulas import (

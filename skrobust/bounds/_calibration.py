@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from skrobust._render.numbers import percent, rounded_apart
 from skrobust._table.statistics import quantiles
 from skrobust.bounds._evidence import Evidence
 from skrobust.bounds._findings import Findings, chart, curve, of_output
-from skrobust.bounds._numbers import percent, rounded_apart
 from skrobust.bounds._weights import Weights
 
 _MOST_GROUPS = 10

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from skrobust._estimators.text import as_name
+from skrobust._render.numbers import rounded_up
+from skrobust._render.text import as_name
 from skrobust._table.labels import are_wrong
 from skrobust.bounds import _calibration, _decisions, _ranking, _wasserstein
 from skrobust.bounds._certificates import clopper_pearson_bound
@@ -16,7 +17,6 @@ from skrobust.bounds._decisions import Answers
 from skrobust.bounds._evidence import Evidence, RowLosses
 from skrobust.bounds._findings import Findings
 from skrobust.bounds._holdout import describe_new_rows
-from skrobust.bounds._numbers import rounded_up
 from skrobust.bounds._subject import Subject
 
 # A model that finds half of a class misses this many in a row only 3% of the time.

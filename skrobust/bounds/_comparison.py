@@ -4,9 +4,9 @@ from typing import Any
 
 from scipy.special import ndtri
 
+from skrobust._render.numbers import percent, rounded_apart
 from skrobust.bounds._evidence import Evidence, RowLosses
 from skrobust.bounds._findings import Findings
-from skrobust.bounds._numbers import percent, rounded_apart
 
 
 def compare(

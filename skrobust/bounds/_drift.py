@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import hypergeom
 
-from skrobust._estimators.text import as_name
+from skrobust._render.numbers import as_date, percent
+from skrobust._render.text import as_name
 from skrobust._table.encode.categories import LOG_COUNT_UNIT, LabelEncoding
 from skrobust._table.encode.cycles import DateEncoding
 from skrobust._table.parse.table import Table
 from skrobust.bounds._findings import Findings
 from skrobust.bounds._holdout import Holdout
-from skrobust.bounds._numbers import as_date, percent
 from skrobust.bounds._subject import Subject, View
 
 #: How often, at most, fresh rows of the training population should get a warning.

@@ -8,7 +8,8 @@ from typing import Any
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_consistent_length
 
-from skrobust._estimators.text import as_name
+from skrobust._render.numbers import rounded_up
+from skrobust._render.text import as_name
 from skrobust._table.sample import identity
 from skrobust._table.validation import check_numeric_target
 from skrobust._version import __version__
@@ -16,7 +17,6 @@ from skrobust.bounds import _classifier, _drift, _holdout, _regressor, _slices
 from skrobust.bounds._evidence import Evidence
 from skrobust.bounds._findings import Findings
 from skrobust.bounds._fitting import Given
-from skrobust.bounds._numbers import rounded_up
 from skrobust.bounds._subject import Read, Subject, read_afresh
 from skrobust.bounds._weights import weigh
 

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import nbinom
 
+from skrobust._render.numbers import rounded
 from skrobust._table.sample import Matrix, identity
 from skrobust.bounds._certificates import vacuity, weighted_kl_bound
 from skrobust.bounds._findings import Findings
-from skrobust.bounds._numbers import rounded
 from skrobust.bounds._repeats import Overlap
 from skrobust.bounds._subject import View
 from skrobust.bounds._variety import Variety

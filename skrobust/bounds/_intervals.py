@@ -2,10 +2,10 @@
 
 from numpy.typing import NDArray
 
+from skrobust._render.numbers import rounded_down
 from skrobust.bounds._certificates import clopper_pearson_bound
 from skrobust.bounds._evidence import Evidence
 from skrobust.bounds._findings import Findings, of_output, suffixes
-from skrobust.bounds._numbers import rounded_down
 from skrobust.bounds._subject import Subject
 
 _COVERAGE = 0.9

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from skrobust._render.numbers import rounded, rounded_down, rounded_up
 from skrobust._table.sample import to_tensor
 from skrobust._table.statistics import quantiles
 from skrobust._table.validation import check_same_shape
@@ -18,7 +19,6 @@ from skrobust.bounds._findings import Findings, chart, curve, of_output, suffixe
 from skrobust.bounds._fitted_loss import FittedLoss, largest_loss
 from skrobust.bounds._holdout import describe_new_rows
 from skrobust.bounds._lederer import add_lederer_terms
-from skrobust.bounds._numbers import rounded, rounded_down, rounded_up
 from skrobust.bounds._subject import Subject
 
 # Errors are capped at this many robust deviations of the training targets by default.

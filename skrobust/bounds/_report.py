@@ -21,12 +21,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from skrobust._checks import Rule, check_parameters, number, positive
 from skrobust._model import saving
+from skrobust._render.report import ReportContent, as_html, as_text
 from skrobust.bounds import _decisions, _fitting, _regressor_rows
 from skrobust.bounds._examination import examine
-from skrobust.bounds._findings import Findings
-from skrobust.bounds._html import as_html
 from skrobust.bounds._subject import Subject
-from skrobust.bounds._text import as_text
 
 _MOMENTS = ("s_x", "s_y", "s_y_given_x")
 
@@ -157,9 +155,11 @@ class BoundReport(TransformerMixin, BaseEstimator):
         subject, cut = Subject(estimator), 0.0
         if subject.targets.is_classifier:
             cut = subject.logit_cut(self.threshold, given.X)
-        findings = examine(subject, given, self, cut, trained_on_all)
+        findings = ReportContent(
+            **vars(examine(subject, given, self, cut, trained_on_all))
+        )
         self.estimator_, self._findings, self._logit_cut = estimator, findings, cut
-        self.terms_ = findings.values()
+        self.terms_ = findings.term_values()
         return self
 
     def transform(self, X: Any) -> NDArray:
@@ -227,8 +227,7 @@ class BoundReport(TransformerMixin, BaseEstimator):
         Returns
         -------
         page : str
-            A whole HTML document, which loads nothing. It has charts if matplotlib is
-            installed. Write it as UTF-8.
+            A whole HTML document, which loads nothing. Write it as UTF-8.
         """
         check_is_fitted(self)
         return as_html(self._findings, whole_page=True)
@@ -301,7 +300,11 @@ class BoundReport(TransformerMixin, BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(saving.unstamped(state)[1])
         if "_findings" in state:
-            self._findings = Findings(**state["_findings"])
+            self._findings = ReportContent(**state["_findings"])
+            for each in self._findings.classes:
+                each.setdefault(
+                    "rate", each["errors"] / each["rows"] if each["rows"] else None
+                )
 
 
 def bound_report(

@@ -5,9 +5,9 @@ import math
 import numpy as np
 import torch
 
+from skrobust._render.numbers import rounded
 from skrobust.bounds._evidence import Evidence
 from skrobust.bounds._findings import Findings, of_output, suffixes
-from skrobust.bounds._numbers import rounded
 from skrobust.bounds._subject import Subject
 
 _STEP = 0.1

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
-from skrobust._estimators.text import as_name
+from skrobust._render.numbers import as_date, as_loss
+from skrobust._render.text import as_name
 from skrobust._table.parse.dates import DateFormat
 from skrobust._table.parse.durations import DAY
 from skrobust._table.parse.labels import Labels
@@ -17,7 +18,6 @@ from skrobust._table.parse.table import Table
 from skrobust._table.sample import dense
 from skrobust.bounds._evidence import Evidence, RowLosses
 from skrobust.bounds._findings import Findings
-from skrobust.bounds._numbers import as_date, as_loss
 from skrobust.bounds._subject import Read
 
 _CUTS = (0.05, 0.2, 0.4, 0.6, 0.8, 0.95)

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from skrobust._estimators.text import as_name
 from skrobust._model.fitted import FittedModel
+from skrobust._render.numbers import rounded, rounded_apart, rounded_down
+from skrobust._render.text import as_name
 from skrobust._table.sample import to_tensor
 from skrobust.bounds._evidence import Evidence
 from skrobust.bounds._findings import Findings, chart, curve
 from skrobust.bounds._norms import Gaps
-from skrobust.bounds._numbers import rounded, rounded_apart, rounded_down
 from skrobust.bounds._subject import Cells, Subject
 from skrobust.bounds._wasserstein_formulas import (
     surrogate_risk,

@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from skrobust._render.numbers import percent, rounded
 from skrobust._table.statistics import quantiles
 from skrobust.bounds._findings import Findings
-from skrobust.bounds._numbers import percent, rounded
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Any, Self
 
-from skrobust.bounds import one_line
+from skrobust._render.text import one_line
 
 _LONGEST_LABEL = 80
 

@@ -60,6 +60,6 @@ def test_the_page_holds_its_charts_and_loads_nothing(report, page):
     assert not re.search(r"#(000000|ffffff|010203)", page)
 
 
-def test_without_matplotlib_only_the_charts_are_missing(report, page, monkeypatch):
+def test_without_matplotlib_nothing_is_missing(report, page, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    assert report.to_html() == re.sub(r'<div class="charts">.*?</div>', "", page)
+    assert report.to_html() == page

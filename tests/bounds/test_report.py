@@ -19,7 +19,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
 from skrobust import BoundReport, bound_report
-from skrobust.bounds._numbers import rounded_down, rounded_up
+from skrobust._render.numbers import rounded_down, rounded_up
 
 pytestmark = [short_fits, pytest.mark.filterwarnings("ignore:y is .* writes most")]
 REPORTS = [

@@ -1,4 +1,4 @@
-"""Numbers as a report shows them."""
+"""Numbers as reports and audits show them."""
 
 from decimal import ROUND_CEILING, Context, Decimal
 

@@ -1,0 +1,1 @@
+"""Text, charts and pages. Nothing here computes a result."""
