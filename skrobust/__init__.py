@@ -6,8 +6,8 @@ from skrobust._audit.result import Audit
 from skrobust._estimators.classifier import WDROClassifier
 from skrobust._estimators.regressor import RobustMLPRegressor
 from skrobust._export import to_onnx
+from skrobust._report.estimator import BoundReport, bound_report
 from skrobust._version import __version__
-from skrobust.bounds import BoundReport, bound_report
 from skrobust.nn import WideResNet
 
 __all__ = [

@@ -1,16 +1,55 @@
-"""Looking through the meta-estimators that leave a model's outputs as they are."""
+"""The one walk through the meta-estimators around a model."""
 
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+_THRESHOLDS = FixedThresholdClassifier, TunedThresholdClassifierCV
+#: Where a wrapper keeps its estimator: the fitted one if it has one.
+_HOLDERS = "best_estimator_", "regressor_", "estimator_", "regressor", "estimator"
 
 
 class Unwrapped(NamedTuple):
-    """A fitted estimator, and the pipelines that lead up to it."""
+    """An estimator, and the wrappers around it from the outside in."""
 
     estimator: Any
-    preprocessing: tuple[Pipeline, ...] = ()
+    wrappers: tuple[Any, ...]
+
+    @property
+    def preprocessing(self) -> list[Pipeline]:
+        """The pipelines' steps that lead up to the estimator."""
+        return [
+            pipeline[:-1]
+            for pipeline in self._wrappers(Pipeline)
+            if any(step not in (None, "passthrough") for _, step in pipeline.steps[:-1])
+        ]
+
+    @property
+    def searches(self) -> list[Any]:
+        return [wrapper for wrapper in self.wrappers if _is_search(wrapper)]
+
+    @property
+    def transformers(self) -> list[Any]:
+        """What is applied to a regressor's y, in order, before it sees it."""
+        return [
+            each.transformer_ for each in self._wrappers(TransformedTargetRegressor)
+        ]
+
+    @property
+    def calibrator(self) -> CalibratedClassifierCV | None:
+        return next(self._wrappers(CalibratedClassifierCV), None)
+
+    @property
+    def threshold(self) -> FixedThresholdClassifier | TunedThresholdClassifierCV | None:
+        """The threshold that decides. A calibrator ignores one inside it."""
+        first = next(self._wrappers(CalibratedClassifierCV, *_THRESHOLDS), None)
+        return first if isinstance(first, _THRESHOLDS) else None
 
     def inputs(self, X: Any) -> Any:
         """Return what the estimator receives for X."""
@@ -18,17 +57,60 @@ class Unwrapped(NamedTuple):
             X = steps.transform(X)
         return X
 
+    def _wrappers(self, *kinds: type) -> Iterator[Any]:
+        return (wrapper for wrapper in self.wrappers if isinstance(wrapper, kinds))
+
 
 def unwrap(estimator: Any) -> Unwrapped:
     """Look through pipelines, frozen estimators and refitted searches."""
-    if isinstance(estimator, FrozenEstimator):
-        return unwrap(estimator.estimator)
-    if isinstance(estimator, Pipeline):
-        last, later = unwrap(estimator[-1])
-        transforms = any(
-            s not in (None, "passthrough") for _, s in estimator.steps[:-1]
-        )
-        return Unwrapped(last, (estimator[:-1], *later) if transforms else later)
-    if hasattr(estimator, "best_estimator_"):
-        return unwrap(estimator.best_estimator_)
-    return Unwrapped(estimator)
+    return next(_walk(estimator, _keeps_answers))
+
+
+def unwrap_all(estimator: Any) -> list[Unwrapped]:
+    """Also look through what changes the answers. A calibrator has one model a fold."""
+
+    def is_known(wrapper: Any) -> bool:
+        if isinstance(wrapper, CalibratedClassifierCV | TransformedTargetRegressor):
+            check_is_fitted(wrapper)
+            return True
+        return isinstance(wrapper, _THRESHOLDS) or _keeps_answers(wrapper)
+
+    return list(_walk(estimator, is_known))
+
+
+def weight_parameter(unfitted: Any) -> str:
+    """Return the name by which, without metadata routing, weights reach the model."""
+    wrappers = next(_walk(unfitted, lambda wrapper: True)).wrappers
+    steps = [each.steps[-1][0] for each in wrappers if isinstance(each, Pipeline)]
+    return "__".join([*steps, "sample_weight"])
+
+
+def _walk(
+    estimator: Any, enters: Callable[[Any], bool], wrappers: tuple[Any, ...] = ()
+) -> Iterator[Unwrapped]:
+    """Go inwards as far as `enters` allows."""
+    if not enters(estimator):
+        inside = []
+    elif isinstance(estimator, FrozenEstimator):
+        inside = [estimator.estimator]
+    elif isinstance(estimator, Pipeline):
+        inside = [estimator[-1]]
+    elif isinstance(estimator, CalibratedClassifierCV):
+        folds = getattr(estimator, "calibrated_classifiers_", [])
+        inside = [fold.estimator for fold in folds]
+    else:
+        inside = [getattr(estimator, n) for n in _HOLDERS if hasattr(estimator, n)][:1]
+    if not inside:
+        yield Unwrapped(estimator, wrappers)
+    for inner in inside:
+        yield from _walk(inner, enters, (*wrappers, estimator))
+
+
+def _keeps_answers(wrapper: Any) -> bool:
+    return isinstance(wrapper, FrozenEstimator | Pipeline) or _is_search(wrapper)
+
+
+def _is_search(wrapper: Any) -> bool:
+    # A frozen estimator passes on the attributes of the one inside it.
+    is_frozen = isinstance(wrapper, FrozenEstimator)
+    return not is_frozen and hasattr(wrapper, "best_estimator_")

@@ -49,7 +49,8 @@ def to_onnx(model: Any, path: str | os.PathLike[str]) -> None:
 
 
 def _exportable(wrapped: Any) -> FittedModel:
-    estimator, preprocessing = unwrap(wrapped)
+    unwrapped = unwrap(wrapped)
+    estimator, preprocessing = unwrapped.estimator, unwrapped.preprocessing
     check_is_fitted(estimator)
     if not isinstance(estimator, BaseMLP):
         raise TypeError(

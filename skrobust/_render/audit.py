@@ -78,7 +78,8 @@ def labels_chart(recorded: NDArray, suggested: NDArray) -> Chart | None:
         return None
     pairs, counts = zip(*commonest, strict=True)
     names = [" \N{RIGHTWARDS ARROW} ".join(map(as_name, pair)) for pair in pairs]
-    across = Axis("Flagged rows, by recorded and suggested label", 0, counts[0], {})
+    title = "Flagged rows, by recorded and suggested label"
+    across = Axis(title, 0, 1.05 * counts[0], {})
     down = Axis("", len(names) - 0.5, -0.5, dict(enumerate(names)))
     bars = Series("bars", "", counts, range(len(names)))
     return Chart(across, down, [bars], width=640, height=72 + 26 * len(names))

@@ -7,8 +7,6 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from skrobust._render.numbers import rounded
-
 _LETTER_WIDTH = 7.5
 
 
@@ -36,10 +34,10 @@ class Axis(NamedTuple):
     def over(
         cls, values: NDArray, label: str, unit: float | None = None, n_steps: int = 6
     ) -> Self:
-        """Span the finite values, with round ticks at most `n_steps` apart in all."""
+        """Span the finite values, in at most `n_steps` round steps."""
         finite = values[np.isfinite(values)].tolist()
         low, high = min(finite, default=0), max(finite, default=0)
-        if math.isclose(low, high, rel_tol=1e-12):
+        if math.isclose(low, high, rel_tol=1e-10):
             low, high, unit = low - (abs(low) or 1), high + (abs(high) or 1), None
         if unit:
             first = math.ceil(math.log10(unit))
@@ -50,9 +48,11 @@ class Axis(NamedTuple):
             least = (high - low) / n_steps
             steps = 10.0 ** math.floor(math.log10(least)) * np.array([1, 2, 5, 10, 20])
             step = steps[steps >= least][0]
-            ticks = step * (math.ceil(low / step) + np.arange(n_steps + 1))
+            first, last = math.ceil(low / step - 0.1), math.floor(high / step + 0.1)
+            ticks = step * np.arange(first, last + 1)
+            low, high = min(low, ticks[0]), max(high, ticks[-1])
         inside = ticks[(low <= ticks) & (ticks <= high)].tolist()
-        return cls(label, low, high, {t: rounded(t, digits=9) for t in inside}, unit)
+        return cls(label, low, high, {t: f"{t:,.12g}" for t in inside}, unit)
 
     def place(self, values: ArrayLike, start: float, end: float) -> NDArray:
         """Return the values' pixels on an axis that is drawn from `start` to `end`."""
@@ -68,8 +68,8 @@ class Chart(NamedTuple):
     y: Axis
     series: Sequence[Series]
     caption: str = ""
-    width: int = 340
-    height: int = 280
+    width: int = 380
+    height: int = 310
 
     @property
     def frame(self) -> tuple[float, float, float, float]:

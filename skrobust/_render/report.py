@@ -201,6 +201,6 @@ def _terms(report: ReportContent, *sections: str) -> list[tuple[str, ...]]:
 def _chart(chart: Record) -> Chart:
     model, rival = chart["curves"]
     line, dashes = Series("line", **model), Series("dashes", **rival)
-    across = Axis.over(np.r_[line.x, dashes.x], chart["axes"][0], n_steps=5)
+    across = Axis.over(np.r_[line.x, dashes.x], chart["axes"][0], n_steps=4)
     up = Axis.over(np.r_[line.y, line.low, line.high, dashes.y], chart["axes"][1])
     return Chart(across, up, [line, dashes], chart["caption"])

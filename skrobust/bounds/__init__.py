@@ -1,11 +1,7 @@
-"""Both papers' Theorem 4, and certificates from held-out rows.
-
-The names that `__all__` leaves out serve the plots, and may change.
-"""
+"""Both papers' Theorem 4, and certificates from held-out rows. Formulas only."""
 
 from skrobust.bounds._certificates import clopper_pearson_bound, kl_bound
-from skrobust.bounds._lederer import IDEALISED, MEANINGS, Ingredients, point_of
-from skrobust.bounds._lederer_formulas import (
+from skrobust.bounds._lederer import (
     corrupted_input_scale,
     envelope,
     rademacher_bound,
@@ -15,14 +11,9 @@ from skrobust.bounds._lederer_formulas import (
     theorem4_risk,
     uniform_bound,
 )
-from skrobust.bounds._report import BoundReport, bound_report, safe_radii
-from skrobust.bounds._subject import Subject
-from skrobust.bounds._wasserstein import WorstCase
-from skrobust.bounds._wasserstein_formulas import surrogate_risk, worst_case_upper
+from skrobust.bounds._wasserstein import surrogate_risk, worst_case_upper
 
 __all__ = [
-    "BoundReport",
-    "bound_report",
     "clopper_pearson_bound",
     "corrupted_input_scale",
     "envelope",

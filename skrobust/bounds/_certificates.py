@@ -1,7 +1,6 @@
 """Bounds on a risk from rows that were used for nothing else."""
 
 import math
-from typing import Any
 
 from scipy.optimize import brentq
 from scipy.special import betainccinv, rel_entr
@@ -70,15 +69,9 @@ def clopper_pearson_bound(errors: int, *, m: int, t: float) -> float:
     return 1.0 if errors == m else float(betainccinv(errors + 1, m - errors, t))
 
 
-def vacuity(
-    mean: float, bound: float, rival: float, t: float, maximum: float, fill: float
-) -> dict[str, Any]:
-    """Tell whether a bound fails to beat a rival, and how many rows would, if any."""
-    needed = None
-    if mean < rival <= bound:
-        per_row = _evidence(mean / maximum, min(rival / maximum, 1), fill)
-        needed = max(-math.log(t) / per_row, 1.0)
-    return {"vacuous": not bound < rival, "n_needed": needed}
+def rows_to_beat(rival: float, *, mean: float, t: float, fill: float) -> float:
+    """Return the rows that bring `weighted_kl_bound` of a mean loss down to `rival`."""
+    return max(-math.log(t) / _evidence(mean, min(rival, 1), fill), 1.0)
 
 
 def _evidence(share: float, q: float, fill: float) -> float:

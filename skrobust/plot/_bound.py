@@ -1,6 +1,7 @@
 """Lederer's bounds against the radius or the number of rows."""
 
 from dataclasses import dataclass
+from itertools import count, takewhile
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -8,7 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from skrobust._checks import one_of
-from skrobust.bounds import IDEALISED, MEANINGS, BoundReport, Ingredients, point_of
+from skrobust._report.estimator import BoundReport
+from skrobust._report.sections.lederer import IDEALISED, MEANINGS, Ingredients
 from skrobust.plot._display import Display
 
 
@@ -60,17 +62,20 @@ class BoundDisplay(Display):
             values = np.geomspace(
                 *((max(terms["n"], 2), 1e22) if against == "n" else (0.1, 30))
             )
-        values, parts = np.asarray(values, dtype=float), Ingredients.from_terms(terms)
-        bounds = {
-            name: np.array(
-                [
-                    parts.bound(name, **point_of(name, terms) | {against: v})
-                    for v in values
-                ]
-            )
-            for name in MEANINGS
-            if name in terms
-        }
+        values, bounds = np.asarray(values, dtype=float), {}
+
+        def per_output(name: str) -> NDArray:
+            numbered = takewhile(terms.__contains__, (f"{name}_{i}" for i in count()))
+            return np.array([terms[key] for key in numbered] or [terms[name]])
+
+        shared = terms["empirical_risk"], int(terms["depth"]), terms["s_x"]
+        parts = Ingredients(*shared, *map(per_output, ["c_h", "s_y", "s_y_given_x"]))
+        for name in filter(terms.__contains__, MEANINGS):
+            suffix = "_uniform" if name == "uniform_bound" else ""
+            radius, t = terms[f"radius_of_B{suffix}"], terms[f"t_adjusted{suffix}"]
+            point = {"b_M": radius, "n": terms["n"], "t": t}
+            curve = [parts.bound(name, **point | {against: value}) for value in values]
+            bounds[name] = np.array(curve)
         are_bounds = report.to_dict()["terms"]["uniform_bound"]["kind"] != "idealised"
         return cls(against, values, bounds, terms["constant_risk"], are_bounds).plot(ax)
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from skrobust.bounds import BoundReport, safe_radii
+from skrobust._report.estimator import BoundReport, safe_radii
 from skrobust.plot._display import Display
 
 

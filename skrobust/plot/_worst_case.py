@@ -6,7 +6,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from skrobust.bounds import Subject, WorstCase
+from skrobust._report.subject import Subject
+from skrobust._report.worst_case import WorstCase
 from skrobust.plot._display import Display
 
 
@@ -41,7 +42,8 @@ class WorstCaseRiskDisplay(Display):
     ) -> Self:
         """Draw a fitted classifier's bracket, by default for radii up to 0.2."""
         subject = Subject(estimator)
-        worst_case = WorstCase(subject, subject.cells(X), subject.labels(y))
+        features, labels = subject.encode(subject.read(X)), subject.labels(y)
+        worst_case = WorstCase(subject, features, labels, np.ones(len(labels)))
         radii = (
             np.linspace(0, 0.2, 11) if radii is None else np.asarray(radii, dtype=float)
         )

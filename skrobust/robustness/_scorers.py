@@ -155,7 +155,8 @@ def corrupted(
     options: dict[str, Any],
 ) -> Any:
     """Corrupt X. If our estimator reads it, that decides which columns are numbers."""
-    corrupt, (last, preprocessing) = corruption_function(corruption), unwrap(estimator)
+    corrupt, unwrapped = corruption_function(corruption), unwrap(estimator)
+    last, preprocessing = unwrapped.estimator, unwrapped.preprocessing
     is_ours = corrupt in CORRUPTIONS.values() and isinstance(last, BaseMLP)
     if is_ours and not preprocessing:
         X = ModelInput(X, fitted_model(last).feature_map.reader)

@@ -17,8 +17,8 @@ from scipy import sparse
 
 from skrobust import bound_report
 from skrobust._model.coverage import Coverage
+from skrobust._report.sections.drift import chance_of
 from skrobust._table.sample import Sample
-from skrobust.bounds._drift import chance_of
 
 pytestmark = short_fits
 CELLS = arrays(float, (6, 3), elements=st.sampled_from([0, 0, -2, 0.1, 7, np.nan]))

@@ -10,12 +10,13 @@ from scipy import special, stats
 from sklearn import metrics
 
 from skrobust import bound_report
-from skrobust.bounds import _calibration, _wasserstein, _worst_case, kl_bound
-from skrobust.bounds._evidence import Evidence
-from skrobust.bounds._findings import Findings
-from skrobust.bounds._holdout import Holdout
-from skrobust.bounds._ranking import Curves
-from skrobust.bounds._weights import Weights
+from skrobust._render.report import ReportContent
+from skrobust._report import worst_case
+from skrobust._report.sections import calibration
+from skrobust._report.sections.holdout import Holdout
+from skrobust._report.sections.ranking import Curves
+from skrobust._report.sections.weights import Weights
+from skrobust.bounds import kl_bound
 
 pytestmark = short_fits
 SHORT = {"b_M": 4, "max_iter": 5}
@@ -23,8 +24,7 @@ SHORT = {"b_M": 4, "max_iter": 5}
 
 def unweighted(n_rows):
     every = np.ones(n_rows, dtype=bool)
-    holdout = Holdout(True, Weights.equal(n_rows), every, every, ~every)
-    return Evidence(None, None, every, holdout, 0.05)
+    return Holdout(True, Weights(np.ones(n_rows)), every, every, ~every, 0.05)
 
 
 @given(st.lists(st.tuples(st.integers(0, 5), st.booleans(), st.floats(0.1, 9))))
@@ -54,15 +54,17 @@ def test_several_labels_are_averaged(linear):
 
 @pytest.mark.parametrize(("overconfidence", "worries"), [(1, range(4)), (3, [20])])
 def test_only_wrong_probabilities_are_a_worry(overconfidence, worries):
-    rng, findings = np.random.default_rng(SEED), Findings()
+    rng, pieces = np.random.default_rng(SEED), []
     for _ in range(20):
         logits = rng.normal(-1, 2, 1000)
         hit = rng.random(1000) < special.expit(logits)
         chance = special.expit(overconfidence * logits)
-        _calibration.of_probabilities(findings, unweighted(1000), chance, hit, "yes")
+        found = calibration.of_probabilities(chance, hit, unweighted(1000), "yes")
+        pieces += found.describe()
+    findings = ReportContent.joined(pieces)
     assert len(findings.worries) in worries
     gaps = (chance - hit)[np.argsort(chance)].reshape(10, -1).mean(axis=1)
-    assert findings.values()["calibration_error"] == pytest.approx(np.abs(gaps).mean())
+    assert found.error == pytest.approx(np.abs(gaps).mean())
 
 
 @pytest.mark.parametrize(
@@ -74,8 +76,9 @@ def test_only_wrong_probabilities_are_a_worry(overconfidence, worries):
     ],
 )
 def test_the_total_is_told_in_plain_words(factor, words):
-    findings, y = Findings(), np.arange(100.0)
-    _calibration.of_total(findings, unweighted(100), factor * y, y, None, "")
+    y = np.arange(100.0)
+    found = calibration.of_output(factor * y, y, unweighted(100), None, "", 1, False)
+    findings = ReportContent.joined(found.describe())
     assert findings.performance[0].endswith(f"the predicted total is {words}.")
     assert bool(findings.worries) == (factor == 0.8)
 
@@ -148,9 +151,9 @@ def test_noise_moves_a_linear_model_by_its_slope(linear):
 def test_many_rows_move_once_and_still_give_a_lower_bound(blobs, monkeypatch):
     model = quick_classifier(**SHORT).fit(*blobs)
     searched = bound_report(model, *blobs, radius=0.05).terms_
-    monkeypatch.setattr(_wasserstein, "_MANY_ROWS", 0)
+    monkeypatch.setattr(worst_case, "_MANY_ROWS", 0)
     once = bound_report(model, *blobs, radius=0.05).terms_
-    monkeypatch.setattr(_worst_case, "_MOST_GRADIENTS_TO_HOLD", 0)
+    monkeypatch.setattr(worst_case, "_MOST_GRADIENTS_TO_HOLD", 0)
     assert bound_report(model, *blobs, radius=0.05).terms_ == once
     gain, most = (t["worst_case_lower"] - t["empirical_risk"] for t in (once, searched))
     assert 0.8 * most < gain <= most

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from raw_table import CONTAINERS, FIXED, NUMBERS, SMALL, cars
 
 from skrobust import BoundReport, bound_report, plot
-from skrobust.bounds import _subject
+from skrobust._report import subject
 
 pytestmark = short_fits
 X, Y = cars(400)
@@ -66,9 +66,10 @@ def test_a_large_table_is_encoded_in_pieces(task, monkeypatch):
     model, y = task
     whole = bound_report(model, X[300:], y[300:])
     values = whole.transform(X)
-    monkeypatch.setattr(_subject, "_MOST_CELLS_TO_HOLD", 0)
-    monkeypatch.setattr(_subject, "rows_per_block", lambda shape: 64)
-    assert _subject.Subject(model).cells(X).shape == X.shape
+    monkeypatch.setattr(subject, "_MOST_FEATURES_TO_HOLD", 0)
+    monkeypatch.setattr(subject, "rows_per_block", lambda shape: 64)
+    examined = subject.Subject(model)
+    assert examined.encode(examined.read(X)).shape == X.shape
     pieces = bound_report(model, X[300:], y[300:])
     assert pieces.terms_ == pytest.approx(whole.terms_)
     assert_allclose(pieces.transform(X), values, atol=1e-9)

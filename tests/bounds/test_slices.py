@@ -11,13 +11,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from skrobust import bound_report
+from skrobust._render.report import ReportContent
+from skrobust._report.sections.comparison import RowLosses
+from skrobust._report.sections.holdout import Holdout
+from skrobust._report.sections.slices import find_slices
+from skrobust._report.sections.weights import Weights
+from skrobust._report.subject import Read
 from skrobust._table.reading import FeatureReader
-from skrobust.bounds import _slices
-from skrobust.bounds._evidence import Evidence, RowLosses
-from skrobust.bounds._findings import Findings
-from skrobust.bounds._holdout import Holdout
-from skrobust.bounds._subject import Read
-from skrobust.bounds._weights import Weights
 
 LOSSES = {
     "errors": lambda rng, n: rng.random(n) < 0.3,
@@ -28,12 +28,12 @@ LOSSES = {
 
 
 def search(X, losses, weight=None, t=0.05):
-    findings, every = Findings(), np.ones(len(losses), dtype=bool)
+    every = np.ones(len(losses), dtype=bool)
     weights = Weights(1.0 * every if weight is None else weight)
-    evidence = Evidence(X, X, losses, Holdout(True, weights, every, every, ~every), t)
+    holdout = Holdout(True, weights, every, every, ~every, t)
     read = Read(*FeatureReader.fit(X, "test", True, "from_dtype"))
-    _slices.examine(findings, read, evidence, RowLosses("loss", losses, losses))
-    return findings
+    found = find_slices(read, holdout, RowLosses("loss", losses, losses))
+    return ReportContent.joined(found.describe())
 
 
 @pytest.mark.parametrize("weighted", [False, True])

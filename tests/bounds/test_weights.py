@@ -15,10 +15,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skrobust import BoundReport, bound_report
+from skrobust._report.sections.holdout import Holdout
+from skrobust._report.sections.weights import Weights
 from skrobust.bounds import kl_bound
 from skrobust.bounds._certificates import kl_bound_of_sum, weighted_kl_bound
-from skrobust.bounds._holdout import Holdout
-from skrobust.bounds._weights import Weights
 
 pytestmark = short_fits
 SHORT = {"b_M": 4, "max_iter": 5}
@@ -80,7 +80,7 @@ def test_copies_and_matches_count_as_they_do_without_weights():
     rng = np.random.default_rng(SEED)
     losses, weight = rng.random(200) / 4, rng.uniform(0.1, 1, 200)
     kept, suspect = np.arange(200) < 180, np.arange(200) < 5
-    holdout = Holdout(True, Weights(weight, True, weight), kept, kept, suspect)
+    holdout = Holdout(True, Weights(weight, True, weight), kept, kept, suspect, 0.05)
     worst = bound_of(np.where(suspect, 1, losses)[kept], weight[kept])
     assert holdout.bound(kl_bound_of_sum, losses, 0.05) == pytest.approx(worst)
     assert worst > bound_of(losses, weight)

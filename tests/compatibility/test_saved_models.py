@@ -188,6 +188,12 @@ def test_a_saved_report_prints_and_its_model_gives_its_terms_again(path):
     )
 
 
+def test_an_old_report_gets_the_error_rates_of_its_classes():
+    report = load(HERE / "format_1" / "binary_report.pickle")
+    assert [each["rate"] for each in report.to_dict()["classes"]] == [9 / 38, 2 / 12]
+    assert "False  38    9       23.7%" in str(report)
+
+
 @pytest.mark.parametrize("path", MODELS, ids=label)
 def test_a_saved_model_goes_on_with_partial_fit(path):
     model = load(path)

@@ -5,16 +5,14 @@ from typing import Any, NamedTuple, Self
 import narwhals.stable.v1 as nw
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.calibration import CalibratedClassifierCV
 from sklearn.model_selection import train_test_split
-from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, check_consistent_length, indexable
 
+from skrobust._report.repeats import copied, is_short_list
+from skrobust._report.row_frequency import RowFrequencyModel
+from skrobust._report.subject import read_afresh
 from skrobust._table.sample import identity
 from skrobust._table.validation import check_weights
-from skrobust.bounds._repeats import copied, is_short_list
-from skrobust.bounds._subject import read_afresh
-from skrobust.bounds._variety import Variety
 
 
 class Given(NamedTuple):
@@ -58,18 +56,6 @@ def split(
     return given.take(training), given.take(unseen)
 
 
-def weight_parameter(estimator: Any) -> str:
-    """Return the name by which, without metadata routing, weights reach the model."""
-    if isinstance(estimator, Pipeline):
-        name, last = estimator.steps[-1]
-        return f"{name}__{weight_parameter(last)}"
-    settings = estimator.get_params(deep=False)
-    inner = settings.get("estimator", settings.get("regressor"))
-    if inner is None or isinstance(estimator, CalibratedClassifierCV):
-        return "sample_weight"
-    return weight_parameter(inner)
-
-
 def _units(estimator: Any, given: Given) -> NDArray:
     """Number the rows, and give copies one number.
 
@@ -79,7 +65,7 @@ def _units(estimator: Any, given: Given) -> NDArray:
     each_alone = np.arange(given.n_rows)
     if (read := read_afresh(estimator, given.X)) is None:
         return each_alone
-    rows = Variety(identity(read.rows))
+    rows = RowFrequencyModel(identity(read.rows))
     if len(rows.first) < 2 or is_short_list(rows.counts, rows):
         return each_alone
     leader = np.where(copied(rows)[rows.of_row], rows.first[rows.of_row], each_alone)

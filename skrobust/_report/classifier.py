@@ -10,11 +10,12 @@ from sklearn.utils import gen_batches
 from torch import Tensor
 
 from skrobust._model.targets import ClassTargets
+from skrobust._render.text import as_name
+from skrobust._report.norms import Gaps
+from skrobust._report.subject import Features, Subject
+from skrobust._report.worst_case import slopes_of_logits
 from skrobust._table.labels import are_wrong
 from skrobust._table.sample import rows_per_block, to_tensor
-from skrobust.bounds._norms import Gaps
-from skrobust.bounds._subject import Cells, Subject
-from skrobust.bounds._wasserstein import slopes_of_logits
 from skrobust.nn import CrossEntropyLoss, dual_norms, input_gradients
 
 #: Beyond these, the probabilities of all classes are not held at once.
@@ -32,47 +33,59 @@ class Answers(NamedTuple):
     chance: NDArray
     hit: NDArray
     #: One column for each logit, or None if there are too many.
-    probabilities: NDArray | None
-    truths: NDArray | None
+    probabilities: NDArray | None = None
+    truths: NDArray | None = None
     #: The certified radius, or zero for a row that is wrong. None if there is none.
-    safe_radius: NDArray | None
+    safe_radius: NDArray | None = None
 
-    @classmethod
-    def of(
-        cls, subject: Subject, X: Any, cells: Cells, labels: NDArray, cut: float
-    ) -> Self:
-        targets, radii = subject.targets, Radii.of(subject)
-        is_known, positions = _positions(targets, labels)
-        log_loss, start, pieces = CrossEntropyLoss(multilabel=targets.multilabel), 0, []
-        holds_all = targets.n_outputs <= min(
-            MOST_CLASSES_TO_RANK, max(MOST_PROBABILITIES // len(labels), 1)
-        )
-        for logits, chances in _logits_and_chances(subject, X, cells):
-            rows = slice(start, start := start + len(logits))
-            truths = targets.indicators(to_tensor(positions[rows]))
-            truths = truths & to_tensor(is_known[rows, None])
-            chance, likeliest = chances.max(dim=1, keepdim=True)
-            predicted = targets.predictions(logits, cut)
-            wrong = are_wrong(predicted, labels[rows])
-            pieces.append(
-                cls(
-                    predicted,
-                    is_known[rows],
-                    log_loss(logits, truths.double()).numpy(),
-                    chance[:, 0].numpy(),
-                    truths.gather(1, likeliest)[:, 0].numpy(),
-                    chances.numpy() if holds_all else None,
-                    truths.numpy() if holds_all else None,
-                    np.where(wrong, 0, radii.at(logits, cut).numpy())
-                    if radii
-                    else None,
-                )
-            )
-        joined: Any = (
-            None if parts[0] is None else np.concatenate(parts)
-            for parts in zip(*pieces, strict=True)
-        )
-        return cls(*joined)
+
+def answer(
+    subject: Subject,
+    X: Any,
+    features: Features,
+    labels: NDArray,
+    cut: float,
+    threshold: float | None = None,
+) -> Answers:
+    """`cut` is the logit that decides, and `threshold` the user's probability."""
+    targets, radii = subject.targets, Radii.of(subject)
+    is_known, positions = _positions(targets, labels)
+    log_loss, start, pieces = CrossEntropyLoss(multilabel=targets.multilabel), 0, []
+    holds_all = targets.n_outputs <= min(
+        MOST_CLASSES_TO_RANK, max(MOST_PROBABILITIES // len(labels), 1)
+    )
+    for logits, chances in _logits_and_chances(subject, X, features):
+        rows = slice(start, start := start + len(logits))
+        truths = targets.indicators(to_tensor(positions[rows]))
+        truths = truths & to_tensor(is_known[rows, None])
+        chance, likeliest = chances.max(dim=1, keepdim=True)
+        piece = {
+            "predicted": targets.predictions(logits, cut),
+            "log_loss": log_loss(logits, truths.double()).numpy(),
+            "chance": chance[:, 0].numpy(),
+            "hit": truths.gather(1, likeliest)[:, 0].numpy(),
+        }
+        if holds_all:
+            piece |= {"probabilities": chances.numpy(), "truths": truths.numpy()}
+        if radii:
+            wrong = are_wrong(piece["predicted"], labels[rows])
+            piece["safe_radius"] = np.where(wrong, 0, radii.at(logits, cut).numpy())
+        pieces.append(piece)
+    whole = {name: np.concatenate([p[name] for p in pieces]) for name in pieces[0]}
+    # Isotonic probabilities can equal a threshold, and logits would blur the tie.
+    if subject.unwrapped.calibrator and threshold is None:
+        whole["predicted"] = np.asarray(subject.estimator.predict(X))
+    elif subject.unwrapped.calibrator:
+        says_yes = subject.estimator.predict_proba(X)[:, 1] >= threshold
+        whole["predicted"] = targets.classes[says_yes.astype(int)]
+    return Answers(is_known=is_known, **whole)
+
+
+def event_name(targets: ClassTargets) -> str:
+    """Say what `Answers.chance` is the chance of."""
+    if targets.n_outputs == 1:
+        return f"class {as_name(targets.classes.tolist()[-1])}"
+    return "the likeliest label" if targets.multilabel else "the likeliest class"
 
 
 class Radii:
@@ -84,7 +97,7 @@ class Radii:
 
     @classmethod
     def of(cls, subject: Subject) -> Self | None:
-        if subject.wrapping.calibrator:
+        if subject.unwrapped.calibrator:
             return None
         slopes = slopes_of_logits(subject.model)
         return None if slopes is None else cls(subject.targets, slopes)
@@ -98,7 +111,7 @@ class Radii:
 
 
 def row_columns(subject: Subject) -> list[str]:
-    if subject.wrapping.calibrator:
+    if subject.unwrapped.calibrator:
         return ["margin"]
     radius = ["certified_radius"] if Radii.of(subject) else []
     return ["margin", "gradient_norm", *radius]
@@ -106,14 +119,14 @@ def row_columns(subject: Subject) -> list[str]:
 
 @torch.enable_grad()
 def row_values(subject: Subject, X: Any, cut: float) -> NDArray:
-    targets, cells = subject.targets, subject.cells(X)
-    if subject.wrapping.calibrator:
-        pieces = _logits_and_chances(subject, X, cells)
+    targets, features = subject.targets, subject.encode(subject.read(X))
+    if subject.unwrapped.calibrator:
+        pieces = _logits_and_chances(subject, X, features)
         margins = (_margins(targets, logits, cut) for logits, _ in pieces)
         return torch.cat([piece.amin(dim=1, keepdim=True) for piece in margins]).numpy()
     model, radii, start = subject.model, Radii.of(subject), 0
-    values = np.empty((cells.shape[0], 2 + bool(radii)))
-    for (block,) in subject.blocks(cells):
+    values = np.empty((features.shape[0], 2 + bool(radii)))
+    for (block,) in subject.blocks(features):
         logits = model.forward(block.requires_grad_())
         margin = _margins(targets, logits, cut).amin(dim=1)
         gradient = input_gradients(margin, block) * subject.unit
@@ -125,21 +138,13 @@ def row_values(subject: Subject, X: Any, cut: float) -> NDArray:
     return values
 
 
-def calibrated_decisions(subject: Subject, X: Any, threshold: float | None) -> NDArray:
-    """Isotonic probabilities can equal a threshold, and logits would blur the tie."""
-    if threshold is None:
-        return np.asarray(subject.estimator.predict(X))
-    says_yes = subject.estimator.predict_proba(X)[:, 1] >= threshold
-    return subject.targets.classes[says_yes.astype(int)]
-
-
 def _logits_and_chances(
-    subject: Subject, X: Any, cells: Cells
+    subject: Subject, X: Any, features: Features
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """A calibrator's chances stay its own, as rounding would break or make ties."""
-    if not subject.wrapping.calibrator:
+    if not subject.unwrapped.calibrator:
         is_shared = not subject.targets.has_independent_logits
-        for piece in subject.outputs(cells):
+        for piece in subject.outputs(features):
             yield piece, piece.softmax(dim=1) if is_shared else piece.sigmoid()
         return
     chances = subject.estimator.predict_proba(X)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,14 +11,15 @@ from scipy.special import ndtr
 
 from skrobust._render.numbers import as_date, as_loss
 from skrobust._render.text import as_name
+from skrobust._report import say
+from skrobust._report.sections.comparison import RowLosses
+from skrobust._report.sections.holdout import Holdout
+from skrobust._report.subject import Read
 from skrobust._table.parse.dates import DateFormat
 from skrobust._table.parse.durations import DAY
 from skrobust._table.parse.labels import Labels
 from skrobust._table.parse.table import Table
 from skrobust._table.sample import dense
-from skrobust.bounds._evidence import Evidence, RowLosses
-from skrobust.bounds._findings import Findings
-from skrobust.bounds._subject import Read
 
 _CUTS = (0.05, 0.2, 0.4, 0.6, 0.8, 0.95)
 _ROWS_TO_CUT_BY = 4096
@@ -33,13 +34,54 @@ _WORRYING = 1.5
 _EXPONENTS = np.geomspace(1e-3, 30, 32)
 
 
-class Column(NamedTuple):
+class Slice(NamedTuple):
+    column: str
+    slice: str
+    rows: int
+    #: The loss's name, and its mean in the slice, outside it, and for a constant in it.
+    measure: str
+    loss: float
+    loss_elsewhere: float
+    constant_loss: float
+    p_value: float
+    beyond_chance: bool
+
+
+class Slices(NamedTuple):
+    worst: list[Slice]
+    n_searched: int
+    n_columns: int
+    loss_name: str
+
+    def describe(self) -> say.Pieces:
+        worst, n_searched, n_columns, name = self
+        if not n_searched:
+            search = f"No column sets a slice of {_FEWEST_ROWS} rows apart."
+            yield say.Content(search=search)
+            return
+        yield say.setting("ingredient", "slices", n_searched, "slices searched")
+        among = f" in {_MOST_COLUMNS} of the columns" * (n_columns > _MOST_COLUMNS)
+        clear = next((found for found in worst if found.beyond_chance), None)
+        verdict = (
+            "The verdicts allow for that" if clear else "None is worse beyond chance"
+        )
+        search = f"{n_searched:,} slices were searched{among}, by {name}. {verdict}."
+        yield say.Content(search=search, slices=[found._asdict() for found in worst])
+        if clear and clear.loss >= _WORRYING * clear.loss_elsewhere:
+            yield say.worry(
+                f"Where {clear.slice} ({clear.rows:,} rows), the {name} is "
+                f"{as_loss(name, clear.loss)}, against "
+                f"{as_loss(name, clear.loss_elsewhere)} elsewhere."
+            )
+
+
+class Binning(NamedTuple):
     """Each row's bin, and for each slice its first bin and the one after its last."""
 
     name: str
     bins: NDArray
     runs: list[tuple[int, int]]
-    describe: Callable[[int, int], str]
+    condition: Callable[[int, int], str]
     #: Whether the slices overlap, so that one of them speaks for all.
     overlaps: bool
 
@@ -86,14 +128,12 @@ class Excess:
         return np.maximum(as_random, ndtr((outside - inside) / error))
 
 
-def examine(
-    findings: Findings, read: Read, evidence: Evidence, losses: RowLosses
-) -> None:
-    kept = evidence.holdout.kept
+def find_slices(read: Read, holdout: Holdout, losses: RowLosses) -> Slices:
+    kept = holdout.kept
     rows = read.rows if kept.all() else read.rows[np.flatnonzero(kept)]
-    weight, loss = evidence.weights.values[kept], losses.model[kept]
+    weight, loss = holdout.weights.values[kept], losses.model[kept]
     excess, candidates, n_searched = Excess(loss, weight), [], 0
-    for column in _columns(Read(read.reader, rows)):
+    for column in _binnings(Read(read.reader, rows)):
         sums = column.sums(excess.values)
         most = min(_LARGEST_SHARE * len(loss), len(loss) - _FEWEST_ROWS)
         searched = np.flatnonzero((sums[0] >= _FEWEST_ROWS) & (sums[0] <= most))
@@ -106,45 +146,26 @@ def examine(
             place = worse[index]
             mean = sums[2, place] / sums[1, place]
             candidates.append((chances[index], mean, column, column.runs[place]))
-    if not n_searched:
-        findings.search = f"No column sets a slice of {_FEWEST_ROWS} rows apart."
-        return
-    level = evidence.t / n_searched
+
+    level, worst = holdout.t / max(n_searched, 1), []
     # The clear ones by their loss, and then the others by their evidence.
     candidates.sort(key=lambda found: (max(found[0], level), -found[1]))
     for chance, _, column, (first, after) in candidates[:_SLICES_SHOWN]:
         inside = (first <= column.bins) & (column.bins < after)
-        means = {
-            name: float(np.average(values[part], weights=weight[part]))
-            for name, values, part in [
-                ("loss", loss, inside),
-                ("loss_elsewhere", loss, ~inside),
-                ("constant_loss", losses.constant[kept], inside),
-            ]
-        }
-        findings.slices.append(
-            {"column": column.name, "slice": column.describe(first, after)}
-            | {"rows": int(inside.sum()), "measure": losses.name, **means}
-            | {"p_value": min(float(chance) * n_searched, 1.0)}
-            | {"beyond_chance": bool(chance <= level)}
+        rivals, own = losses.constant[kept][inside], weight[inside]
+        found = Slice(
+            column=column.name,
+            slice=column.condition(first, after),
+            rows=int(inside.sum()),
+            measure=losses.name,
+            loss=float(np.average(loss[inside], weights=own)),
+            loss_elsewhere=float(np.average(loss[~inside], weights=weight[~inside])),
+            constant_loss=float(np.average(rivals, weights=own)),
+            p_value=min(float(chance) * n_searched, 1.0),
+            beyond_chance=bool(chance <= level),
         )
-    _describe(findings, losses.name, n_searched, rows.shape[1])
-
-
-def _describe(findings: Findings, name: str, n_searched: int, n_columns: int) -> None:
-    findings.section("ingredient").setting("slices", n_searched, "slices searched")
-    among = f" in {_MOST_COLUMNS} of the columns" * (n_columns > _MOST_COLUMNS)
-    clear = [found for found in findings.slices if found["beyond_chance"]]
-    verdict = "The verdicts allow for that" if clear else "None is worse beyond chance"
-    findings.search = (
-        f"{n_searched:,} slices were searched{among}, by {name}. {verdict}."
-    )
-    if clear and (worst := clear[0])["loss"] >= _WORRYING * worst["loss_elsewhere"]:
-        findings.worries.append(
-            f"Where {worst['slice']} ({worst['rows']:,} rows), the {name} is "
-            f"{as_loss(name, worst['loss'])}, against "
-            f"{as_loss(name, worst['loss_elsewhere'])} elsewhere."
-        )
+        worst.append(found)
+    return Slices(worst, n_searched, rows.shape[1], losses.name)
 
 
 def _log_mean_exp(values: NDArray, counts: NDArray) -> float:
@@ -161,7 +182,7 @@ def _mean_pull(sums: NDArray) -> tuple[NDArray, NDArray]:
     return mean, spread.clip(min=0) / weight**2
 
 
-def _columns(read: Read) -> Iterator[Column]:
+def _binnings(read: Read) -> Iterator[Binning]:
     reader, rows = read
     if len(rows.shape) > 2:
         return
@@ -174,35 +195,35 @@ def _columns(read: Read) -> Iterator[Column]:
         name = f"x{index}" if reader.names is None else str(reader.names[index])
         if not isinstance(rows, Table):
             yield _by_value(name, dense(rows[:, [place]])[:, 0], is_date=False)
-        elif isinstance(cells := rows.columns[index], Labels):
+        elif isinstance(values := rows.columns[index], Labels):
             if rows.kinds[index] == "category":
-                yield _by_level(name, cells)
-        elif cells is not None and reader.table:
+                yield _by_level(name, values)
+        elif values is not None and reader.table:
             is_date = isinstance(reader.table.formats[index], DateFormat)
             # A number with a remark has the remark's indicator beside it.
-            yield _by_value(name, cells.reshape(len(cells), -1)[:, 0], is_date)
+            yield _by_value(name, values.reshape(len(values), -1)[:, 0], is_date)
 
 
-def _by_level(name: str, labels: Labels) -> Column:
+def _by_level(name: str, labels: Labels) -> Binning:
     commonest = np.argsort(-np.bincount(labels.codes), kind="stable")[:_MOST_LEVELS]
 
-    def describe(code: int, _: int) -> str:
+    def condition(code: int, _: int) -> str:
         return f"{as_name(name)} is {as_name(labels.texts[code] or 'blank')}"
 
     runs = [(code, code + 1) for code in commonest]
-    return Column(name, labels.codes, runs, describe, overlaps=False)
+    return Binning(name, labels.codes, runs, condition, overlaps=False)
 
 
-def _by_value(name: str, values: NDArray, is_date: bool) -> Column:
+def _by_value(name: str, values: NDArray, is_date: bool) -> Binning:
     """The slices are the blanks, and every range between two of the cuts."""
     values = values.astype(np.float64)
     blank = np.isnan(values)
     cuts = _round_cuts(values[~blank], is_date)
     n_bins = len(cuts) + 1
     bins = np.where(blank, n_bins, (values > cuts[:, None]).sum(axis=0))
-    show: Any = as_date if is_date else "{:,.12g}".format
+    show: Callable[[float], str] = as_date if is_date else "{:,.12g}".format
 
-    def describe(first: int, after: int) -> str:
+    def condition(first: int, after: int) -> str:
         if first == n_bins or (first, after) == (0, n_bins):
             return f"{as_name(name)} is {'blank' if first else 'not blank'}"
         if after == n_bins:
@@ -211,7 +232,7 @@ def _by_value(name: str, values: NDArray, is_date: bool) -> Column:
         return f"{above}{as_name(name)} <= {show(cuts[after - 1])}"
 
     runs = [*combinations(range(n_bins + 1), 2), (n_bins, n_bins + 1)]
-    return Column(name, bins, runs, describe, overlaps=True)
+    return Binning(name, bins, runs, condition, overlaps=True)
 
 
 def _round_cuts(values: NDArray, is_date: bool) -> NDArray:

@@ -6,10 +6,24 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import gen_batches
 
+from skrobust._model.fitted import FittedModel
 from skrobust._model.network import Layers
 from skrobust._table.sample import rows_per_block
 
 _GRID_RATIO = 1.1
+
+
+def has_class(model: FittedModel) -> bool:
+    """Tell whether training kept to networks of a bounded size."""
+    return model.summary.radius is not None and not model.network.has_constant_unit
+
+
+def log_class_size(model: FittedModel) -> float:
+    """Return ln B of the class that was trained over or, if it has none, of the fit."""
+    layers = model.network.layers()
+    if has_class(model):
+        return len(layers[0]) * math.log(model.summary.radius)
+    return log_frobenius_product(layers, model.network.has_constant_unit)
 
 
 def log_frobenius_product(layers: Layers, biases: bool) -> float:

@@ -4,6 +4,7 @@ import copy
 import json
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, asdict, dataclass
+from decimal import Decimal
 from typing import Any, Self
 
 import numpy as np
@@ -20,11 +21,13 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.validation import check_is_fitted
 
 from skrobust._checks import Rule, check_parameters, number, positive
+from skrobust._estimators.wrappers import weight_parameter
 from skrobust._model import saving
 from skrobust._render.report import ReportContent, as_html, as_text
-from skrobust.bounds import _decisions, _fitting, _regressor_rows
-from skrobust.bounds._examination import examine
-from skrobust.bounds._subject import Subject
+from skrobust._report import classifier, regressor
+from skrobust._report.building import Settings, build_sections
+from skrobust._report.splitting import Given, split
+from skrobust._report.subject import Subject
 
 _MOMENTS = ("s_x", "s_y", "s_y_given_x")
 
@@ -150,16 +153,27 @@ class BoundReport(TransformerMixin, BaseEstimator):
             raise ValueError(
                 "BoundReport requires y to be passed, but the target y is None."
             )
-        given = _fitting.Given.of(X, y, sample_weight)
+        given = Given.of(X, y, sample_weight)
         estimator, given, trained_on_all = self._fitted_estimator(given)
         subject, cut = Subject(estimator), 0.0
         if subject.targets.is_classifier:
             cut = subject.logit_cut(self.threshold, given.X)
-        findings = ReportContent(
-            **vars(examine(subject, given, self, cut, trained_on_all))
+        settings = Settings(
+            t=float(1 - Decimal(str(float(self.confidence)))),
+            radius=self.radius,
+            threshold=self.threshold,
+            logit_cut=cut,
+            error_cap=self.error_cap,
+            moments=self.moments or {},
+            weight_cap=self.weight_cap,
+            trained_on_all=trained_on_all,
         )
-        self.estimator_, self._findings, self._logit_cut = estimator, findings, cut
-        self.terms_ = findings.term_values()
+        sections = build_sections(subject, given, settings)
+        content = ReportContent.joined(
+            piece for section in sections for piece in section.describe()
+        )
+        self.estimator_, self._content, self._logit_cut = estimator, content, cut
+        self.terms_ = content.term_values()
         return self
 
     def transform(self, X: Any) -> NDArray:
@@ -187,8 +201,8 @@ class BoundReport(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         subject = Subject(self.estimator_)
         if subject.targets.is_classifier:
-            return _decisions.row_values(subject, X, self._logit_cut)
-        return _regressor_rows.row_values(subject, X)
+            return classifier.row_values(subject, X, self._logit_cut)
+        return regressor.row_values(subject, X)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray:
         """Return the names of the columns of `transform`.
@@ -206,7 +220,7 @@ class BoundReport(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         subject = Subject(self.estimator_)
-        kind = _decisions if subject.targets.is_classifier else _regressor_rows
+        kind = classifier if subject.targets.is_classifier else regressor
         return np.array(kind.row_columns(subject), dtype=object)
 
     def to_dict(self) -> dict[str, Any]:
@@ -219,7 +233,7 @@ class BoundReport(TransformerMixin, BaseEstimator):
             large for a float is the string "Infinity".
         """
         check_is_fitted(self)
-        return json.loads(json.dumps(asdict(self._findings)), parse_constant=str)
+        return json.loads(json.dumps(asdict(self._content)), parse_constant=str)
 
     def to_html(self) -> str:
         """Return a page to sign off, with every term, the versions and the assumptions.
@@ -230,7 +244,7 @@ class BoundReport(TransformerMixin, BaseEstimator):
             A whole HTML document, which loads nothing. Write it as UTF-8.
         """
         check_is_fitted(self)
-        return as_html(self._findings, whole_page=True)
+        return as_html(self._content, whole_page=True)
 
     @property
     def n_features_in_(self) -> int:
@@ -254,32 +268,28 @@ class BoundReport(TransformerMixin, BaseEstimator):
         mapping = MethodMapping().add(caller="fit", callee="fit")
         return router.add(estimator=self.estimator, method_mapping=mapping)
 
-    def _fitted_estimator(
-        self, given: _fitting.Given
-    ) -> tuple[Any, _fitting.Given, bool]:
+    def _fitted_estimator(self, given: Given) -> tuple[Any, Given, bool]:
         """Return it, the rows to examine it on, and whether it was trained on those."""
         if isinstance(self.estimator, FrozenEstimator):
             return self.estimator, given, False
         training, fraction = given, self.holdout_fraction or 0
         if int(fraction * given.n_rows):
-            training, given = _fitting.split(
-                self.estimator, given, fraction, self.random_state
-            )
-        X, y, weight, _ = training
+            training, given = split(self.estimator, given, fraction, self.random_state)
+        unfitted, (X, y, weight, _) = clone(self.estimator), training
         if weight is None:
             routed = {}
         elif get_config()["enable_metadata_routing"]:
             routed = process_routing(self, "fit", sample_weight=weight).estimator.fit
         else:
-            routed = {_fitting.weight_parameter(self.estimator): weight}
-        return clone(self.estimator).fit(X, y, **routed), given, training is given
+            routed = {weight_parameter(unfitted): weight}
+        return unfitted.fit(X, y, **routed), given, training is given
 
     def __str__(self) -> str:
-        return as_text(self._findings) if hasattr(self, "terms_") else repr(self)
+        return as_text(self._content) if hasattr(self, "terms_") else repr(self)
 
     def _repr_html_(self) -> str:
         if hasattr(self, "terms_"):
-            return as_html(self._findings, whole_page=False)
+            return as_html(self._content, whole_page=False)
         return estimator_html_repr(self)
 
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
@@ -292,19 +302,27 @@ class BoundReport(TransformerMixin, BaseEstimator):
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        plain = (
-            {"_findings": asdict(self._findings)} if "_findings" in vars(self) else {}
-        )
-        return saving.stamped(vars(self) | plain)
+        state = saving.stamped(vars(self))
+        if "_content" in state:
+            state["_content"] = asdict(self._content)
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(saving.unstamped(state)[1])
-        if "_findings" in state:
-            self._findings = ReportContent(**state["_findings"])
-            for each in self._findings.classes:
-                each.setdefault(
-                    "rate", each["errors"] / each["rows"] if each["rows"] else None
-                )
+        version, state = saving.unstamped(state)
+        if version < 3:
+            _migrate(state)
+        if "_content" in state:
+            state["_content"] = ReportContent(**state["_content"])
+        self.__dict__.update(state)
+
+
+def _migrate(state: dict[str, Any]) -> None:
+    """Formats 1 and 2 call the content findings, and may lack each class's rate."""
+    if "_findings" in state:
+        state["_content"] = state.pop("_findings")
+        for each in state["_content"]["classes"]:
+            rate = each["errors"] / each["rows"] if each["rows"] else None
+            each.setdefault("rate", rate)
 
 
 def bound_report(
@@ -344,8 +362,7 @@ def bound_report(
 def safe_radii(report: BoundReport, X: Any, y: ArrayLike) -> NDArray:
     """Return each row's certified radius at the report's threshold, or 0 if wrong."""
     subject, cut = Subject(report.estimator_), report._logit_cut  # noqa: SLF001
-    answers = _decisions.Answers.of(
-        subject, X, subject.cells(X), subject.labels(y), cut
-    )
-    assert answers.safe_radius is not None
-    return answers.safe_radius
+    features, labels = subject.encode(subject.read(X)), subject.labels(y)
+    radii = classifier.answer(subject, X, features, labels, cut).safe_radius
+    assert radii is not None
+    return radii

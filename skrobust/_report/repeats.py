@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import binom, fisher_exact, poisson
 
+from skrobust._report.row_frequency import RowFrequencyModel
 from skrobust._table.related.sketch import RowSketch
-from skrobust.bounds._variety import Variety
 
 _FALSE_ALARM_RATE = 1e-4
 #: By this factor repeats may pass their estimated chance, which is rough.
@@ -25,7 +25,7 @@ class Overlap:
     """
 
     def __init__(
-        self, sketch: RowSketch, n_rows: int, rows: Variety, groups: NDArray
+        self, sketch: RowSketch, n_rows: int, rows: RowFrequencyModel, groups: NDArray
     ) -> None:
         self.rows = rows
         self._sketch, self._groups = sketch, groups[rows.first]
@@ -109,7 +109,7 @@ class Overlap:
         return bool(repeated > 2 * _SLACK * chances.mean())
 
 
-def copied(rows: Variety) -> NDArray:
+def copied(rows: RowFrequencyModel) -> NDArray:
     """Mark the distinct rows that recur, if more do than the variety explains."""
     repeated, n_rows = rows.counts > 1, len(rows.of_row)
     # The first in the order of the hashes are a random sample.
@@ -121,7 +121,7 @@ def copied(rows: Variety) -> NDArray:
     return unexplained | (repeated & ~judged & (rows.chance_apart(n_rows) < 1 / 2))
 
 
-def is_short_list(counts: NDArray, rows: Variety) -> bool:
+def is_short_list(counts: NDArray, rows: RowFrequencyModel) -> bool:
     """Tell draws from a few possible rows, whatever their columns hold.
 
     Nearly every row is frequent, and not equally so, as it would be after a join.
@@ -135,7 +135,7 @@ def is_short_list(counts: NDArray, rows: Variety) -> bool:
 
 
 def _unexplained(
-    rows: Variety,
+    rows: RowFrequencyModel,
     met: NDArray,
     checked: NDArray,
     draws: float,

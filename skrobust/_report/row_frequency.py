@@ -13,11 +13,11 @@ from skrobust._table.related.hashing import value_bits
 from skrobust._table.related.sketch import sketch_hashes
 from skrobust._table.sample import Matrix, dense
 
-_CELLS_PER_BLOCK = 2**20
+_VALUES_PER_BLOCK = 2**20
 _ROWS_PER_BLOCK = 256
 _LINKED_COLUMNS = 128
 _NEIGHBOURS = 512
-#: The log weight that a neighbour loses for a differing cell, and the share of that
+#: The log weight that a neighbour loses for a differing value, and the share of that
 #: loss which lasts to the next column. A short memory suits one-hot columns.
 _KERNELS = ((1.5, 1.0), (5.0, 1.0), (8.0, 0.75))
 _PARENTS = 3
@@ -25,7 +25,7 @@ _PAIRS = 2**13
 _LOG_OF_NEVER = -40.0
 
 
-class Variety:
+class RowFrequencyModel:
     """A table's distinct rows, in the order of their hashes.
 
     Values count only as equal or not. No row's own copies are evidence that it is
@@ -42,7 +42,7 @@ class Variety:
             self.first
         ):
             X = source
-        self._table = X.reshape(len(X), -1) if isinstance(X, np.ndarray) else X
+        self._X = X.reshape(len(X), -1) if isinstance(X, np.ndarray) else X
 
     def chance_apart(self, draws: float) -> NDArray:
         """Return each row's chance to be among some draws, with independent columns."""
@@ -72,12 +72,12 @@ class Variety:
         return np.maximum(total - own + 1, 1) / (len(self.of_row) - own + 1)
 
     def _blocks(self) -> Iterator[sparse.coo_array]:
-        if not isinstance(self._table, np.ndarray):
-            yield self._table[self.first].tocoo()
+        if not isinstance(self._X, np.ndarray):
+            yield self._X[self.first].tocoo()
             return
-        width = max(_CELLS_PER_BLOCK // len(self.first), 1)
-        for columns in gen_batches(self._table.shape[1], width):
-            yield sparse.coo_array(self._table[self.first, columns])
+        width = max(_VALUES_PER_BLOCK // len(self.first), 1)
+        for columns in gen_batches(self._X.shape[1], width):
+            yield sparse.coo_array(self._X[self.first, columns])
 
     @cached_property
     def _margins(self) -> tuple[NDArray, NDArray]:
@@ -88,11 +88,11 @@ class Variety:
         for block in self._blocks():
             stored = (bits := value_bits(block.data, np.float32)) != 0
             rows, columns = block.row[stored], block.col[stored]
-            cells = columns.astype(np.uint64) << np.uint64(32) | bits[stored]
-            own, value = self.counts[rows], np.unique(cells, return_inverse=True)[1]
+            keys = columns.astype(np.uint64) << np.uint64(32) | bits[stored]
+            own, value = self.counts[rows], np.unique(keys, return_inverse=True)[1]
             totals = np.bincount(value, own)[value]
             zeros = n_rows - np.bincount(columns, own, block.shape[1])
-            # Start from a row of zeros, and correct for each stored cell.
+            # Start from a row of zeros, and correct for each stored value.
             of_zeros = [np.log(self._share(zeros, size)).sum() for size in sizes]
             ratios = self._share(totals, own) / self._share(zeros[columns], own)
             logs += np.take(of_zeros, size_of_row)
@@ -110,9 +110,7 @@ class Variety:
         varied = np.sort(np.argsort(squares, kind="stable")[:_LINKED_COLUMNS])
         linked = []
         for column in varied[squares[varied] < 1]:
-            bits = value_bits(
-                dense(self._table[:, [column]])[self.first, 0], np.float32
-            )
+            bits = value_bits(dense(self._X[:, [column]])[self.first, 0], np.float32)
             values = np.unique(bits, return_inverse=True)[1].astype(np.int32)
             linked.append((values, np.bincount(values, self.counts)))
         return linked
@@ -136,7 +134,7 @@ class Variety:
     def _gains(self, rows: NDArray) -> NDArray:
         """Return how far links between the columns raise each row's log probability.
 
-        Each cell is predicted from the rows that are alike in the columns before it:
+        Each value is predicted from the rows that are alike in the columns before it:
         in all of them, in the last few, or in its parents. Each way has a gain.
         """
         others, weight = np.unique(self.some_rows(_NEIGHBOURS), return_counts=True)

@@ -12,18 +12,17 @@ from scipy.special import logit
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.utils import gen_batches
 
-from skrobust._estimators.base import fitted_model
-from skrobust._estimators.wrappers import unwrap
+from skrobust._estimators.base import BaseMLP, fitted_model
+from skrobust._estimators.wrappers import unwrap, unwrap_all
 from skrobust._table.labels import check_labels
 from skrobust._table.parse.table import Table
 from skrobust._table.reading import FeatureReader
 from skrobust._table.sample import Matrix, rows_per_block, tensor_blocks
-from skrobust.bounds._wrappers import look_inside
 
-_MOST_CELLS_TO_HOLD = 2**24
+_MOST_FEATURES_TO_HOLD = 2**24
 
-#: A table whose cells would take too much memory is encoded piece by piece.
-Cells: TypeAlias = Matrix | Table
+#: A table whose features would take too much memory is encoded piece by piece.
+Features: TypeAlias = Matrix | Table
 
 
 class Read(NamedTuple):
@@ -51,90 +50,71 @@ def read_afresh(estimator: Any, X: Any) -> Read | None:
 
 
 class Subject:
-    """A fitted estimator's model, and the way from its X to that model's cells.
+    """A fitted estimator's model, and the way from its X to that model's features.
 
     Distances count each column in `unit`s: its scale times how far it may move. A
     calibrator holds a model for each `fold`.
     """
 
     def __init__(self, estimator: Any, fold: int = 0) -> None:
-        self.estimator, self.wrapping = estimator, look_inside(estimator)
-        self.unwrapped = self.wrapping.inside[fold]
-        self.model = model = fitted_model(self.unwrapped.estimator)
+        self.estimator, self._folds = estimator, unwrap_all(estimator)
+        self.unwrapped = self._folds[fold]
+        if not isinstance(inner := self.unwrapped.estimator, BaseMLP):
+            raise TypeError(
+                f"The report cannot see through {type(inner).__name__}. It takes "
+                "RobustMLPRegressor and WDROClassifier, alone or inside a Pipeline, a "
+                "refitted search, a FrozenEstimator, a TransformedTargetRegressor, a "
+                "CalibratedClassifierCV or a fixed or tuned threshold."
+            )
+        self.model = model = fitted_model(inner)
         self.targets = model.targets
-        if calibrator := self.wrapping.calibrator:
+        if calibrator := self.unwrapped.calibrator:
             self.targets = replace(model.targets, classes=calibrator.classes_)
         scaling = model.feature_map.scaling
         self.column_units = scaling.scale * model.column_moves()
         self.unit = torch.from_numpy(scaling.along_columns(self.column_units))
 
-    @property
-    def name(self) -> str:
-        name = type(self.unwrapped.estimator).__name__
-        if self.wrapping.calibrator:
-            return f"{name}, calibrated"
-        return (
-            f"{name}, on a transformed target" if self.wrapping.transformers else name
-        )
-
-    @property
-    def space(self) -> str:
-        """Say in which space norms and radii are measured."""
-        last_step = "the inputs of the Pipeline's last step"
-        inputs = last_step if self.unwrapped.preprocessing else "X"
-        feature_map = self.model.feature_map
-        done = "after the model scales it"
-        if not feature_map.reader.allows_blanks:
-            done = "unscaled"
-        space = f"{inputs}, {'encoded, ' if self.fixed_columns() else ''}{done}"
-        if (self.model.column_moves()[feature_map.is_number] == 1).all():
-            return space
-        return f"{space}, in steps of each column's perturbation_scale"
-
     def read(self, X: Any) -> Matrix | Table:
         return self.model.feature_map.reader.read(self.unwrapped.inputs(X))
 
     def views(self, X: Any) -> list[View]:
-        folds = range(1, len(self.wrapping.inside))
+        folds = range(1, len(self._folds))
         subjects = [self, *(Subject(self.estimator, fold) for fold in folds)]
         return [View(subject, subject.read(X)) for subject in subjects]
 
     def largest_weight(self) -> float | None:
         """Return the largest training weight, if any is remembered."""
-        models = (fitted_model(each.estimator) for each in self.wrapping.inside)
+        models = (fitted_model(each.estimator) for each in self._folds)
         coverages = filter(None, (model.summary.coverage for model in models))
         weights = filter(None, (coverage.largest_weight for coverage in coverages))
         return max(weights, default=None)
 
-    def cells(self, X: Any) -> Cells:
-        return self.cells_of(self.read(X))
-
-    def cells_of(self, rows: Matrix | Table) -> Cells:
-        is_small = rows.shape[0] * len(self.column_units) <= _MOST_CELLS_TO_HOLD
+    def encode(self, rows: Matrix | Table) -> Features:
+        is_small = rows.shape[0] * len(self.column_units) <= _MOST_FEATURES_TO_HOLD
         return self.model.feature_map.encode(rows) if is_small else rows
 
     def blocks(
-        self, cells: Cells, *others: NDArray
+        self, features: Features, *others: NDArray
     ) -> Iterator[tuple[torch.Tensor, ...]]:
         """Yield `tensor_blocks` whose outputs take bounded memory too."""
-        for rows, piece in self.pieces(cells):
+        for rows, piece in self.pieces(features):
             yield from tensor_blocks(piece, *(other[rows] for other in others))
 
-    def outputs(self, cells: Cells) -> Iterator[torch.Tensor]:
-        return (self.model.outputs(piece) for _, piece in self.pieces(cells))
+    def outputs(self, features: Features) -> Iterator[torch.Tensor]:
+        return (self.model.outputs(piece) for _, piece in self.pieces(features))
 
     def predictions(self, outputs: torch.Tensor) -> NDArray:
         """Return what a regressor's outputs stand for, in the units of the user's y."""
         return self.untransformed(self.model.targets.predictions(outputs))
 
     def untransformed(self, y: NDArray) -> NDArray:
-        for transformer in reversed(self.wrapping.transformers):
+        for transformer in reversed(self.unwrapped.transformers):
             y = np.asarray(transformer.inverse_transform(y)).reshape(len(y), -1)
         return y
 
     def transformed(self, y: NDArray) -> NDArray:
         """Return a regressor's targets as our estimator was given its own."""
-        for transformer in self.wrapping.transformers:
+        for transformer in self.unwrapped.transformers:
             with np.errstate(all="ignore"):
                 y = np.asarray(transformer.transform(y)).reshape(len(y), -1)
         if n_lost := np.sum(~np.isfinite(y).all(axis=1)):
@@ -144,10 +124,10 @@ class Subject:
             )
         return y
 
-    def pieces(self, cells: Cells) -> Iterator[tuple[slice, Matrix]]:
+    def pieces(self, features: Features) -> Iterator[tuple[slice, Matrix]]:
         size = rows_per_block([self.model.targets.n_outputs])
-        for rows in gen_batches(cells.shape[0], size):
-            yield rows, self.model.feature_map.encode(cells[rows])
+        for rows in gen_batches(features.shape[0], size):
+            yield rows, self.model.feature_map.encode(features[rows])
 
     def labels(self, y: Any) -> NDArray:
         if not self.model.targets.is_classifier:
@@ -165,7 +145,7 @@ class Subject:
                     f"{len(targets.classes)}."
                 )
             return float(logit(threshold))
-        wrapper = self.wrapping.threshold
+        wrapper = self.unwrapped.threshold
         if wrapper is None:
             return 0.0
         fixed = isinstance(wrapper, FixedThresholdClassifier)
@@ -175,27 +155,11 @@ class Subject:
         cut = float(
             level if wrapper.response_method == "decision_function" else logit(level)
         )
-        positive = wrapper.pos_label if fixed else self._tuned_class(X)
+        if fixed:
+            positive = wrapper.pos_label
+        else:
+            # Which class a tuned threshold is for is private, so its answers must tell.
+            eager = copy.copy(wrapper)
+            eager.best_threshold_ = -np.inf
+            positive = eager.predict(unwrap(self.estimator).inputs(X))[0]
         return -cut if positive == targets.classes[0] else cut
-
-    def _tuned_class(self, X: Any) -> Any:
-        """Which class a tuned threshold is for is private, so its answers must tell."""
-        eager = copy.copy(self.wrapping.threshold)
-        eager.best_threshold_ = -np.inf
-        return eager.predict(unwrap(self.estimator).inputs(X))[0]
-
-    def number_units(self) -> list[tuple[str, float]]:
-        """Return the name and the unit of each column of numbers."""
-        feature_map = self.model.feature_map
-        units = zip(
-            feature_map.column_names,
-            feature_map.by_column(self.column_units),
-            strict=True,
-        )
-        return [(name, float(unit)) for name, unit in units if not np.isnan(unit)]
-
-    def fixed_columns(self) -> list[str]:
-        """Return the names of the categories, texts and dates."""
-        feature_map = self.model.feature_map
-        kinds = zip(feature_map.column_names, feature_map.reader.kinds, strict=True)
-        return [name for name, kind in kinds if kind not in ("number", "ignored")]

@@ -1,0 +1,1 @@
+"""What can be guaranteed of a fitted model. `building` lists the sections."""

@@ -1,0 +1,167 @@
+"""What a report reads from a regressor's network and loss, as NumPy arrays."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from skrobust import nn
+from skrobust._model.fitted import FittedModel
+from skrobust._report.norms import log_class_size
+from skrobust._report.say import suffixes
+from skrobust._report.sections.weights import Weights
+from skrobust._report.subject import Features, Subject
+from skrobust._table.sample import to_tensor
+from skrobust._table.validation import check_same_shape
+
+#: A loss's usual name, the factor to its usual value, and the power of y's unit in it.
+#: Without a power it stays in the network's units, as the theorem's terms do.
+_USUAL: dict[type, tuple[str, float, float | None]] = {
+    nn.SquaredLoss: ("mean squared error", 2, 2),
+    nn.PoissonLoss: ("Poisson deviance", 2, 1),
+    nn.AbsoluteLoss: ("mean absolute error", 1, 1),
+    nn.QuantileLoss: ("pinball loss", 1, 1),
+    nn.HuberLoss: ("Huber loss", 1, None),
+    nn.CauchyLoss: ("Cauchy loss", 1, None),
+    nn.TukeyLoss: ("Tukey loss", 1, None),
+}
+
+
+class Fit(NamedTuple):
+    """The model and the best constant on a report's rows."""
+
+    #: In the units of the user's y. The constant has shape (1, n_outputs).
+    predictions: NDArray
+    constant: NDArray
+    #: The constant is the rows' own mean or, if this is a number, that quantile.
+    level: float | None
+    #: Each row's loss under both, in the network's units. `unit` leads back to y's.
+    losses: NDArray
+    rivals: NDArray
+    unit: float
+    loss_name: str
+    #: y as our estimator was given its own.
+    transformed_y: NDArray
+    #: The root mean square of each output's residuals, in the network's units.
+    residual_rms: NDArray
+
+
+def predict(subject: Subject, features: Features, y: NDArray, weights: Weights) -> Fit:
+    model, loss = subject.model, subject.model.loss
+    outputs = torch.cat(list(subject.outputs(features)))
+    predictions = subject.predictions(outputs)
+    check_same_shape(predictions, y)
+    transformed_y = subject.transformed(y)
+    target = model.targets.scaled(transformed_y)
+
+    levels: list[float | None] = [0.5]
+    if isinstance(loss, nn.QuantileLoss):
+        levels = [loss.quantile]
+    elif not loss.is_robust:
+        # A user's function does not say what it aims at, so the better one serves.
+        levels = [None, 0.5]
+    constants = [
+        loss.link(to_tensor([[weights.center(c, level) for c in target.numpy().T]]))
+        for level in levels
+    ]
+    losses, *rivals = (
+        model.row_losses(each.expand_as(target), target).numpy()
+        for each in (outputs, *constants)
+    )
+    best = np.nan_to_num([weights.mean(r) for r in rivals], nan=np.inf).argmin()
+
+    name, unit, power = _USUAL.get(type(loss), ("loss", 1, None))
+    if isinstance(loss, nn.TweedieLoss):
+        name, unit = f"Tweedie deviance of power {loss.power:g}", 2
+        power = 2 - loss.power
+    if power is None or model.targets.n_outputs > 1:
+        name = f"scaled {name}"
+    else:
+        unit *= float(model.targets.scale[0]) ** power
+    if subject.unwrapped.transformers:
+        name += " of the transformed target"
+    return Fit(
+        predictions=predictions,
+        constant=subject.predictions(constants[best]),
+        level=levels[best],
+        losses=losses,
+        rivals=rivals[best],
+        unit=unit,
+        loss_name=name,
+        transformed_y=transformed_y,
+        residual_rms=(target - outputs).square().mean(dim=0).sqrt().numpy(),
+    )
+
+
+@torch.no_grad()
+def predict_under_noise(
+    subject: Subject, features: Features, step: float
+) -> tuple[NDArray, NDArray]:
+    """Predict before and after each number moves `step` units up or down at random."""
+    before, after, rng = [], [], np.random.default_rng(0)
+    for (block,) in subject.blocks(features):
+        signs = torch.from_numpy(np.sign(rng.random(block.shape) - 0.5))
+        before.append(subject.model.forward(block))
+        after.append(subject.model.forward(block + step * signs * subject.unit))
+    return subject.predictions(torch.cat(before)), subject.predictions(torch.cat(after))
+
+
+def typical_training_target(model: FittedModel) -> NDArray:
+    return model.targets.predictions(to_tensor(model.summary.moments.constant))
+
+
+def loss_at_cap(model: FittedModel, cap: NDArray) -> float:
+    """Return the loss of a target that lies `cap` from what an output of 0 predicts."""
+    low, high = model.loss.target_range
+    errors = to_tensor([cap] if low > -np.inf else [cap, -cap]).double()
+    zeros = torch.zeros_like(errors)
+    farthest = (model.loss.link.inverse(zeros) + errors).clamp(max=high)
+    return model.row_losses(zeros, farthest).max().item()
+
+
+def why_no_lederer_bound(model: FittedModel) -> str | None:
+    loss, zeros = model.loss, to_tensor(np.zeros((1, model.targets.n_outputs)))
+    if model.summary.moments.weighted:
+        return "it needs equally weighted rows, and the fit had sample weights"
+    if loss.lipschitz_constant is None:
+        return "it needs a Lipschitz loss, and this one declares no lipschitz_constant"
+    if loss.link != nn.Link():
+        return "it needs a loss of the residual, and this one has a link"
+    if model.targets.n_outputs > 1 and not loss.is_separable:
+        return "your loss may tie several outputs together"
+    if model.row_losses(zeros, zeros).item() != 0 or model.summary.moments.risk < 0:
+        return "it needs a loss that is zero at a zero residual and never negative"
+    return model.network.why_no_envelope
+
+
+def row_columns(subject: Subject) -> list[str]:
+    model = subject.model
+    predictions = [f"prediction{s}" for s in suffixes(model.targets.n_outputs)]
+    if model.network.why_no_envelope:
+        return [*predictions, "norm", "gradient_norm"]
+    # The envelope is the network's, which under a link is not the prediction's.
+    prefix = {nn.Link: "", nn.LogLink: "log_"}.get(type(model.targets.link), "link_")
+    if subject.unwrapped.transformers:
+        prefix = "link_"
+    return [*predictions, "norm", f"{prefix}envelope", "gradient_norm"]
+
+
+@torch.enable_grad()
+def row_values(subject: Subject, X: Any) -> NDArray:
+    model, network, sizes = subject.model, subject.model.network, []
+    if not network.why_no_envelope:
+        sizes = [to_tensor(log_class_size(model)).exp()]
+    blocks = []
+    for (block,) in subject.blocks(subject.encode(subject.read(X))):
+        squared_norm = network.squared_norms(model.scaled(block)).cpu().double()
+        norm = (squared_norm + network.has_constant_unit).sqrt()
+        outputs, squares = model.forward(block.requires_grad_()), torch.zeros_like(norm)
+        for output in outputs.T:
+            (gradient,) = torch.autograd.grad(output.sum(), block, retain_graph=True)
+            squares += (gradient * subject.unit).flatten(1).square().sum(dim=1)
+        columns = [norm, *(size * norm for size in sizes), squares.sqrt()]
+        blocks.append(
+            np.column_stack([subject.predictions(outputs.detach()), *columns])
+        )
+    return np.concatenate(blocks)

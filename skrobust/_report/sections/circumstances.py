@@ -1,0 +1,89 @@
+"""What the report is about, and what its bounds assume."""
+
+from importlib.metadata import version
+from typing import NamedTuple
+
+from sklearn.frozen import FrozenEstimator
+
+from skrobust._render.text import as_name
+from skrobust._report import say
+from skrobust._report.sections.holdout import Holdout
+from skrobust._report.subject import Subject
+from skrobust._version import __version__
+
+_COLUMNS_IN_A_NOTE = 5
+_LIBRARIES = "scikit-learn", "skorch", "torch", "numpy"
+
+
+class Circumstances(NamedTuple):
+    name: str
+    #: Where norms and radii are measured, and the categories, texts and dates.
+    space: str
+    fixed_columns: list[str]
+    is_calibrated: bool
+    calibrator_was_prefit: bool
+    certifies: bool
+    context: dict[str, str | int]
+
+    def describe(self) -> say.Pieces:
+        title, fixed = f"Bound report for {self.name}", self.fixed_columns
+        yield say.Content(title=title, fixed_columns=fixed, context=self.context)
+        if self.calibrator_was_prefit:
+            yield say.worry(
+                "The rows that fitted the calibrator cannot be recognised. If any are "
+                "among these, the bounds do not hold and the calibration is flattered."
+            )
+        if self.certifies:
+            yield say.worry(
+                "The bounds assume that future rows are drawn like these, "
+                "independently (later dates seldom are), and that these did not help "
+                "to choose a model or threshold."
+            )
+        if self.is_calibrated:
+            return
+        yield say.note(f"Norms are measured in {self.space}.")
+        if fixed:
+            shown = ", ".join(map(as_name, fixed[:_COLUMNS_IN_A_NOTE]))
+            if n_more := len(fixed[_COLUMNS_IN_A_NOTE:]):
+                shown += f" and {n_more:,} more"
+            yield say.robustness(
+                f"Only numbers move. Categories, text and dates stay fixed: {shown}."
+            )
+
+
+def note_circumstances(subject: Subject, holdout: Holdout) -> Circumstances:
+    unwrapped, model = subject.unwrapped, subject.model
+    name, was_prefit = type(unwrapped.estimator).__name__, False
+    if calibrator := unwrapped.calibrator:
+        name += ", calibrated"
+        is_frozen = isinstance(calibrator.estimator, FrozenEstimator)
+        # scikit-learn 1.6 and 1.7 still take cv="prefit" for the same purpose.
+        was_prefit = is_frozen or isinstance(calibrator.cv, str)
+    elif unwrapped.transformers:
+        name += ", on a transformed target"
+
+    feature_map, reader = model.feature_map, model.feature_map.reader
+    kinds = zip(feature_map.column_names, reader.kinds, strict=True)
+    fixed = [column for column, kind in kinds if kind not in ("number", "ignored")]
+    space = "the inputs of the Pipeline's last step" if unwrapped.preprocessing else "X"
+    if fixed:
+        space += ", encoded"
+    space += ", after the model scales it" if reader.allows_blanks else ", unscaled"
+    if (model.column_moves()[feature_map.is_number] != 1).any():
+        space += ", in steps of each column's perturbation_scale"
+
+    context = {
+        "model": " ".join(repr(unwrapped.estimator).split()),
+        "space": space,
+        "training rows": model.summary.n_rows,
+        "examined rows": len(holdout.kept),
+        "skrobust": __version__,
+    } | {library: version(library) for library in _LIBRARIES}
+    whole = subject.estimator
+    if isinstance(whole, FrozenEstimator):
+        whole = whole.estimator
+    if whole is not unwrapped.estimator:
+        context["inside"] = " ".join(repr(whole).split())
+    return Circumstances(
+        name, space, fixed, bool(calibrator), was_prefit, holdout.certifies, context
+    )

@@ -1,0 +1,170 @@
+"""Which columns leave the training range, or bring new levels, beyond chance."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from scipy.stats import hypergeom
+
+from skrobust._render.numbers import as_date, percent
+from skrobust._render.text import as_name
+from skrobust._report import say
+from skrobust._report.sections.holdout import Holdout
+from skrobust._report.subject import View
+from skrobust._table.encode.categories import LOG_COUNT_UNIT, LabelEncoding
+from skrobust._table.encode.cycles import DateEncoding
+from skrobust._table.feature_map import FeatureMap
+from skrobust._table.parse.labels import Labels
+
+#: How often, at most, fresh rows of the training population should get a warning.
+_FALSE_ALARM_RATE = 0.01
+_COLUMNS_IN_THE_WARNING = 3
+_LEVELS_SHOWN = 2
+#: In the order in which `Coverage.excursions` counts them.
+_SIDES: tuple[Literal["below", "above", "blank"], ...] = "below", "above", "blank"
+
+
+class Excursion(NamedTuple):
+    """Some rows of one column, and the chance of as many among fresh rows."""
+
+    column: str
+    kind: Literal["below", "above", "blank", "new levels"]
+    rows: int
+    chance: float
+    #: The end of the training range that they pass.
+    limit: float = np.nan
+    is_date: bool = False
+    #: The commonest new levels, and how many there are.
+    levels: Sequence[str] = ()
+    n_levels: int = 0
+
+    @property
+    def detail(self) -> str:
+        if self.kind == "new levels":
+            shown = ", ".join(as_name(level or "blank") for level in self.levels)
+            more = ", ..." if self.n_levels > len(self.levels) else ""
+            return f"has a new level ({shown}{more})"
+        if self.kind == "blank":
+            return "is blank, as it never was in training,"
+        if self.is_date:
+            side = "before its first" if self.kind == "below" else "after its last"
+            return f"is {side} training date, {as_date(self.limit)},"
+        end = "minimum" if self.kind == "below" else "maximum"
+        return f"is {self.kind} its training {end} of {self.limit:.6g}"
+
+
+class Drift(NamedTuple):
+    #: Those of most rows first. None if the model lacks its training ranges.
+    excursions: list[Excursion] | None
+    n_rows: int
+
+    def describe(self) -> say.Pieces:
+        if self.excursions is None:
+            yield say.worry(
+                "Drift cannot be checked: this model was saved without the ranges of "
+                "its training columns. Fit it again to get them."
+            )
+            return
+        if not self.excursions:
+            yield say.fine_print(
+                "No column leaves its training range, or brings new levels or blanks, "
+                "more often than fresh rows would. Shifts inside the range are not "
+                "checked."
+            )
+            return
+        phrases = []
+        for found in self.excursions:
+            share, detail = found.rows / self.n_rows, found.detail
+            record = {"column": found.column, "kind": found.kind, "rows": found.rows}
+            yield say.Content(drift=[record | {"share": share, "detail": detail}])
+            phrases.append(f"{as_name(found.column)} {detail} in {percent(share)}")
+        shown = "; ".join(phrases[:_COLUMNS_IN_THE_WARNING]) + " of these rows"
+        if n_more := len(phrases[_COLUMNS_IN_THE_WARNING:]):
+            shown += f", and {n_more:,} more such"
+        yield say.worry(
+            f"Drift: {shown}. They differ from the training rows, so future rows may "
+            "differ again."
+        )
+
+
+def find_drift(views: Sequence[View], holdout: Holdout) -> Drift:
+    n_rows = int(holdout.kept.sum())
+    coverages = [subject.model.summary.coverage for subject, _ in views]
+    if not all(coverage and coverage.columns for coverage in coverages):
+        return Drift(None, n_rows)
+    # A calibrator's folds each lack some training rows, so all of them must agree.
+    first, *others = (_drifted(view, holdout) for view in views)
+    drifted = [found for key, found in first.items() if all(key in o for o in others)]
+    return Drift(sorted(drifted, key=lambda found: -found.rows), n_rows)
+
+
+def chance_of(excursions: Any, m: int, n: int, rare: int = 0) -> Any:
+    """Return the chance of so many among m fresh rows, after n training rows.
+
+    `rare` of the training rows would have been excursions too, had they come later.
+    """
+    return hypergeom.sf(excursions - 1, m + n, m, excursions + min(rare, n))
+
+
+def _drifted(view: View, holdout: Holdout) -> dict[tuple[str, str], Excursion]:
+    subject, rows = view
+    feature_map, coverage = subject.model.feature_map, subject.model.summary.coverage
+    if not holdout.kept.all():
+        rows = rows[np.flatnonzero(holdout.kept)]
+    # A stream may bring the same rows again, and a join repeats them.
+    n = round(min(coverage.columns["rows"], holdout.training_draws))
+    n_encoded = round(min(coverage.columns["encoded_rows"], holdout.training_draws))
+    is_quantity, in_table = feature_map.is_number, []
+    if feature_map.encoder:
+        is_quantity = feature_map.encoder.is_scaled
+        in_table = _dates_and_levels(feature_map, rows, n_encoded)
+    level = _FALSE_ALARM_RATE / max(3 * is_quantity.sum() + len(in_table), 1)
+
+    pieces = subject.pieces(rows)
+    counts = is_quantity * sum(coverage.excursions(piece) for _, piece in pieces)
+    distinct, place = np.unique(counts.ravel(), return_inverse=True)
+    chances = np.where(distinct, chance_of(distinct, rows.shape[0], n), 1)
+    chances = chances[place].reshape(counts.shape)
+    found, names = [], feature_map.feature_names
+    for side, feature in np.argwhere(chances < level):
+        count, chance = int(counts[side, feature]), chances[side, feature]
+        limit = coverage.columns["high" if side else "low"][feature]
+        found.append(Excursion(names[feature], _SIDES[side], count, chance, limit))
+    found += [each for each in in_table if each.chance < level]
+    return {(each.column, each.kind): each for each in found}
+
+
+def _dates_and_levels(feature_map: FeatureMap, table: Any, n: int) -> list[Excursion]:
+    """Features hide new levels and later dates, so these are found in the table."""
+    assert feature_map.encoder is not None
+    found = []
+    for index, name in enumerate(feature_map.column_names):
+        encoding, column = feature_map.encoder.encodings[index], table.columns[index]
+        if isinstance(encoding, LabelEncoding) and table.kinds[index] == "category":
+            found.append(_new_levels(name, encoding, column, n))
+        elif isinstance(encoding, DateEncoding):
+            counts = np.sum(column < encoding.start), np.sum(column > encoding.end)
+            for side, limit in enumerate([encoding.start, encoding.end]):
+                count = int(counts[side])
+                chance = chance_of(count, len(column), n) if count else 1
+                found.append(Excursion(name, _SIDES[side], count, chance, limit, True))
+    return found
+
+
+def _new_levels(
+    name: str, encoding: LabelEncoding, labels: Labels, n: int
+) -> Excursion:
+    """Levels that training met once or twice tell how often new ones are to come."""
+    if statistics := encoding.statistics:
+        known = statistics.keys
+        sizes = np.expm1(LOG_COUNT_UNIT * statistics.values[:-1, -1])
+    else:
+        known, sizes = encoding.one_hot.keys, n * encoding.one_hot.shares
+    rare = round(float(sizes[sizes < 2.5].clip(min=1).sum()))
+    counts = np.bincount(labels.codes, minlength=len(labels.keys))
+    counts[np.isin(labels.keys, known)] = 0
+    commonest = np.argsort(-counts, kind="stable")[:_LEVELS_SHOWN]
+    shown = [labels.texts[level] for level in commonest if counts[level]]
+    n_new, n_levels = int(counts.sum()), int(np.count_nonzero(counts))
+    chance = chance_of(n_new, len(labels), n, rare) if n_new else 1
+    return Excursion(name, "new levels", n_new, chance, levels=shown, n_levels=n_levels)
