@@ -1,1 +1,5 @@
-"""What can be guaranteed of a fitted model. `building` lists the sections."""
+"""What can be guaranteed of a fitted model.
+
+A section is a function that returns a NamedTuple of numbers, whose `describe` puts them
+into words. `building` calls the sections in order.
+"""

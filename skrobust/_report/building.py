@@ -7,8 +7,18 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_consistent_length
 
-from skrobust._report import classifier, regressor, say
-from skrobust._report.sections import calibration, error_bounds, error_rate, wasserstein
+from skrobust._report import say
+from skrobust._report.classification import error_rate, wasserstein
+from skrobust._report.classification.answers import answer, event_name
+from skrobust._report.classification.ranking import rank_rows
+from skrobust._report.regression import error_bounds, predictions
+from skrobust._report.regression.intervals import certify_intervals
+from skrobust._report.regression.lederer import lederer_bounds
+from skrobust._report.regression.sensitivity import measure_sensitivity
+from skrobust._report.rows.holdout import Certificate, Holdout, rows_needed
+from skrobust._report.rows.splitting import Given
+from skrobust._report.rows.weights import weigh
+from skrobust._report.sections import calibration
 from skrobust._report.sections.circumstances import note_circumstances
 from skrobust._report.sections.comparison import (
     InfiniteLoss,
@@ -16,15 +26,8 @@ from skrobust._report.sections.comparison import (
     compare_with_constant,
 )
 from skrobust._report.sections.drift import find_drift
-from skrobust._report.sections.holdout import Certificate, Holdout, rows_needed
-from skrobust._report.sections.intervals import certify_intervals
-from skrobust._report.sections.lederer import lederer_bounds
 from skrobust._report.sections.overlap import check_overlap
-from skrobust._report.sections.ranking import rank_rows
-from skrobust._report.sections.sensitivity import measure_sensitivity
 from skrobust._report.sections.slices import find_slices
-from skrobust._report.sections.weights import weigh
-from skrobust._report.splitting import Given
 from skrobust._report.subject import Features, Read, Subject, read_afresh
 from skrobust._table.sample import identity
 from skrobust._table.validation import check_numeric_target
@@ -108,10 +111,10 @@ def _judge_classifier(
     settings: Settings,
 ) -> Judgement:
     X, cut, weights = given.X, settings.logit_cut, holdout.weights
-    answers = classifier.answer(subject, X, features, y, cut, settings.threshold)
+    answers = answer(subject, X, features, y, cut, settings.threshold)
     errors = error_rate.row_errors(answers.predicted, y, weights)
     rates = error_rate.certify(subject, answers, y, errors, holdout, cut)
-    known, event = answers.is_known, classifier.event_name(subject.targets)
+    known, event = answers.is_known, event_name(subject.targets)
     log_losses = error_rate.row_log_losses(answers, y, weights)
     constant = "always giving the classes' shares"
     worst = wasserstein.bracket_worst_case(
@@ -139,7 +142,7 @@ def _judge_regressor(
     holdout: Holdout,
     settings: Settings,
 ) -> Judgement:
-    fit = regressor.predict(subject, features, y, holdout.weights)
+    fit = predictions.predict(subject, features, y, holdout.weights)
     caps = error_bounds.error_caps(subject, settings.error_cap)
     errors, rivals = np.abs(fit.predictions - y), np.abs(fit.constant - y)
     absolute = error_bounds.certify_errors(errors, rivals, caps, holdout)

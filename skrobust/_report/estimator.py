@@ -24,9 +24,10 @@ from skrobust._checks import Rule, check_parameters, number, positive
 from skrobust._estimators.wrappers import weight_parameter
 from skrobust._model import saving
 from skrobust._render.report import ReportContent, as_html, as_text
-from skrobust._report import classifier, regressor
 from skrobust._report.building import Settings, build_sections
-from skrobust._report.splitting import Given, split
+from skrobust._report.classification import answers
+from skrobust._report.regression import predictions
+from skrobust._report.rows.splitting import Given, split
 from skrobust._report.subject import Subject
 
 _MOMENTS = ("s_x", "s_y", "s_y_given_x")
@@ -201,8 +202,8 @@ class BoundReport(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         subject = Subject(self.estimator_)
         if subject.targets.is_classifier:
-            return classifier.row_values(subject, X, self._logit_cut)
-        return regressor.row_values(subject, X)
+            return answers.row_values(subject, X, self._logit_cut)
+        return predictions.row_values(subject, X)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray:
         """Return the names of the columns of `transform`.
@@ -220,7 +221,7 @@ class BoundReport(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         subject = Subject(self.estimator_)
-        kind = classifier if subject.targets.is_classifier else regressor
+        kind = answers if subject.targets.is_classifier else predictions
         return np.array(kind.row_columns(subject), dtype=object)
 
     def to_dict(self) -> dict[str, Any]:
@@ -363,6 +364,6 @@ def safe_radii(report: BoundReport, X: Any, y: ArrayLike) -> NDArray:
     """Return each row's certified radius at the report's threshold, or 0 if wrong."""
     subject, cut = Subject(report.estimator_), report._logit_cut  # noqa: SLF001
     features, labels = subject.encode(subject.read(X)), subject.labels(y)
-    radii = classifier.answer(subject, X, features, labels, cut).safe_radius
+    radii = answers.answer(subject, X, features, labels, cut).safe_radius
     assert radii is not None
     return radii

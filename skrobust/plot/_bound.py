@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skrobust._checks import one_of
 from skrobust._report.estimator import BoundReport
-from skrobust._report.sections.lederer import IDEALISED, MEANINGS, Ingredients
+from skrobust._report.regression.lederer import IDEALISED, MEANINGS, Ingredients
 from skrobust.plot._display import Display
 
 

@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from skrobust._report.classification.worst_case import WorstCase
 from skrobust._report.subject import Subject
-from skrobust._report.worst_case import WorstCase
 from skrobust.plot._display import Display
 
 

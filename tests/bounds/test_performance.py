@@ -11,11 +11,11 @@ from sklearn import metrics
 
 from skrobust import bound_report
 from skrobust._render.report import ReportContent
-from skrobust._report import worst_case
+from skrobust._report.classification import worst_case
+from skrobust._report.classification.ranking import Curves
+from skrobust._report.rows.holdout import Holdout
+from skrobust._report.rows.weights import Weights
 from skrobust._report.sections import calibration
-from skrobust._report.sections.holdout import Holdout
-from skrobust._report.sections.ranking import Curves
-from skrobust._report.sections.weights import Weights
 from skrobust.bounds import kl_bound
 
 pytestmark = short_fits

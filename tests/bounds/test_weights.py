@@ -15,8 +15,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skrobust import BoundReport, bound_report
-from skrobust._report.sections.holdout import Holdout
-from skrobust._report.sections.weights import Weights
+from skrobust._report.rows.holdout import Holdout
+from skrobust._report.rows.weights import Weights
 from skrobust.bounds import kl_bound
 from skrobust.bounds._certificates import kl_bound_of_sum, weighted_kl_bound
 

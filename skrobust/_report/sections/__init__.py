@@ -1,1 +1,1 @@
-"""A section is a function that returns numbers, whose `describe` puts them in words."""
+"""The sections that classifiers and regressors share."""

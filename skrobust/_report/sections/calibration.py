@@ -10,9 +10,9 @@ from scipy.special import ndtri
 
 from skrobust._render.numbers import percent, rounded_apart
 from skrobust._report import say
-from skrobust._report.regressor import Fit
-from skrobust._report.sections.holdout import Holdout
-from skrobust._report.sections.weights import Weights
+from skrobust._report.regression.predictions import Fit
+from skrobust._report.rows.holdout import Holdout
+from skrobust._report.rows.weights import Weights
 from skrobust._report.subject import Subject
 from skrobust._table.statistics import quantiles
 

@@ -7,7 +7,7 @@ from sklearn.frozen import FrozenEstimator
 
 from skrobust._render.text import as_name
 from skrobust._report import say
-from skrobust._report.sections.holdout import Holdout
+from skrobust._report.rows.holdout import Holdout
 from skrobust._report.subject import Subject
 from skrobust._version import __version__
 

@@ -8,8 +8,8 @@ from scipy.special import ndtri
 
 from skrobust._render.numbers import percent, rounded_apart
 from skrobust._report import say
-from skrobust._report.sections.holdout import Holdout
-from skrobust._report.sections.weights import ALL, Rows
+from skrobust._report.rows.holdout import Holdout
+from skrobust._report.rows.weights import ALL, Rows
 
 
 class RowLosses(NamedTuple):

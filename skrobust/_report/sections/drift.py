@@ -9,7 +9,7 @@ from scipy.stats import hypergeom
 from skrobust._render.numbers import as_date, percent
 from skrobust._render.text import as_name
 from skrobust._report import say
-from skrobust._report.sections.holdout import Holdout
+from skrobust._report.rows.holdout import Holdout
 from skrobust._report.subject import View
 from skrobust._table.encode.categories import LOG_COUNT_UNIT, LabelEncoding
 from skrobust._table.encode.cycles import DateEncoding

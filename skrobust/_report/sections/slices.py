@@ -12,8 +12,8 @@ from scipy.special import ndtr
 from skrobust._render.numbers import as_date, as_loss
 from skrobust._render.text import as_name
 from skrobust._report import say
+from skrobust._report.rows.holdout import Holdout
 from skrobust._report.sections.comparison import RowLosses
-from skrobust._report.sections.holdout import Holdout
 from skrobust._report.subject import Read
 from skrobust._table.parse.dates import DateFormat
 from skrobust._table.parse.durations import DAY

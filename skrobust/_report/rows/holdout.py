@@ -12,7 +12,7 @@ from scipy.stats import nbinom
 
 from skrobust._render.numbers import rounded, rounded_up
 from skrobust._report import say
-from skrobust._report.sections.weights import ALL, Rows, Weights
+from skrobust._report.rows.weights import ALL, Rows, Weights
 from skrobust.bounds._certificates import rows_to_beat, weighted_kl_bound
 
 #: Takes a sum of losses in [0, 1], the number of rows `m`, and `t`.

@@ -6,8 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skrobust._report import say
-from skrobust._report.classifier import MOST_CLASSES_TO_RANK, MOST_PROBABILITIES
-from skrobust._report.sections.weights import Weights
+from skrobust._report.classification.answers import (
+    MOST_CLASSES_TO_RANK,
+    MOST_PROBABILITIES,
+)
+from skrobust._report.rows.weights import Weights
 
 _POINTS_IN_A_CHART = 100
 

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from skrobust import nn
 from skrobust._model.fitted import FittedModel
 from skrobust._report.norms import log_class_size
+from skrobust._report.rows.weights import Weights
 from skrobust._report.say import suffixes
-from skrobust._report.sections.weights import Weights
 from skrobust._report.subject import Features, Subject
 from skrobust._table.sample import to_tensor
 from skrobust._table.validation import check_same_shape

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from sklearn.model_selection import train_test_split
 from sklearn.utils import _safe_indexing, check_consistent_length, indexable
 
-from skrobust._report.repeats import copied, is_short_list
-from skrobust._report.row_frequency import RowFrequencyModel
+from skrobust._report.rows.repeats import copied, is_short_list
+from skrobust._report.rows.row_frequency import RowFrequencyModel
 from skrobust._report.subject import read_afresh
 from skrobust._table.sample import identity
 from skrobust._table.validation import check_weights

@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from skrobust._render.numbers import rounded, rounded_down, rounded_up
-from skrobust._report import regressor, say
-from skrobust._report.sections.holdout import Certificate, Holdout, NewRows
-from skrobust._report.sections.weights import Weights
+from skrobust._report import say
+from skrobust._report.regression import predictions
+from skrobust._report.rows.holdout import Certificate, Holdout, NewRows
+from skrobust._report.rows.weights import Weights
 from skrobust._report.subject import Subject
 from skrobust._table.statistics import quantiles
 from skrobust.bounds._certificates import kl_bound_of_sum
@@ -104,7 +105,7 @@ def error_caps(subject: Subject, given: ArrayLike | None) -> NDArray:
     cap = _CAP_IN_SPREADS * targets.spread
     if not subject.unwrapped.transformers:
         return cap
-    middle = regressor.typical_training_target(subject.model)
+    middle = predictions.typical_training_target(subject.model)
     low, high = subject.untransformed(np.array([middle - cap / 2, middle + cap / 2]))
     if not (np.isfinite(high - low) & (high != low)).all():
         raise ValueError(
@@ -130,14 +131,14 @@ def certify_errors(
 
 
 def certify_loss(
-    subject: Subject, fit: regressor.Fit, caps: NDArray, holdout: Holdout
+    subject: Subject, fit: predictions.Fit, caps: NDArray, holdout: Holdout
 ) -> LossBound | say.Absent:
     model = subject.model
     maximum = model.largest_loss()
     if is_clipped := maximum == np.inf:
         if subject.unwrapped.transformers:
             caps = _CAP_IN_SPREADS * model.targets.spread
-        maximum = regressor.loss_at_cap(model, caps / model.targets.scale)
+        maximum = predictions.loss_at_cap(model, caps / model.targets.scale)
     if not (0 < maximum < np.inf and fit.losses.min() >= -1e-12):
         why = "It needs a loss that is finite and never negative."
         return say.Absent("holdout_bound", why)

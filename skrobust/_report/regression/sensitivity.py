@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skrobust._render.numbers import rounded
-from skrobust._report import regressor, say
-from skrobust._report.sections.weights import Weights
+from skrobust._report import say
+from skrobust._report.regression import predictions
+from skrobust._report.rows.weights import Weights
 from skrobust._report.subject import Features, Subject
 
 _STEP = 0.1
@@ -44,7 +45,7 @@ def measure_sensitivity(
     width = math.prod(subject.model.feature_map.scaling.input_shape)
     size = min(len(y), _MOST_ROWS, max(_MOST_FEATURES // width, 1))
     rows = np.arange(size) * len(y) // size
-    still, moved = regressor.predict_under_noise(subject, features[rows], _STEP)
+    still, moved = predictions.predict_under_noise(subject, features[rows], _STEP)
     gaps = np.abs([moved - still, still - y[rows], moved - y[rows]])
     return [
         Sensitivity(suffix, size, *(weights.mean(gap[:, index], rows) for gap in gaps))

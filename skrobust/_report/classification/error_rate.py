@@ -11,10 +11,10 @@ from scipy.special import expit
 from skrobust._render.numbers import rounded_up
 from skrobust._render.text import as_name
 from skrobust._report import say
-from skrobust._report.classifier import Answers
+from skrobust._report.classification.answers import Answers
+from skrobust._report.rows.holdout import Certificate, Holdout, NewRows
+from skrobust._report.rows.weights import Weights
 from skrobust._report.sections.comparison import RowLosses
-from skrobust._report.sections.holdout import Certificate, Holdout, NewRows
-from skrobust._report.sections.weights import Weights
 from skrobust._report.subject import Subject
 from skrobust._table.labels import are_wrong
 from skrobust.bounds import clopper_pearson_bound

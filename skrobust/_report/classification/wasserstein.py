@@ -10,10 +10,14 @@ from numpy.typing import NDArray
 from skrobust._render.numbers import rounded, rounded_apart, rounded_down
 from skrobust._render.text import as_name
 from skrobust._report import say
-from skrobust._report.classifier import Answers
-from skrobust._report.sections.weights import ALL, Weights
+from skrobust._report.classification.answers import Answers
+from skrobust._report.classification.worst_case import (
+    Bracket,
+    WorstCase,
+    why_no_worst_case,
+)
+from skrobust._report.rows.weights import ALL, Weights
 from skrobust._report.subject import Features, Subject
-from skrobust._report.worst_case import Bracket, WorstCase, why_no_worst_case
 from skrobust.bounds._wasserstein import worst_case_accuracy
 
 _THEOREM = "Kwon et al.'s Theorem 4: the log loss if these rows were moved"

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from skrobust._render.numbers import rounded_down
 from skrobust._report import say
-from skrobust._report.sections.holdout import Holdout
+from skrobust._report.rows.holdout import Holdout
 from skrobust._report.subject import Subject
 from skrobust.bounds import clopper_pearson_bound
 

@@ -11,9 +11,9 @@ from torch import Tensor
 
 from skrobust._model.targets import ClassTargets
 from skrobust._render.text import as_name
+from skrobust._report.classification.worst_case import slopes_of_logits
 from skrobust._report.norms import Gaps
 from skrobust._report.subject import Features, Subject
-from skrobust._report.worst_case import slopes_of_logits
 from skrobust._table.labels import are_wrong
 from skrobust._table.sample import rows_per_block, to_tensor
 from skrobust.nn import CrossEntropyLoss, dual_norms, input_gradients

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import binom, fisher_exact, poisson
 
-from skrobust._report.row_frequency import RowFrequencyModel
+from skrobust._report.rows.row_frequency import RowFrequencyModel
 from skrobust._table.related.sketch import RowSketch
 
 _FALSE_ALARM_RATE = 1e-4

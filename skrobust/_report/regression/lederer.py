@@ -12,8 +12,8 @@ from scipy.optimize import brentq
 
 from skrobust import bounds
 from skrobust._report import norms, say
-from skrobust._report.regressor import why_no_lederer_bound
-from skrobust._report.sections.holdout import Holdout
+from skrobust._report.regression.predictions import why_no_lederer_bound
+from skrobust._report.rows.holdout import Holdout
 from skrobust._report.subject import Subject
 
 MEANINGS = {

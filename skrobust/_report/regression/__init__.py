@@ -1,0 +1,1 @@
+"""The sections on a regressor. `predictions` runs its network."""

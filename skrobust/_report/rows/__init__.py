@@ -1,0 +1,1 @@
+"""Which rows a report is made on, and how much each of them counts."""
