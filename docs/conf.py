@@ -19,7 +19,8 @@ autodoc_default_options = {
     # scikit-learn's own methods link into its manual.
     "inherited-members": "BaseEstimator,ClassifierMixin,Module,RegressorMixin,"
     "TransformerMixin,_MetadataRequester,_SetOutputMixin",
-    "exclude-members": "set_fit_request,set_partial_fit_request,set_score_request",
+    "exclude-members": "extra_repr,set_fit_request,set_partial_fit_request,"
+    "set_score_request",
 }
 numpydoc_show_class_members = False
 toc_object_entries_show_parents = "hide"

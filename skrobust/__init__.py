@@ -1,5 +1,7 @@
 """Neural networks for dirty data, as scikit-learn estimators."""
 
+from typing import TYPE_CHECKING, Any
+
 from skrobust import bounds, metrics, nn, plot, robustness
 from skrobust._audit.auditing import audit
 from skrobust._audit.result import Audit
@@ -8,7 +10,9 @@ from skrobust._estimators.regressor import RobustMLPRegressor
 from skrobust._export import to_onnx
 from skrobust._report.estimator import BoundReport, bound_report
 from skrobust._version import __version__
-from skrobust.nn import WideResNet
+
+if TYPE_CHECKING:
+    from skrobust.nn import WideResNet
 
 __all__ = [
     "Audit",
@@ -30,3 +34,13 @@ __all__ = [
 # Pickles name the public path, so that the private modules can move.
 for _class in (Audit, BoundReport, RobustMLPRegressor, WDROClassifier):
     _class.__module__ = __name__
+
+
+def __getattr__(name: str) -> Any:
+    if name == "WideResNet":  # It imports torch.
+        return nn.WideResNet
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -9,9 +9,13 @@ from sklearn.metrics import make_scorer
 from skrobust._checks import number, one_of
 from skrobust._estimators.base import BaseMLP, fitted_model
 from skrobust._estimators.wrappers import unwrap
-from skrobust._model import judging
-from skrobust._model.label_noise import LabelNoise, log_probabilities, questions
-from skrobust._model.noise import NoiseProfile, Residuals
+from skrobust._model.uncertainty import judging
+from skrobust._model.uncertainty.label_noise import (
+    LabelNoise,
+    log_probabilities,
+    questions,
+)
+from skrobust._model.uncertainty.noise import NoiseProfile, Residuals
 from skrobust._table.statistics import center_and_deviation
 from skrobust._table.validation import (
     check_numeric_target,

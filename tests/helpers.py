@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+import torch
 from sklearn.base import clone
 
 from skrobust import RobustMLPRegressor, WDROClassifier
@@ -27,6 +28,13 @@ SKLEARN_SETTINGS = {
 }
 
 short_fits = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
+
+class HostGenerator(torch.Generator):
+    """Stands in for that of a device which is not there."""
+
+    def __new__(cls, device="cpu"):
+        return super().__new__(cls)
 
 
 def regressor(**parameters):

@@ -94,7 +94,7 @@ def test_the_summary_sees_the_balanced_model(policies, monkeypatch, parameters):
     ((targets, held_out),) = seen
     unseen = targets.predictions(held_out.output)[:, 0]
     assert_allclose(unseen, model.predict(X[200:]), rtol=1e-4)
-    assert_allclose(targets.scale * held_out.y.numpy()[:, 0], y[200:], rtol=1e-5)
+    assert_allclose(targets.scale * held_out.y[:, 0], y[200:], rtol=1e-5)
     scaled = (values / targets.scale for values in (y[:200], model.predict(X[:200])))
     risk = mean_tweedie_deviance(*scaled, power=1.5) / 2
     assert model._model.summary.moments.risk == pytest.approx(risk, rel=1e-4)

@@ -20,7 +20,7 @@ from scipy import sparse
 from skorch.callbacks import EarlyStopping, LRScheduler
 
 from skrobust import WideResNet, bound_report, nn, robustness
-from skrobust._fit import rows
+from skrobust._fit.backends.torch import backend
 from skrobust._model.losses import REGRESSION_LOSSES
 
 pytestmark = [
@@ -33,8 +33,18 @@ SHORT = {"b_M": 3, "max_iter": 8, "batch_size": 64}
 MEMBERS = {"n_members": 3, "hidden_layer_sizes": (24, 24)}
 
 
-def is_on_cuda(model):
-    return next(model.net_.module_.parameters()).is_cuda
+@pytest.fixture
+def devices(monkeypatch):
+    """The type of the device that each of torch's stages trains on."""
+    seen, flatten = [], backend.flatten
+
+    def spy(module, *arguments):
+        flat = flatten(module, *arguments)
+        seen.append(flat.values.device.type)
+        return flat
+
+    monkeypatch.setattr(backend, "flatten", spy)
+    return seen
 
 
 def outputs(model, X):
@@ -43,14 +53,14 @@ def outputs(model, X):
 
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
-def test_cuda_agrees_with_the_cpu_and_loads_there(linear, solver, container):
+def test_cuda_agrees_with_the_cpu_and_loads_there(linear, solver, container, devices):
     X, y = container(linear[0]), linear[1]
     on_cpu = quick_regressor(device="cpu", solver=solver, **SHORT).fit(X, y)
     on_gpu = quick_regressor(device="cuda", solver=solver, **SHORT).fit(X, y)
-    assert is_on_cuda(on_gpu)
+    assert devices[-1] == "cuda"
     assert_allclose(on_gpu.predict(X), on_cpu.predict(X), atol=0.02)
     loaded = pickle.loads(pickle.dumps(on_gpu))
-    assert not is_on_cuda(loaded)
+    assert next(loaded.net_.module_.parameters()).is_cpu
     assert_allclose(loaded.predict(X), on_gpu.predict(X), atol=1e-10)
 
 
@@ -96,10 +106,11 @@ def test_a_wide_resnet_learns(images):
     assert pickle.loads(pickle.dumps(model)).score(*images) > 0.9
 
 
-def test_a_users_module_and_callbacks_train_there(linear):
+def test_a_users_module_and_callbacks_train_there(linear, devices):
     callbacks = [EarlyStopping(), LRScheduler("StepLR", step_size=2)]
     for settings in ({"module": torch.nn.Linear(3, 1)}, {"callbacks": callbacks}):
-        assert is_on_cuda(quick_regressor(device="cuda", **settings).fit(*linear))
+        quick_regressor(device="cuda", **settings).fit(*linear)
+    assert set(devices) == {"cuda"}
 
 
 @pytest.mark.parametrize(
@@ -127,7 +138,7 @@ def test_the_host_waits_no_more_often_in_a_longer_epoch(blobs, make, settings):
 
 
 @pytest.mark.parametrize("make", [regressor, classifier])
-def test_a_default_fit_is_good_repeatable_and_reported_on(blobs, linear, make):
+def test_a_default_fit_is_good_repeatable_and_reported_on(blobs, linear, make, devices):
     X, y = linear if make is regressor else blobs
     model = make(device="cuda").fit(X[:200], y[:200])
     assert model.score(X[200:], y[200:]) > 0.85
@@ -139,12 +150,14 @@ def test_a_default_fit_is_good_repeatable_and_reported_on(blobs, linear, make):
     assert_allclose(
         robustness.fgsm(model, X, y, 0.1), robustness.fgsm(loaded, X, y, 0.1)
     )
-    assert is_on_cuda(loaded.partial_fit(X, y))
+    devices.clear()
+    loaded.partial_fit(X, y)
+    assert devices == ["cuda"]
 
 
 def test_rows_that_do_not_fit_the_device_give_the_same_model(linear, monkeypatch):
     expected = regressor(device="cuda", **SHORT, **MEMBERS).fit(*linear)
-    monkeypatch.setattr(rows, "has_room", lambda *_: False)
+    monkeypatch.setattr(backend, "has_room", lambda *_: False)
     model = regressor(device="cuda", **SHORT, **MEMBERS).fit(*linear)
     assert_array_equal(model.predict(linear[0]), expected.predict(linear[0]))
 

@@ -6,13 +6,20 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from helpers import SOLVERS, quick_classifier, quick_regressor, short_fits
+from helpers import (
+    SOLVERS,
+    HostGenerator,
+    quick_classifier,
+    quick_regressor,
+    short_fits,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from skrobust import WideResNet, bound_report, nn, plot, robustness
 from skrobust._estimators.base import fitted_model
 from skrobust._fit import train
+from skrobust._fit.backends.torch import devices
 
 pytestmark = short_fits
 
@@ -112,11 +119,14 @@ class Placed(Exception):
 def placement(monkeypatch, model, X, y):
     """Return where a fit would train if there were a GPU."""
 
-    def stop(module, device, dtype):
-        raise Placed(device.type, dtype)
+    def stop(plan, model, *arguments, choose=train.choose_backend):
+        backend = choose(plan, model, *arguments)
+        device = getattr(backend.device, "type", backend.device)
+        raise Placed(device, backend.prepare(model.network).dtype)
 
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(nn.MLP, "to", stop)
+    monkeypatch.setattr(torch, "Generator", HostGenerator)
+    monkeypatch.setattr(train, "choose_backend", stop)
     with pytest.raises(Placed) as placed:
         model.fit(X, y)
     return placed.value.args
@@ -125,9 +135,9 @@ def placement(monkeypatch, model, X, y):
 @pytest.mark.parametrize(
     ("solver", "container", "expected"),
     [
-        ("adam", np.asarray, ("cuda", torch.float32)),
-        ("lbfgs", np.asarray, ("cuda", torch.float64)),
-        ("adam", sparse.csr_array, ("cpu", torch.float32)),
+        ("adam", np.asarray, ("cuda", np.float32)),
+        ("lbfgs", np.asarray, ("cuda", np.float64)),
+        ("adam", sparse.csr_array, ("cpu", np.float32)),
     ],
 )
 def test_where_a_large_network_would_train(
@@ -138,9 +148,11 @@ def test_where_a_large_network_would_train(
 
 
 def test_mps_gets_no_float64(linear, monkeypatch):
-    monkeypatch.setattr(train, "choose_device", lambda *_: SimpleNamespace(type="mps"))
+    monkeypatch.setattr(
+        devices, "choose_device", lambda *_: SimpleNamespace(type="mps")
+    )
     model = quick_regressor(solver="lbfgs")
-    assert placement(monkeypatch, model, *linear) == ("mps", torch.float32)
+    assert placement(monkeypatch, model, *linear) == ("mps", np.float32)
 
 
 def test_the_saved_model_holds_no_tensor(linear):

@@ -11,10 +11,10 @@ from scipy import sparse, stats
 from scipy.optimize import approx_fprime
 from scipy.special import log_softmax, softmax
 
-from skrobust._model import label_noise
-from skrobust._model.intervals import Intervals
-from skrobust._model.label_noise import WORTH_A_LOOK, LabelNoise
-from skrobust._model.noise import NoiseProfile, Residuals
+from skrobust._model.uncertainty import label_noise
+from skrobust._model.uncertainty.intervals import Intervals
+from skrobust._model.uncertainty.label_noise import WORTH_A_LOOK, LabelNoise
+from skrobust._model.uncertainty.noise import NoiseProfile, Residuals
 from skrobust._table.statistics import center_and_deviation
 
 
@@ -24,8 +24,8 @@ def draw(n_rows, n_columns=6, seed=0):
     return X, X[:, 0] + np.sin(2 * X[:, 1]), rng.normal(size=n_rows)
 
 
-def column(prediction, y, cells):
-    return Residuals(prediction[:, None], y[:, None], None, cells)
+def column(prediction, y, features):
+    return Residuals(prediction[:, None], y[:, None], None, features)
 
 
 def profile(rows):
@@ -34,9 +34,9 @@ def profile(rows):
     )
 
 
-def intervals(prediction, y, cells):
+def intervals(prediction, y, features):
     spread = center_and_deviation(y, None)[1]
-    return Intervals.fit(Residuals(prediction, y, None, cells), spread, y)
+    return Intervals.fit(Residuals(prediction, y, None, features), spread, y)
 
 
 def covers(ends, y):
@@ -79,9 +79,9 @@ def test_the_noise_is_found_in_the_column_that_sets_it(kind):
     is_noisy = X[:, -1] > 0.67
     if kind == "blank":
         X[:, -1] = np.where(is_noisy, np.nan, X[:, -2])
-    cells = sparse.csr_array(X * (X > 0.67)) if kind == "sparse" else X
-    rows = column(f, f + e * np.where(is_noisy, 2, 0.3), cells)
-    found = profile(rows).deviations(rows.prediction, cells)
+    features = sparse.csr_array(X * (X > 0.67)) if kind == "sparse" else X
+    rows = column(f, f + e * np.where(is_noisy, 2, 0.3), features)
+    found = profile(rows).deviations(rows.prediction, features)
     assert np.median(found[:, is_noisy]) == pytest.approx(2, rel=0.25)
     assert np.median(found[:, ~is_noisy]) == pytest.approx(0.3, rel=0.25)
 

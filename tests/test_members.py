@@ -21,8 +21,8 @@ from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit, cross_va
 from skorch.callbacks import EpochScoring
 
 from skrobust import bound_report
-from skrobust._fit.net import Net
-from skrobust._fit.solver import Solver
+from skrobust._fit import holding_out
+from skrobust._fit.backends.numpy import Backprop
 from skrobust.robustness import input_gradient_norms
 
 pytestmark = [short_fits, pytest.mark.filterwarnings("ignore:y is .* writes most")]
@@ -137,17 +137,17 @@ def test_a_stream_has_one_member_and_training_on_keeps_five(linear):
 @pytest.fixture
 def stages(monkeypatch):
     """Record, for each stage, the first inputs that each member trains on."""
-    seen, update = {}, Net.update
+    seen, gradients = {}, Backprop.__call__
 
-    def spy(net, batch, l2):
+    def spy(stage, batch, times):
         n_members = len(batch.y) // len(batch.X)
-        weight = torch.ones(len(batch.y)) if batch.weight is None else batch.weight
-        members = seen.setdefault(net, [set() for _ in range(n_members)])
-        for rows, weights in zip(members, weight.view(n_members, -1), strict=True):
+        weight = np.ones(len(batch.y)) if batch.weight is None else batch.weight
+        members = seen.setdefault(stage, [set() for _ in range(n_members)])
+        for rows, weights in zip(members, weight.reshape(n_members, -1), strict=True):
             rows.update(batch.X[weights > 0, 0].tolist())
-        return update(net, batch, l2)
+        return gradients(stage, batch, times)
 
-    monkeypatch.setattr(Net, "update", spy)
+    monkeypatch.setattr(Backprop, "__call__", spy)
     return seen
 
 
@@ -218,9 +218,11 @@ def test_mixup_keeps_a_member_blind(blobs):
 
 
 def test_each_row_is_judged_by_the_member_that_is_blind_to_it(linear, monkeypatch):
-    judged, judge = [], Solver.held_out_outputs
+    judged, judge = [], holding_out.out_of_fold_outputs
     monkeypatch.setattr(
-        Solver, "held_out_outputs", lambda *a: judged.append(judge(*a)) or judged[-1]
+        holding_out,
+        "out_of_fold_outputs",
+        lambda *a, **k: judged.append(judge(*a, **k)) or judged[-1],
     )
     X, y = linear
     model = regressor(**UNSCALED | {"cv": KFold(4), "b_M": 2}).fit(X, y)

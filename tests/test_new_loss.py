@@ -12,6 +12,7 @@ from scipy.special import entr, expit, xlogy
 from sklearn.linear_model import LogisticRegression
 
 from skrobust import bound_report, nn
+from skrobust._arrays import namespace, special
 from skrobust._model.losses import REGRESSION_LOSSES
 
 pytestmark = short_fits
@@ -21,10 +22,10 @@ class LogitLink(nn.Link):
     inverse_name = "logistic"
 
     def __call__(self, prediction):
-        return prediction.logit(eps=1e-12)
+        return special(prediction).logit(prediction.clip(1e-12, 1 - 1e-12))
 
     def inverse(self, output):
-        return output.sigmoid()
+        return special(output).expit(output)
 
 
 @dataclass(frozen=True)
@@ -36,17 +37,36 @@ class ShareLoss(nn.RegressionLoss):
     lipschitz_constant = 1.0
 
     def elementwise(self, prediction, target):
-        entropy = torch.special.entr(target) + torch.special.entr(1 - target)
-        return torch.nn.functional.softplus(prediction) - target * prediction - entropy
+        xp, entr = namespace(target), special(target).entr
+        softplus = xp.logaddexp(xp.zeros_like(prediction), prediction)
+        return softplus - target * prediction - entr(target) - entr(1 - target)
 
     def gradient(self, prediction, target):
-        return prediction.sigmoid() - target
+        return self.link.inverse(prediction) - target
+
+
+class TorchLink(LogitLink):
+    def __call__(self, prediction):
+        return prediction.logit(eps=1e-12)
+
+    def inverse(self, output):
+        return output.sigmoid()
+
+
+class TorchLoss(ShareLoss):
+    """A user's own, which has no name, may count on tensors."""
+
+    link = TorchLink()
+
+    def elementwise(self, prediction, target):
+        entropy = torch.special.entr(target) + torch.special.entr(1 - target)
+        return torch.nn.functional.softplus(prediction) - target * prediction - entropy
 
 
 @pytest.fixture(params=["by name", "as an object"])
 def loss(request, monkeypatch):
     if request.param == "as an object":
-        return ShareLoss()
+        return TorchLoss()
     monkeypatch.setitem(REGRESSION_LOSSES, "share", ShareLoss)
     return "share"
 

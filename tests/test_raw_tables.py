@@ -250,7 +250,7 @@ def test_only_a_format_1_model_counts_dates():
     with pytest.raises(ValueError, match="not a number"):
         model.predict(counts.astype("M8[D]"))
     state = model.__getstate__()
-    state["_model"]["features"]["reader"]["counts_dates"] = True
+    state["_model"]["feature_map"]["reader"]["counts_dates"] = True
     (old := tiny()).__setstate__(state)
     assert_array_equal(old.predict(counts.astype("M8[D]")), model.predict(counts))
 

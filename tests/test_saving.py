@@ -10,7 +10,7 @@ from helpers import names_in_pickle, quick_regressor, short_fits
 from numpy.testing import assert_array_equal
 
 from skrobust import RobustMLPRegressor, nn
-from skrobust._model.saving import SCHEMA
+from skrobust._model.saving.schema import SCHEMA
 
 pytestmark = short_fits
 
@@ -80,7 +80,7 @@ def test_parameters_set_after_the_fit_do_not_reach_the_saved_network(linear):
 def test_a_newer_format_is_refused(linear):
     state = quick_regressor().fit(*linear).__getstate__()
     state["_format_version"] += 1
-    with pytest.raises(ValueError, match=r"saved in format 3.*Upgrade skrobust"):
+    with pytest.raises(ValueError, match=r"saved in format 4.*Upgrade skrobust"):
         RobustMLPRegressor.__new__(RobustMLPRegressor).__setstate__(state)
 
 
@@ -101,7 +101,7 @@ def test_metadata_requests_survive():
 @pytest.mark.parametrize("record", SCHEMA)
 def test_the_schema_lists_every_field(record):
     kind, listed = SCHEMA[record]
-    assert listed.split() == [field.name for field in dataclasses.fields(kind)]
+    assert listed.split() == [f.name for f in dataclasses.fields(kind) if f.compare]
 
 
 def test_a_users_own_attributes_survive_a_refit_and_saving(linear):

@@ -18,9 +18,8 @@ from scipy import sparse
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from skrobust._estimators.base import fitted_model
-from skrobust._fit import rows as training_rows
-from skrobust._fit.step.backprop import Backprop
-from skrobust.nn import ACTIVATIONS
+from skrobust._fit.backends.numpy import Backprop
+from skrobust._model.perceptron import ACTIVATIONS
 
 pytestmark = short_fits
 
@@ -39,20 +38,6 @@ def test_a_full_device_gets_a_remedy(linear):
 
     with pytest.raises(MemoryError, match="Lower batch_size"):
         regressor(loss=exhausting_loss).fit(*linear)
-
-
-@pytest.mark.parametrize("room", [True, False])
-def test_batches_reach_the_device_whether_or_not_the_data_stays_there(
-    monkeypatch, room
-):
-    monkeypatch.setattr(training_rows, "has_room", lambda device, n_bytes: room)
-    rows = training_rows.Rows(
-        torch.ones(9, 2), torch.ones(9, 1), np.arange(9.0), torch.device("meta")
-    )
-    assert rows.X.is_meta == room
-    batches = list(training_rows.Batches(rows, 4, np.random.default_rng(SEED)))
-    assert [len(batch.X) for batch in batches] == [4, 4, 1]
-    assert all(tensor.is_meta for batch in batches for tensor in batch[:3])
 
 
 @pytest.mark.parametrize("solver", ["adam", "lbfgs"])

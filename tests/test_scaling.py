@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -14,8 +13,7 @@ LEVELS = [0.25, 0.5, 0.75]
 
 def scaled(X, clip=None, weight=None):
     scaling = InputScaling.fit(X, weight, clip, indicators=True)
-    inputs = scaling.transform(X, torch.float64)
-    return inputs.index_select(0, torch.arange(X.shape[0])).numpy()
+    return scaling.transform(X, np.float64)[np.arange(X.shape[0])]
 
 
 @given(

@@ -15,7 +15,7 @@ from skrobust._audit.result import Audit
 from skrobust._audit.targets import judge_targets
 from skrobust._estimators.classifier import WDROClassifier
 from skrobust._estimators.regressor import RobustMLPRegressor
-from skrobust._model.label_noise import WORTH_A_LOOK
+from skrobust._model.uncertainty.label_noise import WORTH_A_LOOK
 from skrobust._table.validation import check_groups
 
 

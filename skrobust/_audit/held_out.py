@@ -5,19 +5,18 @@ from typing import Any, NamedTuple
 
 import narwhals.stable.v1 as nw
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.dummy import DummyClassifier
 
-from skrobust._estimators.base import BaseMLP, fitted_model
-from skrobust._estimators.sizing import FEWEST_ROWS_TO_SPLIT
-from skrobust._model.label_noise import log_probabilities
+from skrobust._estimators.base import BaseMLP, fit_out_of_fold, fitted_model
+from skrobust._estimators.sizing import FEWEST_ROWS_TO_SPLIT, is_one_network
+from skrobust._model.uncertainty.label_noise import log_probabilities
 from skrobust._table.reading import FeatureReader, as_table
 from skrobust._table.related.copies import copy_groups
 from skrobust._table.related.splits import MOST_SPLITS, deal_folds, united
-from skrobust._table.sample import Matrix, Sample, identity
+from skrobust._table.sample import Matrix, identity
 
 _FOLDS = 5
 
@@ -74,13 +73,19 @@ def held_out(
         (np.flatnonzero(folds != fold), np.flatnonzero(folds == fold))
         for fold in range(n_folds)
     ]
+    kept = None
     if n_members:
-        fitted = clone(estimator).set_params(cv=splits).fit(X, y, groups=groups)
-        sample = Sample(rows, targets, None, copies, united(copies, groups))
-        outputs, features = _of_members(fitted, sample, folds)
-    else:
+        fitted = clone(estimator).set_params(cv=splits)
+        kept = fit_out_of_fold(fitted, X, y, groups)
+    if kept is None:
         outputs, fitted = _of_clones(estimator, X, y, splits)
         features = identity(rows)
+    elif is_classifier(estimator):
+        features = kept.features
+        outputs = fitted_model(fitted).targets.log_probabilities(kept.outputs)
+    else:
+        features = kept.features
+        outputs = fitted_model(fitted).targets.predictions(kept.outputs)[:, 0]
     blanks = outputs[:0] if X_blank is None else _outputs(fitted, X_blank, np.unique(y))
     return HeldOut(outputs, blanks, features, copies)
 
@@ -106,33 +111,9 @@ def _members_of(estimator: Any, copies: NDArray) -> int:
     """Return how many members will take the audit's folds, or 0 if none will."""
     if not isinstance(estimator, BaseMLP) or copies.max() + 1 < FEWEST_ROWS_TO_SPLIT:
         return 0
-    if estimator.n_members != "auto":
-        return estimator.n_members if estimator.n_members > 1 else 0
-    is_one_network = (
-        not isinstance(estimator.hidden_layer_sizes, str)
-        or estimator.module is not None
-        or estimator.solver == "lbfgs"
-        or estimator.callbacks
-        or estimator.early_stopping
-    )
-    return 0 if is_one_network else _FOLDS
-
-
-@torch.no_grad()
-def _of_members(
-    fitted: BaseMLP, sample: Sample, folds: NDArray
-) -> tuple[NDArray, Matrix]:
-    """Member k was blind to fold k. No row's features hold its own target."""
-    model = fitted_model(fitted)
-    features, pieces, start = model.feature_map.features_to_train_on(sample), [], 0
-    for inputs in model.inputs(features):
-        each = model.network.module.each(inputs).cpu().double()
-        rows = np.arange(len(inputs))
-        pieces.append(each[folds[start + rows], rows])
-        start += len(inputs)
-    if model.targets.is_classifier:
-        return model.targets.log_probabilities(torch.cat(pieces)).numpy(), features
-    return model.targets.predictions(torch.cat(pieces))[:, 0], features
+    if estimator.n_members == "auto":
+        return 0 if is_one_network(estimator) else _FOLDS
+    return estimator.n_members if estimator.n_members > 1 else 0
 
 
 def _of_clones(

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from skrobust._audit.held_out import HeldOut
 from skrobust._audit.verdicts import COPIES_DISAGREE, Verdicts, are_disputed
-from skrobust._model.label_noise import WORTH_A_LOOK, LabelNoise
+from skrobust._model.uncertainty.label_noise import WORTH_A_LOOK, LabelNoise
 from skrobust._render.text import as_name
 
 # A pair of classes stands out with so many flags, and so many times the usual number.

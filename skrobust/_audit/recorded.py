@@ -8,9 +8,12 @@ from scipy import sparse
 from sklearn.base import is_classifier, is_regressor
 
 from skrobust._checks import brief
-from skrobust._table.labels import check_labels
 from skrobust._table.parse.reader import TableReader
-from skrobust._table.validation import check_numeric_target, with_nan_for_blanks
+from skrobust._table.validation import (
+    check_labels,
+    check_numeric_target,
+    with_nan_for_blanks,
+)
 
 _MOST_CLASSES_OF_NUMBERS = 20
 _FEWEST_ROWS = 10

@@ -15,8 +15,8 @@ from scipy.special import logsumexp
 
 from skrobust._audit.held_out import HeldOut
 from skrobust._audit.verdicts import COPIES_DISAGREE, Verdicts, are_disputed
-from skrobust._model.label_noise import WORTH_A_LOOK
-from skrobust._model.noise import COMMON_SHARE, NoiseProfile, Residuals
+from skrobust._model.uncertainty.label_noise import WORTH_A_LOOK
+from skrobust._model.uncertainty.noise import COMMON_SHARE, NoiseProfile, Residuals
 from skrobust._table.statistics import center_and_deviation
 
 # Honest residuals have heavy tails. This has the median size of a standard normal.

@@ -2,12 +2,9 @@
 
 from typing import Any
 
-import torch
-
+from skrobust._arrays import to_array
 from skrobust._model.fitted import FittedModel
 from skrobust._model.targets import ClassTargets, NumericTargets
-from skrobust._table.sample import to_array
-from skrobust.nn import count_members
 
 
 def fitted_attributes(model: FittedModel) -> dict[str, Any]:
@@ -20,8 +17,8 @@ def fitted_attributes(model: FittedModel) -> dict[str, Any]:
         **of_targets(model),
         "column_kinds_": feature_map.reader.kinds,
         "b_M_": model.summary.radius,
-        "n_members_": count_members(model.network.module),
-        "hidden_layer_sizes_": getattr(model.network, "hidden_layer_sizes", None),
+        "n_members_": model.network.n_members,
+        "hidden_layer_sizes_": model.network.hidden_layer_sizes,
         "coefs_": coefs,
         "intercepts_": intercepts,
         "n_layers_": len(coefs) + 1,
@@ -42,10 +39,7 @@ def _of_numbers(model: FittedModel[NumericTargets]) -> dict[str, Any]:
     targets, threshold = model.targets, None
     loss: Any = model.loss
     if loss.efficient_scale is not None:
-        threshold = (
-            to_array(torch.as_tensor(loss.scale, dtype=torch.float64, device="cpu"))
-            * targets.scale
-        )
+        threshold = to_array(loss.scale) * targets.scale
         threshold = threshold.item() if threshold.size == 1 else threshold
     return {
         "loss_scale_": threshold,

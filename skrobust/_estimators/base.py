@@ -4,12 +4,12 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
-from typing import Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
@@ -17,11 +17,11 @@ from skrobust._checks import Rule, check_parameters
 from skrobust._estimators import building
 from skrobust._estimators.attributes import fitted_attributes
 from skrobust._estimators.sizing import count_for
-from skrobust._fit.data import Data
-from skrobust._fit.devices import explained_out_of_memory
-from skrobust._fit.plan import Plan
-from skrobust._fit.train import idle_net, train
-from skrobust._model import format_1, saving
+from skrobust._fit.backends import skorch_net
+from skrobust._fit.plan import Data, Plan
+from skrobust._fit.train import OutOfFold, train
+from skrobust._loss.base import Loss
+from skrobust._model import saving
 from skrobust._model.fitted import FittedModel, Transport
 from skrobust._model.targets import TargetMap
 from skrobust._render.columns import columns_as_html
@@ -29,7 +29,9 @@ from skrobust._table.feature_map import FeatureMap
 from skrobust._table.sample import Sample, dense
 from skrobust._table.statistics import ColumnRule, capped
 from skrobust._table.validation import weighted_sample
-from skrobust.nn import Loss
+
+if TYPE_CHECKING:
+    import torch
 
 
 @dataclass(repr=False, eq=False)
@@ -158,11 +160,46 @@ class BaseMLP(BaseEstimator, ABC):
 
         Returns
         -------
-        cells : ndarray of shape (n_samples, n_inputs)
+        features : ndarray of shape (n_samples, n_inputs)
             In float64. A number stays as it is, with NaN for a blank. A category, a
             text or a date becomes several columns. `to_torch().input_names` names them.
         """
         return dense(fitted_model(self).feature_map.read(X)).astype(np.float64)
+
+    def to_torch(self, dtype: Any = None, device: Any = "cpu") -> "torch.nn.Module":
+        """Return the whole model, scaling included, as an independent torch module.
+
+        Parameters
+        ----------
+        dtype : torch.dtype or None, default=None
+            The dtype of the module and of its inputs. None is float64. In float32, a
+            column with a large offset, such as a timestamp, loses digits before it is
+            centred.
+        device : str or torch.device, default="cpu"
+            Where to put the module.
+
+        Returns
+        -------
+        module : torch.nn.Module
+            In eval mode, and differentiable. It maps what `encode` returns, which for
+            a table of numbers is the table itself, to predictions of shape
+            (n_samples, n_outputs) or to logits of shape (n_samples, n_classes). With
+            two classes, the first logit is zero. Its attribute `input_names` names its
+            input columns.
+        """
+        from skrobust.nn._converting import whole_module
+
+        return whole_module(fitted_model(self), dtype, device)
+
+    @property
+    def net_(self) -> Any:
+        # Built when it is first asked for, because it imports torch.
+        state = self.__dict__
+        if "_model" not in state:
+            raise NotFittedError(f"This {type(self).__name__} has no net_ before fit.")
+        if state["_net"] is None:
+            state["_net"] = skorch_net(state["_model"], state["_callbacks"])
+        return state["_net"]
 
     def _train(
         self,
@@ -174,12 +211,15 @@ class BaseMLP(BaseEstimator, ABC):
         incremental: bool = True,
         known: Any = None,
     ) -> Self:
-        """Nothing of the estimator changes before the last line."""
+        """Nothing of the estimator changes before `_adopt`."""
         self._check_parameters()
         shared = {f.name for f in fields(Plan)} & {f.name for f in fields(self)}
         plan = Plan(incremental=incremental, **{n: getattr(self, n) for n in shared})
         state = vars(self) if incremental or self.warm_start else {}
-        earlier, plan = state.get("_model"), replace(plan, last_net=state.get("net_"))
+        earlier, plan = (
+            state.get("_model"),
+            replace(plan, last_callbacks=state.get("_callbacks")),
+        )
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is "
@@ -198,31 +238,35 @@ class BaseMLP(BaseEstimator, ABC):
         targets = self._target_map(data.trained, known, incremental)
         random_state = check_random_state(self.random_state)
         if earlier is None:
-            feature_map, cells = building.new_feature_map(
+            feature_map, features = building.new_feature_map(
                 self, reader, typical, incremental, type(self)._column_rule
             )
             n_members = count_for(self, plan, data.trained)
             loss, transport = self._objective(feature_map, targets)
             network = building.new_network(
-                self, feature_map, cells, typical.weight, targets, loss, n_members
-            ).started(random_state)
+                self,
+                feature_map,
+                typical._replace(X=features),
+                targets,
+                loss,
+                n_members,
+                random_state,
+            )
             start = FittedModel(feature_map, network, targets, loss, transport)
         else:
             loss, transport = self._objective(earlier.feature_map, targets)
             building.check_can_continue(self, earlier, loss)
             start = replace(earlier, targets=targets, loss=loss, transport=transport)
-            cells = start.feature_map.features_to_train_on(typical)
+            features = start.feature_map.features_to_train_on(typical)
         data = data.encoded(
-            start.feature_map, cells, _validation_sample(start, *validation)
+            start.feature_map, features, _validation_sample(start, *validation)
         )
         seed = random_state.randint(2**31 - 1)
-        with explained_out_of_memory():
-            model, net, converged = train(
-                self._completed(plan, start), start, data, given, seed
-            )
+        outcome = train(self._completed(plan, start), start, data, given, seed)
+        model = outcome.model
         for doubt in () if incremental and earlier else self._doubts(model, data.given):
             warnings.warn(doubt, stacklevel=3)
-        if not (incremental or converged or self.max_iter is None):
+        if not (incremental or outcome.converged or self.max_iter is None):
             warnings.warn(
                 f"Training used all of max_iter={self.max_iter} (or of max_fun) while "
                 f"the loss was still improving by more than tol={self.tol}. Raise it, "
@@ -230,7 +274,10 @@ class BaseMLP(BaseEstimator, ABC):
                 ConvergenceWarning,
                 stacklevel=3,
             )
-        self._adopt(replace(model, progress=model.progress.after(start.progress)), net)
+        progress = model.progress.after(start.progress)
+        self._adopt(replace(model, progress=progress), outcome.callbacks)
+        if (receiver := vars(self).get("_out_of_fold")) is not None:
+            receiver.append(outcome.out_of_fold)
         return self
 
     def _check_parameters(self) -> None:
@@ -247,9 +294,10 @@ class BaseMLP(BaseEstimator, ABC):
                 "set loss_scale, in the units of y."
             )
 
-    def _adopt(self, model: FittedModel, net: Any) -> None:
+    def _adopt(self, model: FittedModel, callbacks: Any) -> None:
         """In one assignment, so that another thread never sees half of a refit."""
-        attributes = fitted_attributes(model) | {"_model": model, "net_": net}
+        attributes = fitted_attributes(model)
+        attributes |= {"_model": model, "_callbacks": callbacks, "_net": None}
         attributes["_fitted_names"] = (*attributes, "_fitted_names")
         self.__dict__ = self._unfitted_state() | attributes
 
@@ -283,19 +331,14 @@ class BaseMLP(BaseEstimator, ABC):
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        model = saving.to_plain(vars(self).get("_model"))
-        return saving.stamped(self._unfitted_state() | {"_model": model})
+        return saving.saved(self._unfitted_state(), vars(self).get("_model"))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        version, state = saving.unstamped(state)
-        if version == 1:
-            state, model = format_1.migrate(state, type(self).__name__)
-        else:
-            model = saving.from_plain(state.pop("_model"))
+        attributes, model = saving.loaded(state, type(self).__name__)
         # A parameter that the state lacks gets its default from the class.
-        self.__dict__.update(state)
+        self.__dict__.update(attributes)
         if model is not None:
-            self._adopt(model, idle_net(model))
+            self._adopt(model, callbacks=None)
 
 
 def can_partial_fit(estimator: BaseMLP) -> bool:
@@ -308,6 +351,20 @@ def fitted_model(estimator: BaseMLP) -> FittedModel:
     """Return an estimator's model. Read it once: a refit replaces it as a whole."""
     check_is_fitted(estimator)
     return vars(estimator)["_model"]
+
+
+def fit_out_of_fold(
+    estimator: BaseMLP, X: Any, y: NDArray, groups: NDArray
+) -> OutOfFold | None:
+    """Fit, and return what the members made of the rows that each held out.
+
+    A plain `fit` drops that, since a model keeps nothing of single rows.
+    """
+    received: list[OutOfFold | None] = []
+    estimator.__dict__["_out_of_fold"] = received
+    estimator.fit(X, y, groups=groups)
+    del estimator.__dict__["_out_of_fold"]
+    return received[-1]
 
 
 def _validation_sample(

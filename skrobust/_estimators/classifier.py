@@ -7,7 +7,6 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
@@ -19,17 +18,18 @@ from skrobust._estimators.docstrings import with_shared_docs
 from skrobust._estimators.parameters import CLASSIFIER_RULES
 from skrobust._fit.perturbation import Perturbation
 from skrobust._fit.plan import Plan
-from skrobust._model import judging
+from skrobust._loss.base import Loss
 from skrobust._model.fitted import FittedModel, Transport
-from skrobust._model.label_noise import WORTH_A_LOOK
 from skrobust._model.losses import classification_loss
 from skrobust._model.targets import ClassTargets
+from skrobust._model.uncertainty import judging
+from skrobust._model.uncertainty.label_noise import WORTH_A_LOOK
 from skrobust._table.feature_map import FeatureMap
-from skrobust._table.labels import check_class_count, check_labels, class_weights
 from skrobust._table.per_column import per_column
 from skrobust._table.sample import Sample
 from skrobust._table.statistics import ColumnRule, center_and_winsorized_deviation
-from skrobust.nn import CellReplacement, GaussianNoise, Loss, count_members
+from skrobust._table.validation import check_class_count, check_labels, class_weights
+from skrobust.nn import CellReplacement, GaussianNoise
 
 # These four were chosen on four public tables of numbers. Strong noise on a few rows
 # guards a wider margin than weak noise on all, and the other rows keep the fine detail.
@@ -201,7 +201,7 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
         logits : ndarray of shape (n_samples, n_classes) or (n_samples,)
             With two classes, the log odds of the second.
         """
-        logits = fitted_model(self).outputs_for(X).numpy()
+        logits = fitted_model(self).outputs_for(X)
         return logits[:, 0] if logits.shape[1] == 1 else logits
 
     def predict_log_proba(self, X: Any) -> NDArray:
@@ -278,31 +278,9 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
         number(0, 1, closed="neither")("threshold", threshold)
         return judging.label_scores(fitted_model(self), X, y).max(axis=1) > threshold
 
-    def to_torch(
-        self, dtype: torch.dtype = torch.float64, device: Any = "cpu"
-    ) -> torch.nn.Module:
-        """Return the whole model, scaling included, as an independent torch module.
-
-        Parameters
-        ----------
-        dtype : torch.dtype, default=torch.float64
-            The dtype of the module and of its inputs.
-        device : str or torch.device, default="cpu"
-            Where to put the module.
-
-        Returns
-        -------
-        module : torch.nn.Module
-            In eval mode, and differentiable. It maps what `encode` returns, which for
-            a table of numbers is the table itself, to logits of shape
-            (n_samples, n_classes). With two classes, the first logit is zero. Its
-            attribute `input_names` names its input columns.
-        """
-        return fitted_model(self).to_torch(dtype, device)
-
     def _log_probabilities(self, X: Any) -> NDArray:
         model = fitted_model(self)
-        return model.targets.log_probabilities(model.outputs_for(X)).numpy()
+        return model.targets.log_probabilities(model.outputs_for(X))
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -374,7 +352,7 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
 
     def _completed(self, plan: Plan, model: FittedModel) -> Plan:
         augment = copy.deepcopy(self._own_augmentations())
-        is_table = len(model.network.input_shape) == 1 and self.standardize
+        is_table = len(model.feature_map.scaling.row_shape) == 1 and self.standardize
         is_free = self.augment == "auto" and not self.mixup and self.solver != "lbfgs"
         # The penalty hardly acts on rows that are surely right, and noise does.
         if is_automatic := bool(is_table and is_free and model.transport.lambda_grad):
@@ -391,7 +369,7 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
             augment, mixup, float(self.label_smoothing), n_answers, is_automatic
         )
         is_lazy = self.lambda_grad == "auto" and model.transport.lambda_grad
-        is_lazy = is_lazy and count_members(model.network.module) > 1
+        is_lazy = is_lazy and model.network.n_members > 1
         steps = _STEPS_PER_PENALTY if is_lazy else 1
         return replace(plan, perturbation=changes, steps_per_penalty=steps)
 
@@ -420,7 +398,7 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
 
 
 def _reach(feature_map: FeatureMap) -> float:
-    """Return the share of the network's cells that may move.
+    """Return the share of the features that may move.
 
     Where most are fixed, smoothness in the rest guards little of a row, and costs as
     much accuracy as ever. So the automatic noise and penalty shrink with this share.

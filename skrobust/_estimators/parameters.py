@@ -6,12 +6,13 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from torch import nn
 
 from skrobust._checks import Rule, brief, count, instance_of, number, one_of, positive
+from skrobust._loss.penalties import DUAL_ORDERS
 from skrobust._model.losses import CLASSIFICATION_LOSSES, REGRESSION_LOSSES
+from skrobust._model.module import is_module
+from skrobust._model.perceptron import ACTIVATIONS
 from skrobust._table.related.splits import MOST_SPLITS
-from skrobust.nn import ACTIVATIONS, DUAL_ORDERS
 
 
 def _layer_sizes(name: str, value: Any) -> None:
@@ -30,7 +31,7 @@ def _cv(name: str, value: Any) -> None:
 
 def _module(name: str, value: Any) -> None:
     builds = callable(getattr(value, "build", None)) and not isinstance(value, type)
-    if not (value is None or isinstance(value, nn.Module) or builds):
+    if not (value is None or is_module(value) or builds):
         raise TypeError(
             f"{name} must be an instance of torch.nn.Module, or an object with a "
             f"method build(input_shape, n_outputs), got {value!r}."

@@ -5,7 +5,6 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
@@ -16,15 +15,15 @@ from skrobust._estimators.base import BaseMLP, can_partial_fit, fitted_model
 from skrobust._estimators.docstrings import with_shared_docs
 from skrobust._estimators.parameters import REGRESSOR_RULES
 from skrobust._fit.plan import Plan
-from skrobust._model import judging
+from skrobust._loss.base import Loss
 from skrobust._model.fitted import FittedModel, Transport
 from skrobust._model.losses import REGRESSION_LOSSES, regression_loss
 from skrobust._model.targets import NumericTargets
+from skrobust._model.uncertainty import judging
 from skrobust._table.feature_map import FeatureMap
 from skrobust._table.sample import Sample
 from skrobust._table.statistics import ColumnRule, capped, center_and_range, median
 from skrobust._table.validation import check_numeric_target
-from skrobust.nn import Loss
 
 
 @with_shared_docs
@@ -193,28 +192,6 @@ class RobustMLPRegressor(RegressorMixin, BaseMLP):
         scores = judging.target_scores(fitted_model(self), X, y)
         return (np.abs(scores) > threshold).any(axis=1)
 
-    def to_torch(
-        self, dtype: torch.dtype = torch.float64, device: Any = "cpu"
-    ) -> torch.nn.Module:
-        """Return the whole model, scaling included, as an independent torch module.
-
-        Parameters
-        ----------
-        dtype : torch.dtype, default=torch.float64
-            The dtype of the module and of its inputs. In float32, a column with a
-            large offset, such as a timestamp, loses digits before it is centred.
-        device : str or torch.device, default="cpu"
-            Where to put the module.
-
-        Returns
-        -------
-        module : torch.nn.Module
-            In eval mode, and differentiable. It maps what `encode` returns, which for
-            a table of numbers is the table itself, to predictions of shape
-            (n_samples, n_outputs). Its attribute `input_names` names its input columns.
-        """
-        return fitted_model(self).to_torch(dtype, device)
-
     def _hints(self) -> Iterator[str]:
         yield from super()._hints()
         if self.loss == "quantile" and self.quantile == 0.5 and 0.01 <= self.alpha < 1:
@@ -250,7 +227,7 @@ class RobustMLPRegressor(RegressorMixin, BaseMLP):
         loss = self._loss()
         if self._has_named_threshold(loss) and self.loss_scale != "auto":
             threshold = float(self.loss_scale) / targets.scale
-            loss = replace(loss, scale=torch.from_numpy(threshold))
+            loss = replace(loss, scale=threshold)
         scale = feature_map.perturbation_scale()
         return loss, Transport(scale, float(self.lambda_grad or 0))
 

@@ -1,9 +1,11 @@
 """What `hidden_layer_sizes="auto"` and `n_members="auto"` come to."""
 
+from itertools import pairwise
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+import psutil
 
 from skrobust._fit.plan import FEWEST_ROWS_TO_SPLIT, Plan
 from skrobust._table.related.splits import is_partition
@@ -17,6 +19,9 @@ _MEMBER_WIDTHS = (64, 64)
 _SLIM_WIDTHS, _MOST_ROWS_FOR_SLIM = (48, 32), 10_000
 # Past this many inputs, or more than rows, the first layer stays as in one network.
 _MANY_INPUTS = 2000
+# In float32: the weight, its gradient, two moments, a best copy, and coefs_ in float64.
+_BYTES_PER_WEIGHT = 28
+_BYTES_PER_ACTIVATION = 12
 
 
 def count_for(estimator: Any, plan: Plan, sample: Sample) -> int:
@@ -29,10 +34,8 @@ def count_for(estimator: Any, plan: Plan, sample: Sample) -> int:
                 "solver='adam' or 'sgd'. With a module or L-BFGS, set it to 1."
             )
         return int(estimator.n_members)
-    is_stated = not isinstance(estimator.hidden_layer_sizes, str)
-    watched = plan.callbacks or plan.early_stopping or plan.incremental
     few_rows = len(np.unique(sample.copies)) < FEWEST_ROWS_TO_SPLIT
-    if is_stated or watched or few_rows or is_lone:
+    if few_rows or plan.incremental or is_one_network(estimator):
         return 1
     if isinstance(plan.cv, Integral):
         return int(plan.cv)
@@ -40,6 +43,17 @@ def count_for(estimator: Any, plan: Plan, sample: Sample) -> int:
         return sample.roles.shape[1] if is_partition(sample.roles) else _MEMBERS
     n_groups = len(np.unique(sample.groups))
     return n_groups if 1 < n_groups < _MEMBERS else _MEMBERS
+
+
+def is_one_network(estimator: Any) -> bool:
+    """Tell whether its parameters make `n_members="auto"` one, on any rows."""
+    return bool(
+        not isinstance(estimator.hidden_layer_sizes, str)
+        or estimator.module is not None
+        or estimator.solver == "lbfgs"
+        or estimator.callbacks
+        or estimator.early_stopping
+    )
 
 
 def widths_for(
@@ -58,3 +72,19 @@ def widths_for(
         each = _SLIM_WIDTHS if is_slim else _MEMBER_WIDTHS
         stated = _LONE_WIDTHS if is_lone else np.multiply(each, n_members)
     return tuple(-(-int(width) // n_members) * n_members for width in np.ravel(stated))
+
+
+def check_fits_in_memory(sizes: tuple[int, ...], n_ramps: int, batch_size: int) -> None:
+    """Refuse an MLP with these layer sizes before anything is allocated for it."""
+    n_columns, sizes = sizes[0], (sizes[0] + n_ramps, *sizes[1:])
+    n_weights = sum(fan_in * fan_out for fan_in, fan_out in pairwise(sizes))
+    # The tuned step finds the ramps by a product with one more matrix.
+    n_activations = batch_size * sum(sizes) + bool(n_ramps) * n_columns * sizes[0]
+    needed = _BYTES_PER_WEIGHT * n_weights + _BYTES_PER_ACTIVATION * n_activations
+    if needed > (memory := psutil.virtual_memory().total):
+        raise MemoryError(
+            f"A network with layers {sizes} has {n_weights:,} weights and needs about "
+            f"{needed / 1e9:,.0f} GB to train, but this machine has "
+            f"{memory / 1e9:.0f} GB. Lower hidden_layer_sizes, encoding_bins or "
+            "batch_size."
+        )

@@ -1,4 +1,4 @@
-"""A graph's inputs, and their way to the cells that `TableEncoder` makes."""
+"""A graph's inputs, and their way to the features that `TableEncoder` makes."""
 
 from collections.abc import Sequence
 
@@ -24,8 +24,8 @@ from skrobust._table.parse.labels import DECIMAL
 ROWS = "rows"
 
 
-def read_cells(feature_map: FeatureMap) -> Value:
-    """Start a graph, and return its matrix of cells."""
+def read_features(feature_map: FeatureMap) -> Value:
+    """Start a graph, and return its matrix of features."""
     table, encoder = feature_map.reader.table, feature_map.encoder
     if feature_map.reader.names is None and (
         encoder is None or _holds_numbers(encoder)
@@ -73,21 +73,23 @@ def _encoded(
     encodings, graph = encoder.encodings, columns[0].graph
     labelled = [i for i, e in enumerate(encodings) if isinstance(e, LabelEncoding)]
     keys = dict(zip(labelled, _keys([columns[i] for i in labelled]), strict=True))
-    cells: list[Value] = []
+    features: list[Value] = []
     for index, (encoding, column) in enumerate(zip(encodings, columns, strict=True)):
         if isinstance(encoding, LabelEncoding):
-            cells += _label_cells(encoding, column, keys[index])
+            features += _label_features(encoding, column, keys[index])
         elif isinstance(encoding, DateEncoding):
-            cells += _date_cells(encoding, column.expand_dims(1))
+            features += _date_features(encoding, column.expand_dims(1))
         elif isinstance(encoding, DurationEncoding) and encoding.is_time_of_day:
-            cells += _time_of_day(column.expand_dims(1))
+            features += _time_of_day(column.expand_dims(1))
         elif encoding:
-            cells.append(column.expand_dims(1))
+            features.append(column.expand_dims(1))
         if isinstance(encoding, NumberEncoding) and encoding.remark:
             name = graph.free_name(f"{names[index]}: {encoding.remark}")
-            cells.append(graph.input(name, float, [ROWS]).expand_dims(1))
-    cells += [((columns[j] - columns[i]) / DAY).expand_dims(1) for i, j in encoder.gaps]
-    return concatenate(cells, 1)
+            features.append(graph.input(name, float, [ROWS]).expand_dims(1))
+    features += [
+        ((columns[j] - columns[i]) / DAY).expand_dims(1) for i, j in encoder.gaps
+    ]
+    return concatenate(features, 1)
 
 
 def _keys(columns: Sequence[Value]) -> list[Value]:
@@ -109,15 +111,19 @@ def _as_text(column: Value) -> Value:
     return column.astype(STRING).replace(is_whole, whole.astype(STRING))
 
 
-def _label_cells(encoding: LabelEncoding, texts: Value, keys: Value) -> list[Value]:
-    cells = [_indicators(encoding.one_hot, keys)] if len(encoding.one_hot.keys) else []
+def _label_features(encoding: LabelEncoding, texts: Value, keys: Value) -> list[Value]:
+    features = (
+        [_indicators(encoding.one_hot, keys)] if len(encoding.one_hot.keys) else []
+    )
     if statistics := encoding.statistics:
         places = keys.index_in(statistics.keys.tolist())
-        cells.append(keys.graph.constant(statistics.values).take(places).astype(float))
+        features.append(
+            keys.graph.constant(statistics.values).take(places).astype(float)
+        )
     if text := encoding.text:
         scores = per_distinct(texts, lambda cells: text_scores(text, levels(cells)))
-        cells.append(scores)
-    return cells
+        features.append(scores)
+    return features
 
 
 def _indicators(one_hot: OneHot, keys: Value) -> Value:
@@ -125,18 +131,18 @@ def _indicators(one_hot: OneHot, keys: Value) -> Value:
     return keys.graph.constant(one_hot.values).take(keys.index_in(known))
 
 
-def _date_cells(encoding: DateEncoding, seconds: Value) -> list[Value]:
+def _date_features(encoding: DateEncoding, seconds: Value) -> list[Value]:
     trend = (seconds.clip(encoding.start, encoding.end) - encoding.start) / DAY
-    cells = [trend.replace(seconds.isnan(), np.nan)]
+    features = [trend.replace(seconds.isnan(), np.nan)]
     if encoding.daily:
-        cells += _time_of_day(seconds)
+        features += _time_of_day(seconds)
     if encoding.weekdays:
         weekday = (seconds / DAY).op("Floor") % 7
         weekday = weekday.replace(weekday.isnan(), -1).astype(np.int64)
-        cells.append(_indicators(encoding.weekdays, weekday.take(0, axis=1)))
+        features.append(_indicators(encoding.weekdays, weekday.take(0, axis=1)))
     if encoding.yearly:
-        cells.append(_cycle(seconds / YEAR))
-    return cells
+        features.append(_cycle(seconds / YEAR))
+    return features
 
 
 def _time_of_day(seconds: Value) -> list[Value]:

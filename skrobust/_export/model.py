@@ -1,17 +1,18 @@
-"""A fitted model as a graph: from cells to inputs, outputs and predictions."""
+"""A fitted model as a graph: from features to inputs, outputs and predictions."""
 
 from collections.abc import Callable
 
 import numpy as np
 import onnx
 
-from skrobust._export.columns import ROWS, read_cells
+from skrobust._export.columns import ROWS, read_features
 from skrobust._export.graph import STRING, Value, concatenate
+from skrobust._loss.base import Link, LogLink
 from skrobust._model.fitted import FittedModel
-from skrobust._model.network import Network
+from skrobust._model.perceptron import LEAKY_SLOPE, Perceptron
+from skrobust._model.ramps import Ramps
 from skrobust._model.targets import ClassTargets, NumericTargets
 from skrobust._table.scaling import InputScaling
-from skrobust.nn import LEAKY_SLOPE, Link, LogLink, Ramps, count_members
 
 
 def _logistic(x: Value) -> Value:
@@ -35,25 +36,26 @@ _INVERSE_LINKS: dict[type, Callable[[Value], Value]] = {
 def onnx_model(model: FittedModel) -> onnx.ModelProto:
     """Return what `predict` computes, in float64, for the built-in network."""
     feature_map, targets = model.feature_map, model.targets
-    cells = read_cells(feature_map)
-    outputs = _outputs(model.network, _scaled(feature_map.scaling, cells))
+    assert isinstance(model.network, Perceptron)
+    features = read_features(feature_map)
+    outputs = _outputs(model.network, _scaled(feature_map.scaling, features))
     # A graph cannot raise, so a row that `predict` would refuse gets NaN.
-    is_refused = cells.op("IsInf", dtype=bool)
+    is_refused = features.op("IsInf", dtype=bool)
     if not feature_map.reader.allows_blanks:
-        is_refused |= cells.isnan() & feature_map.is_number
+        is_refused |= features.isnan() & feature_map.is_number
     is_refused = is_refused.astype(np.int64).sum(1, keepdims=True) > 0
     outputs = outputs.replace(is_refused, np.nan)
     if isinstance(targets, ClassTargets):
         _add_classes(targets, outputs)
     else:
         _add_prediction(targets, outputs)
-    return cells.graph.to_model()
+    return features.graph.to_model()
 
 
-def _scaled(scaling: InputScaling, cells: Value) -> Value:
+def _scaled(scaling: InputScaling, features: Value) -> Value:
     """Do what `InputScaler` does."""
-    is_blank = cells.isnan()
-    scaled = ((cells - scaling.center) / scaling.scale).replace(is_blank, 0)
+    is_blank = features.isnan()
+    scaled = ((features - scaling.center) / scaling.scale).replace(is_blank, 0)
     if scaling.clip is not None:
         ratio = (scaled / scaling.clip).clip(-1e9, 1e9)
         scaled = ratio * scaling.clip / (ratio * ratio + 1).op("Sqrt")
@@ -63,29 +65,22 @@ def _scaled(scaling: InputScaling, cells: Value) -> Value:
 
 
 def _with_ramps(ramps: Ramps, inputs: Value) -> Value:
-    arrays = {name: values.numpy(force=True) for name, values in ramps.named_buffers()}
-    cells = inputs.take(arrays["columns"], axis=1)
-    ends = arrays["starts"], arrays["ends"]
-    rises = (cells.clip(*ends) - np.clip(0, *ends)) * arrays["slopes"]
-    if "tails" in arrays:
-        low, high, slope = arrays["tails"]
-        rises += (cells - cells.clip(low, high)) * slope
-    return concatenate([inputs, rises], 1)
+    values, ends = inputs.take(ramps.columns, axis=1), (ramps.starts, ramps.ends)
+    low, high, slope = ramps.tails
+    rises = (values.clip(*ends) - np.clip(0, *ends)) * ramps.slopes
+    return concatenate([inputs, rises + (values - values.clip(low, high)) * slope], 1)
 
 
-def _outputs(network: Network, inputs: Value) -> Value:
+def _outputs(network: Perceptron, inputs: Value) -> Value:
     """Return the members' mean. They lie along a leading axis, even if only one."""
-    module = network.module
-    values = inputs if module.ramps is None else _with_ramps(module.ramps, inputs)
-    n_members = count_members(module)
-    # An ensemble's own `layers` would fill in the zeros between its blocks.
-    for depth, (weights, biases) in enumerate(
-        zip(*Network.layers(network), strict=True)
-    ):
-        values = _ACTIVATIONS[module.activation](values) if depth else values
-        blocks = np.stack(np.split(weights, n_members, axis=1))
-        values = values @ blocks + biases.reshape(n_members, 1, -1)
-    return values.sum(0) / n_members
+    values = inputs if network.ramps is None else _with_ramps(network.ramps, inputs)
+    for depth, weight in enumerate(network.weights):
+        if depth:
+            values = _ACTIVATIONS[network.activation](values)
+        values = values @ weight.mT
+        if network.biases:
+            values += network.biases[depth].mT
+    return values.sum(0) / network.n_members
 
 
 def _add_prediction(targets: NumericTargets, outputs: Value) -> None:

@@ -1,26 +1,31 @@
-"""Which rows are held out, and from whom."""
+"""Which rows are held out, from whom, and what a network makes of them."""
 
 import math
 from numbers import Integral
-from typing import Any
 
 import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
 
-from skrobust._fit.plan import FEWEST_ROWS_TO_SPLIT
-from skrobust._fit.rows import Rows
-from skrobust._fit.solver import Solver
-from skrobust._table.related.splits import HELD_OUT, TRAINED, is_partition
+from skrobust._fit.plan import Plan
+from skrobust._fit.rows import Outputs, Rows
+from skrobust._model.fitted import Network
+from skrobust._model.perceptron import Perceptron
+from skrobust._table.related.splits import (
+    HELD_OUT,
+    TRAINED,
+    deal_folds,
+    held_out_rows,
+    is_partition,
+    roles_in_folds,
+)
 
 _SEARCH_FRACTION = 0.2
 _MAX_SEARCH_ROWS = 10_000
 
 
-def are_few(rows: Rows) -> bool:
-    return rows.count_distinct() < FEWEST_ROWS_TO_SPLIT
-
-
-def for_validation(solver: Solver, rows: Rows) -> tuple[Rows, Rows]:
-    fraction = solver.plan.validation_fraction
+def for_validation(rows: Rows, plan: Plan, rng: Generator) -> tuple[Rows, Rows]:
+    fraction = plan.validation_fraction
     n_held_out = min(math.ceil(fraction * len(rows)), len(rows) - 1)
     if n_held_out < 2:
         raise ValueError(
@@ -29,44 +34,75 @@ def for_validation(solver: Solver, rows: Rows) -> tuple[Rows, Rows]:
         )
     n_groups = min(math.ceil(fraction * (n := rows.count_distinct("groups"))), n - 1)
     if n_groups < 2:
-        return rows.split(n_held_out, solver.rng, by_groups=False)
-    return rows.split(n_groups, solver.rng)
+        return _split(rows, np.arange(len(rows)), n_held_out, rng)
+    return _split(rows, rows.described("groups"), n_groups, rng)
 
 
-def for_search(solver: Solver, rows: Rows) -> tuple[Rows, Rows]:
+def for_search(rows: Rows, plan: Plan, rng: Generator) -> tuple[Rows, Rows]:
     """Take the last split of the user's, which in a time series is the latest."""
     if (roles := rows.described("roles")) is not None:
         last = _checked(roles[:, -1:])[:, 0]
-        kept, held_out = (np.flatnonzero(last == r) for r in (TRAINED, HELD_OUT))
-        return rows.take(kept), rows.take(held_out)
-    cv, n_groups = solver.plan.cv, rows.count_distinct("groups")
-    share = 1 / int(cv) if isinstance(cv, Integral) else _SEARCH_FRACTION
+        return rows.take(last == TRAINED), rows.take(last == HELD_OUT)
+    n_groups = rows.count_distinct("groups")
+    share = 1 / int(plan.cv) if isinstance(plan.cv, Integral) else _SEARCH_FRACTION
     n_held_out = min(round(share * n_groups), _MAX_SEARCH_ROWS * n_groups // len(rows))
-    return rows.split(max(n_held_out, 1), solver.rng)
+    return _split(rows, rows.described("groups"), max(n_held_out, 1), rng)
 
 
-def for_members(solver: Solver, rows: Rows) -> tuple[Rows, Rows | None]:
+def for_members(
+    rows: Rows, n_members: int, plan: Plan, rng: Generator
+) -> tuple[Rows, Rows | None]:
     """Return the rows in the members' folds, and in the user's splits if those differ.
 
     Splits that are no partition would leave some rows unlearnt, so they only judge.
     """
-    n_members, cv, rehearsal = solver.n_members, solver.plan.cv, None
+    in_cv, members = None, np.arange(n_members)
     if (roles := rows.described("roles")) is not None:
         # The last splits, in turn if there are more members.
         roles = _checked(roles[:, -n_members:])
-        rehearsal = rows.with_roles(roles[:, np.arange(n_members) % roles.shape[1]])
+        in_cv = rows.with_roles(roles[:, members % roles.shape[1]])
         if is_partition(roles):
-            return rehearsal, None
-    n_folds = min(
-        int(cv) if isinstance(cv, Integral) else n_members, n_members, len(rows)
-    )
-    if n_folds == 1:
+            return in_cv, None
+    wanted = int(plan.cv) if isinstance(plan.cv, Integral) else n_members
+    if (n_folds := min(wanted, n_members, len(rows))) == 1:
         return rows, None
-    folds = rows.folds(n_folds, solver.rng)
-    return rows.with_roles(folds[:, np.arange(n_members) % n_folds]), rehearsal
+    groups = rows.described("groups")
+    if rows.count_distinct("groups") < n_folds:
+        groups = np.arange(len(rows))
+    strata = rows.labels[rows.index].reshape(len(rows), -1)[:, 0]
+    roles = roles_in_folds(deal_folds(groups, strata, n_folds, rng), n_folds)
+    return rows.with_roles(roles[:, members % n_folds]), in_cv
 
 
-def _checked(roles: Any) -> Any:
+def outputs(network: Network, rows: Rows) -> Outputs:
+    blocks = rows.batches(may_stay_sparse=network.reads_sparse)
+    return Outputs.joined(
+        [Outputs(network.outputs(b.X), b.y, b.weight) for b in blocks]
+    )
+
+
+def out_of_fold_outputs(network: Perceptron, rows: Rows) -> Outputs:
+    """Return each member's outputs for the rows that it holds out, in row order."""
+    pieces = []
+    for X, y, weight, roles in rows.batches(may_stay_sparse=network.reads_sparse):
+        assert roles is not None
+        row, member = np.nonzero(roles < 0)
+        output = np.empty((len(row), network.n_outputs), network.dtype)
+        for own in np.unique(member):
+            output[member == own] = network.member(own).outputs(X[row[member == own]])
+        pieces.append(Outputs(output, y[row], None if weight is None else weight[row]))
+    return Outputs.joined(pieces)
+
+
+def _split(
+    rows: Rows, groups: NDArray, n_groups: int, rng: Generator
+) -> tuple[Rows, Rows]:
+    classes = rows.labels[rows.index] if rows.labels.ndim == 1 else None
+    is_held_out = held_out_rows(groups, classes, n_groups, rng)
+    return rows.take(~is_held_out), rows.take(is_held_out)
+
+
+def _checked(roles: NDArray) -> NDArray:
     if not all((roles == role).any(axis=0).all() for role in (TRAINED, HELD_OUT)):
         raise ValueError(
             "Each split of cv needs rows of positive weight to train on, and others to "

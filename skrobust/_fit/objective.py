@@ -1,70 +1,190 @@
-"""A loss and a penalty, as training uses them."""
+"""What training minimises, and how a regressor's threshold follows the residuals."""
 
-from collections.abc import Sequence
-from typing import ClassVar
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import Any, ClassVar
 
-from torch import Tensor, nn
+import numpy as np
+from numpy.typing import NDArray
 
+from skrobust._arrays import Array
 from skrobust._fit.rows import Outputs
-from skrobust._model.fitted import Transport
-from skrobust._table.sample import to_tensor
-from skrobust.nn import CrossEntropyLoss, Loss
+from skrobust._loss.base import Loss
+from skrobust._loss.classification import CrossEntropyLoss
+from skrobust._loss.regression import AbsoluteLoss
+from skrobust._model.fitted import FittedModel
+from skrobust._model.losses import row_losses
+from skrobust._model.targets import NumericTargets
+from skrobust._table.statistics import capped, residual_scale, trimmed_scale
+
+# The outputs of all rows would take rows times classes of memory.
+_BATCHES_PER_LOSS = 32
+# Where over half the rows are fitted exactly, the threshold must not collapse to zero.
+_LEAST_SHARE_OF_SPREAD = 0.01
+# Fewer rows only move the estimate part of the way, so one outlier cannot set it. Nor
+# are they trimmed, which could leave a real row out.
+_ROWS_FOR_A_FULL_UPDATE = 50
+# How much wider a threshold the radius search tries, where far rows may be real.
+_WIDENING = 8
+# In deviations of the noise, and as a share of the rows.
+_FAR, _FEW = 5, 0.12
+# Where over this share of the rows lies 3 deviations off on one side, as no honest skew
+# gave on the public tables, the threshold narrows: by 2.5 times at a share of 40%.
+_LOPSIDED, _NARROWING = 0.1, 5
 
 
-class Objective(nn.Module):
-    """The criterion of a net, on the device of `like` and in its dtype.
-
-    This one's loss is fixed, as a classifier's is. A subclass's buffers are what it
-    has learnt from the data.
-    """
+class Objective:
+    """A loss and a penalty. This one's loss is fixed, as a classifier's is."""
 
     #: A member's radii to search, for three or more weight matrices. Logits must
     #: reach far larger values than a scaled target does.
-    radii: ClassVar[tuple[float, ...]] = (
-        1.0,
-        1.5,
-        2.2,
-        3.3,
-        5.0,
-        8.0,
-        13.0,
-        22.0,
-        40.0,
-    )
+    radii: ClassVar[Sequence[float]] = (1, 1.5, 2.2, 3.3, 5, 8, 13, 22, 40)
     #: The radii without a search: for few rows, and for others.
-    usual_radii: ClassVar[tuple[float, float]] = (5.0, 10.0)
+    usual_radii: ClassVar[tuple[float, float]] = (5, 10)
     #: Whether `observe` changes the loss.
     adapts = False
 
-    def __init__(
-        self, loss: Loss, transport: Transport, like: Tensor, multilabel: bool = False
-    ) -> None:
-        super().__init__()
-        self.loss, self.penalty = loss, transport.penalty()
-        #: The loss, placed, or its convex stand-in.
-        self.in_force = self._placed = loss.like(like)
-        self._log_loss, scale = CrossEntropyLoss(multilabel=multilabel), transport.scale
-        self.perturbation_scale = None if scale is None else to_tensor(scale).to(like)
-
-    def forward(self, output: Tensor, target: Tensor) -> Tensor:
-        return self.in_force(output, target)
+    def __init__(self, model: FittedModel) -> None:
+        self.loss, self.penalty = model.loss, model.transport.penalty()
+        #: What the steps follow: the loss, or its convex stand-in.
+        self.in_force = self.loss
+        #: What has been learnt from the data. It is replaced, and never changed.
+        self.state: dict[str, NDArray] = {}
+        self._targets, self._dtype = model.targets, model.network.dtype
+        scale = model.transport.scale
+        self.perturbation_scale = None if scale is None else scale.astype(self._dtype)
 
     def use_convex_start(self, active: bool) -> None:
         """Switch to the convex stand-in, if there is one, or back."""
-        self.in_force = (active and self._placed.convex_stand_in) or self._placed
+        loss: Any = self.loss
+        if isinstance(getattr(loss, "scale", None), np.ndarray):
+            loss = loss.like(np.empty(0, self._dtype))
+        self.in_force = (active and loss.convex_stand_in) or loss
 
-    def validation_losses(self, candidates: Sequence[Outputs]) -> list[Tensor]:
+    def train_loss(
+        self, steps: Iterator[Outputs], criterion: Callable[[Array, Array], Array]
+    ) -> Array:
+        """Run through an epoch's steps, adapt to them, and return their mean loss."""
+        losses, kept = [], []
+        while pieces := list(islice(steps, _BATCHES_PER_LOSS)):
+            fitted = Outputs.joined(pieces)
+            values = criterion(fitted.output, fitted.y)
+            losses.append(Outputs(values, values, fitted.weight))
+            if self.adapts:
+                kept.append(fitted)
+        if kept:
+            self.observe(Outputs.joined(kept).to_arrays())
+        rows = Outputs.joined(losses)
+        return rows.mean(rows.output)
+
+    def validation_losses(self, candidates: Sequence[Outputs]) -> list[NDArray]:
         """Return the loss of each row, comparably, for fits to the same rows."""
-        return [self._placed(fitted.output, fitted.y) for fitted in candidates]
+        return [row_losses(self.loss, fitted.output, fitted.y) for fitted in candidates]
 
     def typical_error(self, fitted: Outputs) -> float:
         """Return a size of the errors that grows without limit if training diverges."""
-        return float(fitted.mean(self._log_loss(fitted.output, fitted.y)))
+        log_loss = CrossEntropyLoss(multilabel=self._targets.multilabel)
+        return float(fitted.mean(log_loss(fitted.output, fitted.y)))
 
-    def observe(self, fitted: Outputs, only_if_new: bool = False) -> float:
+    def observe(self, fitted: Outputs) -> float:
         """Adapt the loss to a network's errors, and return its relative change."""
         return 0.0
 
     def soften(self, held_out: Outputs) -> bool:
         """Give far rows more pull if they may be real, and tell whether it did."""
         return False
+
+
+class RegressionObjective(Objective):
+    """If it `adapts`, `loss` has the threshold that suits the latest residuals."""
+
+    radii = (1, 1.5, 2.5, 4, 6.5, 10, 16)
+    usual_radii = (2.5, 4)
+
+    def __init__(
+        self,
+        model: FittedModel[NumericTargets],
+        adapts: bool = False,
+        start_with_l1_loss: bool = False,
+    ) -> None:
+        super().__init__(model)
+        loss, targets, self.adapts = model.loss, model.targets, adapts
+        self._start_with_l1_loss = start_with_l1_loss
+        self._least_noise = _LEAST_SHARE_OF_SPREAD * (targets.spread / targets.scale)
+        # Under such a loss a far row's pull fades, and a wider threshold revives it.
+        self._fades = loss.convex_stand_in is not None and loss.supremum == math.inf
+        # The noise is zero until the first residuals are seen.
+        new = {"noise": np.zeros(targets.n_outputs), "widening": 1}
+        known = model.progress.criterion
+        self.state = {n: np.array(known.get(n, new[n]), self._dtype) for n in new}
+
+    def use_convex_start(self, active: bool) -> None:
+        if self.adapts:
+            noise = self.state["noise"] * (self.state["widening"] if self._fades else 1)
+            self.loss = self._loss_for(noise.astype(np.float64))
+        super().use_convex_start(active)
+        # Huber's threshold comes from residuals that many outliers have widened.
+        if (
+            active
+            and self.adapts
+            and self._start_with_l1_loss
+            and self.loss.convex_stand_in
+        ):
+            self.in_force = AbsoluteLoss()
+
+    def validation_losses(self, candidates: Sequence[Outputs]) -> list[NDArray]:
+        """Use the threshold that suits the best candidate's residuals on these rows.
+
+        For one candidate the mean is Yohai and Zamar's tau-scale, squared, and so
+        compares epochs although the training threshold moves between them.
+        """
+        loss: Any = self.loss
+        if self.adapts:
+            loss = self._loss_for(np.min(list(map(self._noise_of, candidates)), axis=0))
+        # Reaching a real cluster must count for more than a fading loss gives it.
+        if len(candidates) > 1 and self._far_rows_may_be_real(candidates[0]):
+            loss = loss.convex_stand_in
+        return [row_losses(loss, fitted.output, fitted.y) for fitted in candidates]
+
+    def typical_error(self, fitted: Outputs) -> float:
+        return float(self._noise_of(fitted).max())
+
+    def observe(self, fitted: Outputs) -> float:
+        if not self.adapts:
+            return 0.0
+        old, new = self.state["noise"].astype(np.float64), self._noise_of(fitted)
+        if self._fades and len(fitted.y) >= _ROWS_FOR_A_FULL_UPDATE:
+            # Each far row keeps a little pull, and on one side those add up.
+            residuals = fitted.y - fitted.output
+            far = np.sign(residuals) * (np.abs(residuals) > 3 * new)
+            lopsided = np.abs(np.average(far, axis=0, weights=capped(fitted.weight)))
+            new = new / (1 + _NARROWING * np.maximum(lopsided - _LOPSIDED, 0))
+        old = np.where(old > 0, old, new)
+        change = np.log(new / old) * min(1, len(fitted.y) / _ROWS_FOR_A_FULL_UPDATE)
+        self.state = self.state | {"noise": (old * np.exp(change)).astype(self._dtype)}
+        return float(np.abs(change).max())
+
+    def soften(self, held_out: Outputs) -> bool:
+        if not (self.adapts and self._far_rows_may_be_real(held_out)):
+            return False
+        self.state = self.state | {"widening": np.array(_WIDENING, self._dtype)}
+        return True
+
+    def _far_rows_may_be_real(self, fitted: Outputs) -> bool:
+        """Tell whether some rows are far off, but so few that they may be a cluster."""
+        if not self._fades:
+            return False
+        is_far = np.abs(fitted.y - fitted.output) > _FAR * self._noise_of(fitted)
+        return bool(0 < fitted.mean(is_far.any(axis=1).astype(self._dtype)) < _FEW)
+
+    def _noise_of(self, fitted: Outputs) -> NDArray:
+        residuals = fitted.y - fitted.output
+        are_few = len(residuals) < _ROWS_FOR_A_FULL_UPDATE
+        scale = residual_scale if are_few else trimmed_scale
+        return np.maximum(scale(residuals, capped(fitted.weight)), self._least_noise)
+
+    def _loss_for(self, noise: NDArray) -> Loss:
+        loss: Any = self.loss
+        return replace(loss, scale=loss.efficient_scale * noise)

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from skrobust._fit.devices import sent
+from skrobust._arrays import Array, is_tensor, sent
 from skrobust._fit.rows import Batch
 
 # In mean weights. Moved copies of a heavier row would outweigh the real rows near them.
@@ -31,34 +29,34 @@ class Perturbation:
     def moves_rows(self) -> bool:
         return bool(self.augment or self.mixup)
 
-    def __call__(
+    def moved(
         self,
         batch: Batch,
-        scale: Tensor | None,
+        scale: Array | None,
         rng: np.random.Generator,
-        generator: torch.Generator,
+        generator: Any,
     ) -> Batch:
-        """`scale` is how far each input may move, or None for 1."""
+        """Take tensors and torch's generator. `scale` is as in `Transport`."""
         for augment in self.augment:
             X = _augmented(batch.X, augment, scale, generator)
             if self.spares_heavy_rows and batch.weight is not None:
-                X = torch.where(batch.weight[:, None] > _HEAVY, batch.X, X)
+                X = batch.X.where(batch.weight[:, None] > _HEAVY, X)
             batch = batch._replace(X=X)
         if self.mixup is not None:
             batch = _mixed(batch, scale, rng, *self.mixup)
-        if smoothing := self.label_smoothing:
-            kept = (1 - smoothing) * batch.y
-            batch = batch._replace(y=kept + smoothing / self.n_answers)
         return batch
 
+    def smoothed(self, batch: Batch) -> Batch:
+        if not (share := self.label_smoothing):
+            return batch
+        return batch._replace(y=(1 - share) * batch.y + share / self.n_answers)
 
-def _augmented(
-    X: Tensor, augment: Any, scale: Tensor | None, generator: torch.Generator
-) -> Tensor:
+
+def _augmented(X: Array, augment: Any, scale: Array | None, generator: Any) -> Array:
     # A copy, because a user's function may work in place.
     moved = augment(X.clone(), generator)
-    if not isinstance(moved, Tensor) or moved.shape != X.shape:
-        got = tuple(moved.shape) if isinstance(moved, Tensor) else type(moved)
+    if not is_tensor(moved) or moved.shape != X.shape:
+        got = tuple(moved.shape) if is_tensor(moved) else type(moved)
         raise ValueError(
             f"augment must return a tensor of shape {tuple(X.shape)}, got {got}."
         )
@@ -66,13 +64,13 @@ def _augmented(
 
 
 def _mixed(
-    batch: Batch, scale: Tensor | None, rng: np.random.Generator, a: float, b: float
+    batch: Batch, scale: Array | None, rng: np.random.Generator, a: float, b: float
 ) -> Batch:
     """Move each row up to half of the way to a random other row of the batch."""
     X, y, weight, roles = batch
     drawn = rng.beta(a, b, len(X))
-    shares = torch.from_numpy(np.minimum(drawn, 1 - drawn)).to(X.dtype)
-    share, partner = sent(shares, X.device), sent(rng.permutation(len(X)), X.device)
+    share = sent(np.minimum(drawn, 1 - drawn), X.device, X.dtype)
+    partner = sent(rng.permutation(len(X)), X.device)
     step = share.reshape(-1, *[1] * (X.ndim - 1))
     if scale is not None:
         step = step * (scale > 0)

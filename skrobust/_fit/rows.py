@@ -1,29 +1,23 @@
-"""Scaled rows on a device, and their batches."""
+"""Scaled rows, their subsets and their batches."""
 
-import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import repeat
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from skorch.dataset import Dataset
-from torch import Tensor
 
-from skrobust._fit.devices import has_room, sent
-from skrobust._table.related.splits import (
-    TRAINED,
-    deal_folds,
-    held_out_rows,
-    roles_in_folds,
-)
-from skrobust._table.sample import Sample, rows_per_block, to_array
-from skrobust._table.sparse import WIDE, FilledSparse
+from skrobust._arrays import Array, namespace, to_array
+from skrobust._model.fitted import FittedModel
+from skrobust._table.related.splits import TRAINED
+from skrobust._table.sample import Sample, rows_per_block, slices
+from skrobust._table.scaling import WIDE, FilledSparse
 from skrobust._table.statistics import capped
 
+# A Lipschitz loss pulls no harder beyond this many deviations, but one such value
+# would drown all others in a float32 sum of losses.
+_FARTHEST_TARGET = 1e4
 _SPARSE_BLOCK = 4096
 
 
@@ -33,10 +27,10 @@ class Batch(NamedTuple):
     `roles` has shape (n_rows, n_members), and says which member may train on which row.
     """
 
-    X: Tensor
-    y: Tensor
-    weight: Tensor | None
-    roles: Tensor | None = None
+    X: Array
+    y: Array
+    weight: Array | None
+    roles: Array | None = None
 
     def for_members(self, n_members: int) -> "Batch":
         """Repeat the targets for each member. A row that it is blind to weighs 0.
@@ -45,85 +39,87 @@ class Batch(NamedTuple):
         """
         if n_members == 1:
             return self
-        weight = self.weight
+        weight, xp = self.weight, namespace(self.y)
         if self.roles is not None:
-            trained = self.roles.clamp(min=0).T
+            trained = self.roles.T.clip(0)
             weight = (trained if weight is None else trained * weight).flatten()
         elif weight is not None:
-            weight = torch.cat([weight] * n_members)
-        return Batch(self.X, torch.cat([self.y] * n_members), weight)
+            weight = xp.concatenate([weight] * n_members)
+        return Batch(self.X, xp.concatenate([self.y] * n_members), weight)
 
 
 class Outputs(NamedTuple):
     """A `Batch` with a network's outputs in place of its inputs."""
 
-    output: Tensor
-    y: Tensor
-    weight: Tensor | None
+    output: Array
+    y: Array
+    weight: Array | None
 
-    def mean(self, row_values: Tensor) -> Tensor:
+    @classmethod
+    def joined(cls, pieces: Sequence[Self]) -> Self:
+        output, y, weight = zip(*pieces, strict=True)
+        join = namespace(y[0]).concatenate
+        return cls(join(output), join(y), None if weight[0] is None else join(weight))
+
+    def to_arrays(self) -> Self:
+        return type(self)(*(v if v is None else to_array(v) for v in self))
+
+    def mean(self, row_values: Array) -> Array:
         """Return the weighted mean of one value a row."""
         if self.weight is None:
             return row_values.mean()
         return (row_values * self.weight).sum() / self.weight.sum()
 
-    def weight_array(self) -> NDArray | None:
-        return None if self.weight is None else capped(to_array(self.weight))
+    def risk(self, row_losses: NDArray) -> float:
+        """Do `mean` for a choice, which no one row may decide by its weight."""
+        return float(np.average(row_losses, weights=capped(self.weight)))
 
 
-def concatenate(pieces: Sequence[Outputs]) -> Outputs:
-    output, y, weight = zip(*pieces, strict=True)
-    joined = None if weight[0] is None else torch.cat(weight)
-    return Outputs(torch.cat(output), torch.cat(y), joined)
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """The rows at `index` of a data set. Subsets share all other fields.
 
-
-class Rows(Dataset):
-    """A data set that goes to its device once or, if too large, block by block.
-
-    Its subsets share its memory. `expand` turns a block's labels into its targets.
+    `labels` are scaled targets or classes, and `expand` turns some into targets.
     `sample` tells the rows' copies, their groups and their roles in the user's `cv`.
     """
 
-    def __init__(
-        self,
-        inputs: Tensor | FilledSparse,
-        labels: Tensor,
-        weight: NDArray | None,
-        device: torch.device,
-        expand: Callable[[Tensor], Tensor] = torch.positive,
-        sample: Sample | None = None,
-    ) -> None:
-        self._device, self._inputs, self._labels = device, inputs, labels
-        if torch.is_tensor(inputs) and has_room(device, inputs.nbytes + labels.nbytes):
-            self._inputs, self._labels = inputs.to(device), labels.to(device)
-        self._index = torch.arange(len(labels), device=self._labels.device)
-        self._expand, self._weight = expand, None
-        self._sample = sample
-        self._roles: Tensor | None = None
-        self.mean_weight = 1.0 if weight is None else float(weight.mean())
-        if weight is not None and weight.min() < weight.max():
-            relative = torch.from_numpy(weight / self.mean_weight)
-            self._weight = relative.to(self._labels.device, inputs.dtype)
+    inputs: Any
+    labels: NDArray
+    expand: Callable[[NDArray], NDArray]
+    dtype: np.dtype
+    sample: Sample
+    index: NDArray
+    #: Over their mean, or None if all are equal.
+    weight: NDArray | None = None
+    mean_weight: float = 1.0
+    #: As in `Batch`. A trained row's is its weight, and a held-out row's negative.
+    roles: NDArray | None = None
+
+    @classmethod
+    def of(cls, model: FittedModel, sample: Sample, standardize: bool) -> Self:
+        """Scale a sample of features, in the dtype of the model's network."""
+        targets, dtype = model.targets, model.network.dtype
+        if targets.is_classifier:
+            sample = targets.weighted(sample)
+            labels, expand = sample.y, targets.indicators
+        else:
+            labels, expand = targets.scaled(sample.y), np.asarray
+            if standardize and model.loss.lipschitz_constant is not None:
+                labels = labels.clip(-_FARTHEST_TARGET, _FARTHEST_TARGET)
+            labels = labels.astype(dtype)
+        inputs = model.feature_map.scaling.transform(sample.X, dtype)
+        rows = cls(inputs, labels, expand, dtype, sample, np.arange(len(labels)))
+        if (weight := sample.weight) is None:
+            return rows
+        mean = float(weight.mean())
+        relative = (weight / mean).astype(dtype) if np.ptp(weight) else None
+        return replace(rows, weight=relative, mean_weight=mean)
 
     def __len__(self) -> int:
-        return len(self._index)
-
-    # skorch's scoring callbacks read rows through the next three.
-    def __getitem__(self, row: int) -> tuple[Tensor, Tensor]:
-        return self.take(np.array([row])).X[0], self._labels[self._index[row]]
-
-    @property
-    def X(self) -> Tensor:
-        return self._inputs.index_select(0, self._index)
-
-    @property
-    def y(self) -> Tensor:
-        return self._labels[self._index]
+        return len(self.index)
 
     def take(self, rows: NDArray) -> Self:
-        subset = copy.copy(self)
-        subset._index = self._index[sent(rows, self._index.device)]
-        return subset
+        return replace(self, index=self.index[rows])
 
     def spaced(self, at_most: int) -> Self:
         """Return evenly spaced rows."""
@@ -131,20 +127,12 @@ class Rows(Dataset):
 
     def described(self, field: str) -> Any:
         """Return these rows' part of a field of the sample."""
-        values = getattr(self._sample, field)
-        return None if values is None else values[self._index.numpy(force=True)]
+        values = getattr(self.sample, field)
+        return None if values is None else values[self.index]
 
     def count_distinct(self, field: str = "copies") -> int:
         """Return the number of rows, with copies, or groups, counted once."""
         return len(np.unique(self.described(field)))
-
-    def folds(self, n_folds: int, rng: np.random.Generator) -> NDArray:
-        """Return the rows' roles in ordinary folds, of whole groups if possible."""
-        groups = self.described("groups")
-        if self.count_distinct("groups") < n_folds:
-            groups = np.arange(len(self))
-        strata = to_array(self.y).reshape(len(self), -1)[:, 0]
-        return roles_in_folds(deal_folds(groups, strata, n_folds, rng), n_folds)
 
     def with_roles(self, roles: NDArray) -> Self:
         """Return the rows with a part in each member's split.
@@ -152,74 +140,38 @@ class Rows(Dataset):
         A trained row's role becomes its weight, so that each member's average one.
         """
         shares = np.mean(roles == TRAINED, axis=0)
-        values = np.zeros((len(self._labels), roles.shape[1]), dtype=np.float32)
-        values[self._index.numpy(force=True)] = roles / np.where(roles > 0, shares, 1)
-        rows = copy.copy(self)
-        rows._roles = torch.from_numpy(values).to(
-            self._labels.device, self._inputs.dtype
-        )
-        return rows
+        values = np.zeros((len(self.labels), roles.shape[1]), dtype=np.float32)
+        values[self.index] = roles / np.where(roles > 0, shares, 1)
+        return replace(self, roles=values)
 
-    def split(
-        self, n_held_out: int, rng: np.random.Generator, by_groups: bool = True
-    ) -> tuple[Self, Self]:
-        """Return the kept rows and the others: so many groups, or so many rows."""
-        groups = self.described("groups") if by_groups else np.arange(len(self))
-        classes = self.y.numpy(force=True) if self._labels.ndim == 1 else None
-        held_out = held_out_rows(groups, classes, n_held_out, rng)
-        return self.take(np.flatnonzero(~held_out)), self.take(np.flatnonzero(held_out))
+    def batches(
+        self,
+        size: int | None = None,
+        may_stay_sparse: bool = False,
+        convert: Callable[[Batch], Batch] | None = None,
+    ) -> Iterator[Batch]:
+        """Yield the rows in order. Without a size, in blocks of bounded memory.
 
-    def blocks(self, multiple_of: int = 1) -> Iterator[Batch]:
-        """Yield all rows in order, in pieces of bounded memory."""
-        multiples = rows_per_block(self._inputs.shape[1:]) // multiple_of
-        return map(self._gather, self._index.split(multiple_of * max(multiples, 1)))
-
-    def blocks_to_judge(self, may_stay_sparse: bool) -> Iterator[Batch]:
-        """Do `blocks` for a network that is not trained on them."""
-        stays_sparse = may_stay_sparse and self._are_wide_and_sparse()
-        return self.batches(_SPARSE_BLOCK, True) if stays_sparse else self.blocks()
-
-    def batches(self, size: int, may_stay_sparse: bool) -> Iterator[Batch]:
-        """Dense rows are gathered a block at a time, and batches are its slices."""
-        if may_stay_sparse and self._are_wide_and_sparse():
-            inputs: Any = self._inputs
-            for index in self._index.split(size):
-                yield self._batch(inputs.take(index).to_sparse_tensor(), index)
-            return
-        for block in self.blocks(size):
-            parts = (repeat(None) if p is None else p.split(size) for p in block)
-            yield from map(Batch, *parts)
-
-    def _are_wide_and_sparse(self) -> bool:
-        is_sparse = isinstance(self._inputs, FilledSparse)
-        return is_sparse and self._inputs.shape[1] > WIDE and self._device.type == "cpu"
-
-    def _gather(self, index: Tensor) -> Batch:
-        return self._batch(self._inputs.index_select(0, index).to(self._device), index)
-
-    def _batch(self, X: Tensor, index: Tensor) -> Batch:
-        y = self._expand(self._labels.index_select(0, index).to(self._device))
-        weight, roles = (
-            None if table is None else table.index_select(0, index).to(self._device)
-            for table in (self._weight, self._roles)
-        )
-        return Batch(X, y.to(X.dtype), weight, roles)
-
-
-@dataclass(frozen=True)
-class Batches:
-    """One epoch for each iteration, shuffled if there is a generator."""
-
-    rows: Rows
-    size: int
-    rng: np.random.Generator | None
-    may_stay_sparse: bool = False
-
-    def __len__(self) -> int:
-        return math.ceil(len(self.rows) / self.size)
-
-    def __iter__(self) -> Iterator[Batch]:
-        rows = self.rows
-        if self.rng is not None and len(self) > 1:
-            rows = rows.take(self.rng.permutation(len(rows)))
-        return rows.batches(self.size, self.may_stay_sparse)
+        Dense rows are gathered and converted a block at a time, and then sliced.
+        """
+        is_wide = isinstance(self.inputs, FilledSparse) and self.inputs.shape[1] > WIDE
+        if stays_sparse := may_stay_sparse and is_wide:
+            per_block = size or _SPARSE_BLOCK
+        else:
+            per_block = rows_per_block(self.inputs.shape[1:])
+            per_block = size * max(per_block // size, 1) if size else per_block
+        for part in slices(len(self), per_block):
+            index = self.index[part]
+            y = self.expand(self.labels[index]).astype(self.dtype, copy=False)
+            block = Batch(
+                self.inputs.to_csr(index) if stays_sparse else self.inputs[index],
+                y,
+                None if self.weight is None else self.weight[index],
+                None if self.roles is None else self.roles[index].astype(y.dtype),
+            )
+            block = convert(block) if convert else block
+            if size is None or size >= len(index):
+                yield block
+                continue
+            for rows in slices(len(index), size):
+                yield Batch(*(None if part is None else part[rows] for part in block))

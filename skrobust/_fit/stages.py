@@ -1,204 +1,305 @@
-"""The stages of a fit: a split, the radius search, and the final training."""
+"""The stages of training: what a back end must do in one, and how each is set up."""
 
 import math
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import partial
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
 
-import torch
+import numpy as np
 from tqdm.auto import tqdm
 
-from skrobust._fit import callbacks, holding_out
-from skrobust._fit.net import Net
-from skrobust._fit.radius import (
-    Search,
-    is_normalised,
-    radii_for,
-    radius_without_search,
-    search_budget,
-)
-from skrobust._fit.reshaping import sharpen
+from skrobust._fit import schedules
+from skrobust._fit.objective import Objective
+from skrobust._fit.plan import Plan
 from skrobust._fit.rows import Outputs, Rows
-from skrobust._fit.solver import Solver, diverged
-from skrobust._fit.stochastic import StochasticSolver
-from skrobust._fit.threads import WORTH_THREADS, one_thread
-from skrobust.nn import (
-    CrossEntropyLoss,
-    clamp_to_limits,
-    project_onto_ball,
-    weight_matrices,
-)
+from skrobust._fit.schedules import Schedule
+from skrobust._model.fitted import Network
 
-Radius = float | Literal["auto"] | None
-
-_FINAL_EFFORT = 3
-_EFFORT_WITHOUT_SEARCH = 5
-_PROBE_ROWS = 256
-# Judging members takes rows times outputs of memory.
-_MOST_JUDGED_OUTPUTS = 2**24
+_EPOCHS_PER_EFFORT = 70
+_MIN_EPOCHS_PER_EFFORT = 3
+_STEPS_PER_EFFORT = (100, 500)
+# Members go on for longer wherever that proves to pay.
+_MEMBERS_STEPS = (100, 250)
+_LBFGS_ITERATIONS_PER_EFFORT = 75
+_CONVEX_STEPS = 200
+_CONVEX_SHARE = 0.4
 
 
-class Result(NamedTuple):
-    """A trained net, its radius, and outputs for rows that were held out, if any."""
+class Trained(NamedTuple):
+    """New weights, and what a later call needs to go on from them."""
 
-    net: Net
+    network: Network
+    #: One record for each epoch, as in skorch's history.
+    epochs: list[dict[str, Any]]
+    optimizer: dict[str, Any]
+    #: The learning rate and the schedulers' states, if callbacks set the rate.
+    rate: dict[str, Any]
+    #: The user's callbacks, and their copies that took part.
+    callbacks: Any = None
+
+
+class Backend(Protocol):
+    """A way to train. The search knows nothing else of it."""
+
+    device: Any
+
+    def prepare(self, network: Network) -> Network:
+        """Return the network in the dtype, and on the device, that it is trained in."""
+
+    def train(self, network: Network, rows: Rows, stage: "Stage") -> Trained:
+        """Train a copy for up to `stage.iterations`, and tell the stage of each."""
+
+
+@dataclass
+class Log:
+    """A model's age, and what one call to `fit` or `partial_fit` has recorded."""
+
+    steps: int = 0
+    rows_seen: int = 0
+    losses: list[float] = field(default_factory=list)
+    validation_scores: list[float] | None = None
+    converged: bool = False
+    bar: tqdm | None = None
+
+    def record(self, loss: float) -> None:
+        if not np.isfinite(loss):
+            raise diverged("the loss is no longer finite")
+        self.losses.append(loss)
+        if self.bar is not None:
+            self.bar.set_postfix(loss=loss, refresh=False)
+            self.bar.update()
+
+
+@dataclass
+class Stage:
+    """Training at one radius, with a new optimizer. It follows its own epochs."""
+
+    plan: Plan
+    objective: Objective
+    log: Log
+    rng: np.random.Generator
+    #: Of each member's weight matrices.
     radius: float | None
-    held_out: Outputs | None
-    #: Whether `held_out` stands for all training rows, each from its own fold.
-    is_complete: bool = False
+    iterations: int
+    schedule: Schedule
+    #: The model's age up to which it trains on its loss's convex stand-in.
+    convex_steps: int = 0
+    #: Whether only the inputs with the largest weights learn at the full rate.
+    focused: bool = False
+    #: Whether the user's callbacks see it. They do not see the search.
+    is_final: bool = False
+    validation: Rows | None = None
+    #: Whether the loss may stall, and so end the stage.
+    can_stall: bool = False
+    #: An earlier optimizer's, to go on from.
+    memory: dict[str, Any] = field(default_factory=dict)
 
+    steps: int = field(default=0, init=False)
+    #: The least "train_loss" and "valid_loss" in the history.
+    least: dict[str, float] = field(default_factory=dict, init=False)
+    #: Under early stopping, the best epoch's network and the objective's state.
+    best: tuple[Network, dict[str, Any]] | None = field(default=None, init=False)
+    _least_watched: float = field(default=math.inf, init=False)
+    _misses: int = field(default=0, init=False)
 
-def fit(solver: Solver, rows: Rows, validation: Rows | None, radius: Radius) -> Result:
-    """Choose the radius if it is "auto", and train the final model."""
-    plan = solver.plan
-    if validation is None and plan.solver != "lbfgs" and plan.wants_validation:
-        rows, validation = holding_out.for_validation(solver, rows)
-    if radius == "auto" and is_normalised(solver.module):
-        radius = None
-    few_rows = holding_out.are_few(rows)
-    can_judge = (validation is not None or not few_rows) and search_budget(solver, rows)
-    if radius == "auto" and not can_judge:
-        radius = radius_without_search(solver, few_rows)
-    with _supervised(solver, rows, plan.max_iter):
-        if solver.n_members > 1 and solver.model.summary is None:
-            result = _fit_members(solver, rows, validation, radius, bool(can_judge))
+    def shuffled(self, rows: Rows) -> Rows:
+        """Return the rows in the order of one epoch."""
+        if not self.plan.shuffle or self.plan.fits_one_batch(len(rows)):
+            return rows
+        return rows.take(self.rng.permutation(len(rows)))
+
+    def next_step(self) -> tuple[float, int]:
+        """Return the step's learning rate, and how many times it takes the penalty."""
+        step, every = self.steps, self.plan.steps_per_penalty
+        self.steps += 1
+        return self.schedule.rate_at(step), 0 if step % every else every
+
+    def end_epoch(
+        self,
+        epoch: dict[str, Any],
+        n_rows: int,
+        validated: Outputs | None,
+        snapshot: Callable[[], Network],
+    ) -> bool:
+        """Complete an epoch's record, and tell whether to stop.
+
+        It holds "train_loss" and "train_batch_count". `validated` has the outputs for
+        the validation rows, and `snapshot` returns a copy of the network.
+        """
+        plan, log = self.plan, self.log
+        if validated is not None:
+            (losses,) = self.objective.validation_losses([validated])
+            epoch["valid_loss"] = float(validated.mean(losses))
+        for name in {"train_loss", "valid_loss"} & epoch.keys():
+            epoch[f"{name}_best"] = epoch[name] < self.least.get(name, math.inf)
+            self.least[name] = min(self.least.get(name, math.inf), epoch[name])
+        log.steps += epoch["train_batch_count"]
+        log.rows_seen += n_rows
+        log.record(epoch["train_loss"])
+        self.objective.use_convex_start(log.steps < self.convex_steps)
+        self.schedule.end_epoch(log.rows_seen)
+
+        steps_per_epoch = plan.steps_per_epoch(n_rows)
+        was_on_stand_in = log.steps - steps_per_epoch < self.convex_steps
+        if plan.early_stopping and validated is not None:
+            loss = epoch["valid_loss"]
+            if loss < self._least_watched:
+                self.best = snapshot(), self.objective.state
+        elif self.can_stall and not was_on_stand_in:
+            loss = epoch["train_loss"]
         else:
-            result = _fit_on_all_rows(solver, rows, validation, radius)
-    _settle_weights(solver, result.radius)
-    if validation is None:
-        return result
-    return result._replace(held_out=solver.outputs(validation), is_complete=False)
+            return False
+        self._misses = self._misses + 1 if loss > self._least_watched - plan.tol else 0
+        self._least_watched = min(self._least_watched, loss)
+        if self._misses > plan.n_iter_no_change:
+            self._misses = 0
+            self.schedule.stall(
+                self.steps, int(plan.n_iter_no_change) * steps_per_epoch
+            )
+        return self.steps >= self.schedule.last_step
+
+    def end(self, epochs: list[dict[str, Any]], stopped: bool) -> None:
+        """`stopped` tells whether `end_epoch` or a callback ended the stage."""
+        self.log.converged = stopped
+        if self.validation is not None:
+            self.log.validation_scores = [-epoch["valid_loss"] for epoch in epochs]
 
 
-def _fit_on_all_rows(
-    solver: Solver, rows: Rows, validation: Rows | None, radius: Any
-) -> Result:
-    held_out, effort = None, _EFFORT_WITHOUT_SEARCH
-    if radius == "auto":
-        kept, judged = (
-            (rows, validation) if validation else holding_out.for_search(solver, rows)
-        )
-        search = Search(solver, kept, partial(solver.outputs, judged))
-        if search_budget(solver, kept):
-            search.widen(radii_for(solver, kept))
-        radius = search.radius or radius_without_search(solver, few_rows=False)
-        held_out, effort = search.held_out, _FINAL_EFFORT
-    net = solver.finish_within_budget(rows, validation, radius, effort)
-    return Result(net, radius, held_out)
-
-
-def _fit_members(
-    solver: Solver, rows: Rows, validation: Rows | None, radius: Any, can_judge: bool
-) -> Result:
-    """Each member is blind to one fold, so the model that is judged is the one kept."""
-    plan, is_searched = solver.plan, radius == "auto"
-    radii = radii_for(solver, rows) if is_searched else [radius]
-    rows, rehearsal = holding_out.for_members(solver, rows)
-    judge = partial(solver.outputs, validation) if validation else _judge(solver, rows)
-    search, rehearsed = Search(solver, rows, judge), None
-    if can_judge and rehearsal is not None and validation is None:
-        radii, rehearsed = _rehearse(solver, rehearsal, radii)
-    # The user's own budget, schedule or callbacks have the last stage to themselves.
-    is_own = plan.max_iter or plan.callbacks or plan.early_stopping
-    is_free = can_judge and not is_own and plan.learning_rate == "cosine"
-    if is_searched and rehearsed is None:
-        search.widen(radii)
-    elif is_free:
-        search.follow(radii)
-    radius = search.radius or radii[-1]
-    if is_free:
-        net = search.lengthen()
-        if validation is not None:
-            solver.log.validation_scores = [-loss for loss in search.losses]
-    else:
-        net = solver.finish_within_budget(rows, validation, radius, _FINAL_EFFORT)
-    if rehearsed is not None or holding_out.are_few(rows):
-        return Result(net, radius, rehearsed)
-    held_out, loss = search.held_out if is_free else judge(), solver.objective.loss
-    is_log_loss = loss == CrossEntropyLoss(
-        multilabel=getattr(loss, "multilabel", False)
+def diverged(symptom: str) -> ValueError:
+    return ValueError(
+        f"Training diverged: {symptom}. Lower learning_rate_init, let standardize=True "
+        "and clip_inputs tame large values, or bound the weights with b_M."
     )
-    if is_searched and is_log_loss and not plan.perturbation.label_smoothing:
-        factor = sharpen(solver.module, loss, held_out)
-        radius = math.ceil(round(10 * radius * factor, 6)) / 10
-        held_out = held_out._replace(output=factor * held_out.output)
-    return Result(net, radius, held_out, is_complete=True)
 
 
-def _judge(solver: Solver, rows: Rows) -> Callable[[], Outputs]:
-    most = _MOST_JUDGED_OUTPUTS // solver.model.targets.n_outputs
-    return partial(solver.held_out_outputs, rows.spaced(most))
+@dataclass
+class Trainer:
+    """Hands stages to a back end. An iteration is an epoch, or one of L-BFGS."""
 
+    backend: Backend
+    plan: Plan
+    objective: Objective
+    log: Log
+    rng: np.random.Generator
+    n_members: int
+    #: The step at which the network last got its first weights.
+    born_at: int = 0
 
-def _rehearse(
-    solver: Solver, rows: Rows, radii: list[Any]
-) -> tuple[list[Any], Outputs]:
-    """Search on splits that the members cannot keep, and then start them afresh.
+    def iterations_for(self, rows: Rows, effort: float) -> int:
+        """Return the default budget, where an effort of 1 tries out one radius."""
+        if self.plan.solver == "lbfgs":
+            return math.ceil(effort * _LBFGS_ITERATIONS_PER_EFFORT)
+        steps_per_epoch = self.plan.steps_per_epoch(len(rows))
+        limits = _STEPS_PER_EFFORT if self.n_members == 1 else _MEMBERS_STEPS
+        steps = np.clip(_EPOCHS_PER_EFFORT * steps_per_epoch, *limits)
+        return math.ceil(effort * max(steps / steps_per_epoch, _MIN_EPOCHS_PER_EFFORT))
 
-    Return the radii up to the best, and its held-out outputs.
-    """
-    first_weights, search = solver.weights(), Search(solver, rows, _judge(solver, rows))
-    (search.widen if len(radii) > 1 else search.follow)(radii)
-    solver.restore(first_weights)
-    solver.born_at = solver.log.steps
-    tighter = [radius for radius in radii[:-1] if radius < search.radius]
-    return [*tighter, search.radius], search.held_out
-
-
-def partial_fit(
-    solver: Solver, rows: Rows, radius: Radius, memory: dict[str, Any]
-) -> Result:
-    """Train one epoch, continuing from an optimizer's memory."""
-    assert isinstance(solver, StochasticSolver)
-    if callbacks.need_validation_rows(solver.plan.callbacks):
-        raise ValueError(
-            "partial_fit has no validation rows, but one of the callbacks needs them."
+    def explore(
+        self,
+        network: Network,
+        rows: Rows,
+        radius: float | None,
+        iterations: int,
+        focused: bool,
+    ) -> Trained:
+        """Train for the radius search."""
+        n_steps = iterations * self.plan.steps_per_epoch(len(rows))
+        return self._train(
+            network,
+            rows,
+            radius,
+            iterations=iterations,
+            schedule=schedules.Cosine(float(self.plan.learning_rate_init), n_steps),
+            convex_steps=self._convex_steps(rows, iterations),
+            focused=focused,
         )
-    if radius == "auto" and is_normalised(solver.module):
-        radius = None
-    elif radius == "auto":
-        radius = radius_without_search(solver, few_rows=False)
-    with _supervised(solver, rows, 1):
-        net = solver.stream(rows, radius, memory)
-    _settle_weights(solver, radius)
-    return Result(net, radius, None)
 
+    def finish(
+        self,
+        network: Network,
+        rows: Rows,
+        validation: Rows | None,
+        radius: float | None,
+        effort: int,
+        focused: bool = False,
+    ) -> Trained:
+        """Train the final model, for the rest of `max_iter` or else for `effort`."""
+        plan, done = self.plan, len(self.log.losses)
+        if plan.max_iter is None:
+            iterations = self.iterations_for(rows, effort)
+        else:
+            iterations = int(plan.max_iter) - done
+        if self.log.bar is not None:
+            self.log.bar.total = done + iterations
+        n_steps = iterations * plan.steps_per_epoch(len(rows))
+        return self._train(
+            network,
+            rows,
+            radius,
+            iterations=iterations,
+            schedule=self._users_schedule(schedules.Cosine, n_steps),
+            convex_steps=self._convex_steps(rows, iterations),
+            focused=focused,
+            is_final=True,
+            validation=validation,
+            # The default budget is sized for the whole of a cosine's fall.
+            can_stall=plan.max_iter is not None or plan.learning_rate != "cosine",
+        )
 
-@contextmanager
-def _supervised(solver: Solver, rows: Rows, iterations: int | None) -> Iterator[None]:
-    """Show progress, start the objective off, and refuse a model that blew up."""
-    objective = solver.objective
-    probe = rows.spaced(_PROBE_ROWS)
-    before = solver.outputs(probe)
-    objective.observe(before, only_if_new=True)
-    with ExitStack() as stack:
-        work = solver.plan.multiplications_per_step(solver.module, len(rows))
-        if solver.model.network.is_built_in and work < WORTH_THREADS:
-            stack.enter_context(one_thread())
-        if solver.plan.verbose:
-            bar = tqdm(total=iterations, desc="Iteration", file=sys.stdout)
-            solver.bar = stack.enter_context(bar)
-        yield
-    if not all(weights.isfinite().all() for weights in solver.module.parameters()):
-        raise diverged("the weights are no longer finite")
-    first, last = map(objective.typical_error, (before, solver.outputs(probe)))
-    if not last <= 1e3 * max(first, 1):
-        raise diverged(f"the typical error grew from {first:.3g} to {last:.3g}")
+    def stream(
+        self, network: Network, rows: Rows, radius: float | None, memory: dict[str, Any]
+    ) -> Trained:
+        """Train one more epoch, continuing from an optimizer's memory."""
+        return self._train(
+            network,
+            rows,
+            radius,
+            iterations=1,
+            schedule=self._users_schedule(schedules.Streaming, self.log.steps),
+            convex_steps=_CONVEX_STEPS,
+            is_final=True,
+            memory=memory,
+        )
 
+    def _train(
+        self, network: Network, rows: Rows, radius: float | None, **settings: Any
+    ) -> Trained:
+        objective, log = self.objective, self.log
+        own_radius = radius and radius / network.joined_radius
+        stage = Stage(self.plan, objective, log, self.rng, own_radius, **settings)
+        objective.use_convex_start(log.steps < stage.convex_steps)
+        trained = self.backend.train(network, rows, stage)
+        if stage.best is not None:
+            best, objective.state = stage.best
+            trained = trained._replace(network=best)
+        objective.use_convex_start(False)
+        return trained
 
-@torch.no_grad()
-def _settle_weights(solver: Solver, radius: float | None) -> None:
-    """Enforce the signs and the ball, whatever a callback did after the last step.
+    def _convex_steps(self, rows: Rows, iterations: int) -> int:
+        """Return the age up to which the model trains on its convex stand-in."""
+        if self.objective.loss.convex_stand_in is None:
+            return 0
+        steps_per_epoch = self.plan.steps_per_epoch(len(rows))
+        epochs = self.plan.max_iter or self.iterations_for(rows, 3)
+        first = self.born_at + min(_CONVEX_STEPS, epochs // 4 * steps_per_epoch)
+        if self.objective.loss.supremum == math.inf:
+            return first
+        # A bounded loss never brings back a row that a stage's high rate shook off.
+        stage = int(_CONVEX_SHARE * iterations) * steps_per_epoch
+        return max(first, self.log.steps + stage)
 
-    Leave a margin for rounding, so that the norms are truly at most the radius.
-    """
-    clamp_to_limits(solver.module)
-    if radius is None:
-        return
-    for stack in weight_matrices(solver.module):
-        margin = 1 - 8 * torch.finfo(stack.dtype).eps
-        own = margin * radius / solver.model.network.joined_radius
-        for weight in stack.chunk(solver.n_members):
-            weight.copy_(project_onto_ball(weight.cpu().double(), own).to(weight.dtype))
+    def _users_schedule(
+        self, cosine: Callable[[float, int], schedules.Schedule], steps: int
+    ) -> schedules.Schedule:
+        plan, rate = self.plan, float(self.plan.learning_rate_init)
+        if plan.callbacks_set_the_rate:
+            return schedules.Schedule(rate)
+        if plan.learning_rate == "cosine":
+            return cosine(rate, steps)
+        if plan.solver == "sgd" and plan.learning_rate == "adaptive":
+            return schedules.Adaptive(rate)
+        if plan.solver == "sgd" and plan.learning_rate == "invscaling":
+            return schedules.InverseScaling(
+                rate, float(plan.power_t), self.log.rows_seen
+            )
+        return schedules.Schedule(rate)

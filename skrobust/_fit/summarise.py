@@ -4,20 +4,20 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor
 
-from skrobust._fit.data import Data
-from skrobust._fit.plan import Plan
-from skrobust._fit.stages import Result
-from skrobust._model.coverage import Coverage
+from skrobust._arrays import to_array, to_tensor
+from skrobust._fit.plan import Data, Plan
+from skrobust._fit.search import Result
 from skrobust._model.fitted import FittedModel
-from skrobust._model.intervals import Intervals
-from skrobust._model.judging import assumed_noise
-from skrobust._model.label_noise import LabelNoise, questions
-from skrobust._model.noise import ROWS_PER_BIN, NoiseProfile, Residuals
-from skrobust._model.summary import Moments, TrainingSummary
+from skrobust._model.losses import is_listed
+from skrobust._model.summary import Coverage, Moments, TrainingSummary
 from skrobust._model.targets import ClassTargets, NumericTargets
+from skrobust._model.uncertainty.intervals import Intervals
+from skrobust._model.uncertainty.judging import assumed_noise
+from skrobust._model.uncertainty.label_noise import LabelNoise, questions
+from skrobust._model.uncertainty.noise import ROWS_PER_BIN, NoiseProfile, Residuals
 from skrobust._table.sample import Sample
+from skrobust._table.statistics import capped
 
 Regressor = FittedModel[NumericTargets]
 
@@ -41,7 +41,7 @@ def summarise(
     prediction = model.targets.predictions(outputs)
     fitted = Residuals(prediction, distinct.y, distinct.weight, distinct.X)
     unseen = _held_out(model, data, result)
-    if unseen and result.is_complete:
+    if unseen and result.is_out_of_fold:
         noise = NoiseProfile.fit(unseen, model.targets.spread)
     else:
         noise = _noise(plan, model, fitted, unseen)
@@ -49,19 +49,22 @@ def summarise(
     return replace(summary, moments=moments, noise=noise, intervals=intervals)
 
 
-def _moments(plan: Plan, model: Regressor, sample: Sample, outputs: Tensor) -> Moments:
-    target = model.targets.scaled(sample.y)
+@np.errstate(over="ignore")
+def _moments(plan: Plan, model: Regressor, sample: Sample, outputs: NDArray) -> Moments:
+    loss, target = model.loss, model.targets.scaled(sample.y)
     last = model.summary and model.summary.moments
-    constant = model.loss.best_constant(target)
+    constant = to_array(
+        loss.best_constant(target if is_listed(loss) else to_tensor(target))
+    )
     squares = map(model.network.squared_norms, model.inputs(sample.X))
     return Moments(
         risk=model.row_losses(outputs, target).mean().item(),
-        constant_risk=model.row_losses(constant.expand_as(target), target)
+        constant_risk=model.row_losses(np.broadcast_to(constant, target.shape), target)
         .mean()
         .item(),
-        constant=constant.numpy(),
+        constant=constant,
         mean_squared_input=sum(part.sum().item() for part in squares) / len(target),
-        mean_squared_target=target.square().mean(dim=0).numpy(),
+        mean_squared_target=np.square(target).mean(axis=0),
         weighted=sample.weight is not None and bool(np.ptp(sample.weight)),
         radius_was_searched=plan.b_M == "auto"
         or bool(last and last.radius_was_searched),
@@ -71,15 +74,15 @@ def _moments(plan: Plan, model: Regressor, sample: Sample, outputs: Tensor) -> M
 
 
 def _held_out(model: Regressor, data: Data, result: Result) -> Residuals | None:
-    """Where the held-out rows are the trained ones, their cells are known too."""
+    """Where the held-out rows are the trained ones, their features are known too."""
     if (held_out := result.held_out) is None:
         return None
     targets, trained = model.targets, data.trained
-    output, y = (part.cpu().double() for part in held_out[:2])
-    prediction, weight = targets.predictions(output), held_out.weight_array()
-    if result.is_complete and len(y) == len(trained.y):
+    output, y = (part.astype(np.float64) for part in held_out[:2])
+    prediction, weight = targets.predictions(output), capped(held_out.weight)
+    if result.is_out_of_fold and len(y) == len(trained.y):
         return Residuals(prediction, trained.y, weight, trained.X)
-    return Residuals(prediction, targets.center + targets.scale * y.numpy(), weight)
+    return Residuals(prediction, targets.center + targets.scale * y, weight)
 
 
 def _noise(
@@ -91,7 +94,7 @@ def _noise(
         return model.summary.noise.nudged_to(fitted)
     # Trees would cost more than the epoch that a stream gives each chunk.
     noise = NoiseProfile.fit(
-        fitted._replace(cells=None) if plan.incremental else fitted,
+        fitted._replace(features=None) if plan.incremental else fitted,
         spread,
     )
     return noise if unseen is None else noise.widened_to(unseen, fitted, spread)
@@ -113,6 +116,6 @@ def _label_noise(
     targets = model.targets
     if (held_out := result.held_out) is None:
         return assumed_noise(targets, labels)
-    logs = targets.log_probabilities(held_out.output.cpu().double()).numpy()
-    given = targets.likeliest(held_out.y).numpy(force=True)
+    logs = targets.log_probabilities(held_out.output.astype(np.float64))
+    given = targets.likeliest(held_out.y)
     return tuple(LabelNoise.fit(*question) for question in questions(logs, given))

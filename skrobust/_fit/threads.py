@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 
-import torch
 from threadpoolctl import ThreadpoolController
 
 # Below this many multiplications a step, more threads gain little and, on a busy
@@ -30,6 +29,8 @@ def _without_subnormals() -> Iterator[None]:
 
     The setting belongs to the thread, and so reaches NumPy too.
     """
+    import torch
+
     was_on = sys.float_info.min / 2 == 0
     torch.set_flush_denormal(True)
     try:
@@ -41,6 +42,8 @@ def _without_subnormals() -> Iterator[None]:
 @contextmanager
 def one_torch_thread() -> Iterator[None]:
     """Leave the other cores to NumPy. Only the calling thread is affected."""
+    import torch
+
     # torch sets a thread's own limit on first use, which would undo ours.
     torch.get_num_threads()
     with _pools("openmp").limit(limits=1), _without_subnormals():

@@ -1,46 +1,50 @@
 """One call to `fit` or `partial_fit`: a model and rows in, an older model out."""
 
-import copy
-import math
+import sys
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from tqdm.auto import tqdm
 
-from skrobust._fit import stages
-from skrobust._fit.balance import balanced
-from skrobust._fit.classifier_net import net_for
-from skrobust._fit.data import Data
-from skrobust._fit.devices import choose_device
-from skrobust._fit.lbfgs import LbfgsSolver
-from skrobust._fit.net import Net
-from skrobust._fit.objective import Objective
-from skrobust._fit.plan import FEWEST_ROWS_TO_SPLIT, Plan
-from skrobust._fit.regression import RegressionObjective
-from skrobust._fit.rows import Rows
-from skrobust._fit.solver import Log
-from skrobust._fit.stochastic import StochasticSolver
+from skrobust._arrays import to_tensor
+from skrobust._fit import holding_out, search
+from skrobust._fit.backends import choose_backend
+from skrobust._fit.objective import Objective, RegressionObjective
+from skrobust._fit.plan import FEWEST_ROWS_TO_SPLIT, Data, Plan
+from skrobust._fit.rows import Outputs, Rows
+from skrobust._fit.search import Radius, Result
+from skrobust._fit.stages import Log, Trainer, diverged
 from skrobust._fit.summarise import summarise
-from skrobust._model.fitted import FittedModel
-from skrobust._model.network import Network
-from skrobust._model.saving import as_arrays, as_tensors
+from skrobust._fit.threads import WORTH_THREADS, one_thread
+from skrobust._model.fitted import FittedModel, Network
+from skrobust._model.losses import UserLoss, is_listed
+from skrobust._model.module import ModuleNetwork
+from skrobust._model.perceptron import Perceptron
 from skrobust._model.summary import Progress
-from skrobust._table.sample import Sample, to_tensor
+from skrobust._model.targets import NumericTargets
+from skrobust._table.sample import Matrix, Sample
 
-# A Lipschitz loss pulls no harder beyond this many deviations, but one such value
-# would drown all others in a float32 sum of losses.
-_FARTHEST_TARGET = 1e4
+_PROBE_ROWS = 256
+
+
+class OutOfFold(NamedTuple):
+    """Each given row's features, and the outputs of the member that was blind to it."""
+
+    features: Matrix
+    outputs: NDArray
 
 
 class Outcome(NamedTuple):
-    """The model, whose `progress` has this call's curves alone, and its skorch net."""
+    """The model, whose `progress` has this call's curves alone, and what it drops."""
 
     model: FittedModel
-    net: Net
     converged: bool
+    #: As in `Trained`.
+    callbacks: Any
+    out_of_fold: OutOfFold | None
 
 
 def train(
@@ -50,35 +54,31 @@ def train(
 
     `given` holds the rows of `data` as they were read, before any encoding.
     """
-    network = _placed(plan, start.network, data.trained)
-    model, earlier = replace(start, network=network), start.progress
-    is_new_fit = start.summary is None and not plan.incremental
-    # The absolute loss's kink troubles the other solvers, and on few rows any of them.
-    takes_kink = plan.solver == "adam" and len(data.trained.y) >= FEWEST_ROWS_TO_SPLIT
-    objective = _objective(model, plan.follows_noise, takes_kink and is_new_fit)
+    earlier = start.progress
     rng = np.random.default_rng([seed, earlier.steps])
+    backend = choose_backend(plan, start, data.trained, rng)
+    model = replace(start, network=backend.prepare(start.network))
+    if isinstance(model.loss, UserLoss):
+        model = replace(model, loss=replace(model.loss, device=backend.device))
     log = Log(earlier.steps, earlier.rows_seen)
-    solver_class = LbfgsSolver if plan.solver == "lbfgs" else StochasticSolver
-    solver = solver_class(model, objective, plan, rng, log)
-    radius: Any = plan.b_M if plan.b_M in (None, "auto") else float(plan.b_M)
-    if radius == "auto" and start.summary is not None:
-        radius = start.summary.radius
-    rows = _rows(plan, model, data.trained)
-    if plan.incremental:
-        result = stages.partial_fit(solver, rows, radius, as_tensors(earlier.optimizer))
-    else:
-        validation = data.validation and _rows(plan, model, data.validation)
-        result = stages.fit(solver, rows, validation, radius)
+    objective = _objective(plan, model, data)
+    trainer = Trainer(backend, plan, objective, log, rng, model.network.n_members)
+    result = _train_network(trainer, model, data)
+
     objective.use_convex_start(False)
+    model = replace(model, network=result.trained.network, loss=objective.loss)
     # A stream's chunk says too little of the total.
     if model.loss.keeps_totals and not plan.incremental:
-        model, held_out = balanced(model, result.held_out, given)
+        model, held_out = _balanced(model, result.held_out, given)
         result = result._replace(held_out=held_out)
-    if plan.standardize and not model.targets.is_classifier:
-        network.silence(_constant_outputs(start, data.given))
-    network.settle()
-    model = replace(model, loss=objective.loss)
-    summary = summarise(plan, model, data, result)
+    if isinstance(network := model.network, Perceptron):
+        if plan.standardize and not model.targets.is_classifier:
+            network = network.with_outputs_changed(
+                ~_constant_outputs(start, data.given)
+            )
+        # In float32 a row's prediction would depend on the rows beside it.
+        model = replace(model, network=network.astype(np.float64))
+
     stopped_early = plan.early_stopping and log.validation_scores is not None
     progress = Progress(
         steps=log.steps,
@@ -87,68 +87,136 @@ def train(
         losses=log.losses,
         best_loss=None if stopped_early else min(log.losses),
         validation_scores=log.validation_scores,
-        epochs=result.net.history.to_list(),
-        optimizer=as_arrays(result.net.optimizer_.memory),
-        criterion=as_arrays(objective.state_dict()),
-        rate=result.net.rate_state(),
+        epochs=result.trained.epochs,
+        optimizer=result.trained.optimizer,
+        criterion=objective.state,
+        rate=result.trained.rate,
     )
-    model = replace(model, summary=summary, progress=progress)
-    return Outcome(model, result.net, log.converged)
+    model = replace(
+        model, summary=summarise(plan, model, data, result), progress=progress
+    )
+    out_of_fold = None
+    held_out, features = result.held_out, data.given.X
+    # Repeated rows may have been thinned, and very many are judged by a sample.
+    is_whole = data.trained is data.given and result.is_out_of_fold
+    if held_out and is_whole and len(held_out.y) == features.shape[0]:
+        out_of_fold = OutOfFold(features, held_out.output.astype(np.float64))
+    return Outcome(model, log.converged, result.trained.callbacks, out_of_fold)
 
 
-def idle_net(model: FittedModel) -> Net:
-    """Return the net of a loaded model, which predicts and has its history."""
-    net = net_for(model, _objective(model, follows_noise=False)).initialize()
-    net.history.extend(model.progress.epochs)
-    return net
+def _objective(plan: Plan, model: FittedModel, data: Data) -> Objective:
+    if model.targets.is_classifier:
+        return Objective(model)
+    for sample in filter(None, (data.trained, data.validation)):
+        model.loss.check_targets(
+            sample.y if is_listed(model.loss) else to_tensor(sample.y)
+        )
+    # The absolute loss's kink troubles the other solvers, and on few rows any of them.
+    start_with_l1_loss = (
+        plan.solver == "adam"
+        and len(data.trained.y) >= FEWEST_ROWS_TO_SPLIT
+        and model.summary is None
+        and not plan.incremental
+    )
+    return RegressionObjective(model, plan.follows_noise, start_with_l1_loss)
 
 
-def _constant_outputs(start: FittedModel, sample: Sample) -> NDArray:
+@np.errstate(all="ignore")  # Overflow is reported once, as divergence.
+def _train_network(trainer: Trainer, model: FittedModel, data: Data) -> Result:
+    """Run the stages, show their progress, and refuse a network that blew up."""
+    plan, objective, network = trainer.plan, trainer.objective, model.network
+    rows = Rows.of(model, data.trained, plan.standardize)
+    validation = data.validation and Rows.of(model, data.validation, plan.standardize)
+    if plan.incremental and plan.callbacks_need_validation:
+        raise ValueError(
+            "partial_fit has no validation rows, but one of the callbacks needs them."
+        )
+    may_split = validation is None and plan.solver != "lbfgs" and not plan.incremental
+    if may_split and plan.wants_validation:
+        rows, validation = holding_out.for_validation(rows, plan, trainer.rng)
+    radius: Radius = plan.b_M if plan.b_M in (None, "auto") else float(plan.b_M)
+    if radius == "auto" and model.summary is not None:
+        radius = model.summary.radius
+
+    probe = rows.spaced(_PROBE_ROWS)
+    before = holding_out.outputs(network, probe)
+    if objective.adapts and not objective.state["noise"].all():
+        # Training amplifies the first threshold's rounding, so torch's is used on every
+        # back end.
+        objective.observe(holding_out.outputs(_as_module(network), probe))
+    with ExitStack() as stack:
+        work = plan.multiplications_per_step(network.n_parameters, len(rows))
+        if network.is_built_in and work < WORTH_THREADS:
+            stack.enter_context(one_thread())
+        if plan.verbose:
+            total = 1 if plan.incremental else plan.max_iter
+            bar = tqdm(total=total, desc="Iteration", file=sys.stdout)
+            trainer.log.bar = stack.enter_context(bar)
+        if plan.incremental:
+            if radius == "auto":
+                radius = search.usual_radius(trainer, network, few_rows=False)
+            memory = model.progress.optimizer
+            result = Result(trainer.stream(network, rows, radius, memory), radius)
+        else:
+            is_new = model.summary is None
+            result = search.fit(trainer, network, rows, validation, radius, is_new)
+
+        network = result.trained.network
+        if not np.isfinite(network.flattened()).all():
+            raise diverged("the weights are no longer finite")
+        first = objective.typical_error(before)
+        last = objective.typical_error(holding_out.outputs(network, probe))
+        if not last <= 1e3 * max(first, 1):
+            raise diverged(f"the typical error grew from {first:.3g} to {last:.3g}")
+        # A callback may have moved the weights after the last step.
+        network = network.projected(result.radius)
+        result = result._replace(trained=result.trained._replace(network=network))
+        if validation is None:
+            return result
+        held_out = holding_out.outputs(network, validation)
+        return result._replace(held_out=held_out, is_out_of_fold=False)
+
+
+def _as_module(network: Network) -> Network:
+    from skrobust.nn._converting import module_of
+
+    return ModuleNetwork((), network.n_outputs, None, module_of(network))
+
+
+def _balanced(
+    model: FittedModel[NumericTargets], held_out: Outputs | None, given: Sample
+) -> tuple[FittedModel, Outputs | None]:
+    """Multiply all predictions by one factor an output, so that they add up to y.
+
+    `given` holds the rows as they were read, so that they are encoded as `predict`
+    encodes them.
+    """
+    network, targets = model.network, model.targets
+    if network.is_built_in and not network.has_constant_unit:
+        return model, held_out
+    predictions = model.predictions(model.feature_map.encode(given.X))
+    actual = np.average(given.y, axis=0, weights=given.weight)
+    predicted = np.average(predictions, axis=0, weights=given.weight)
+    # Under a log link no factor reaches a total of zero.
+    is_reachable = (actual > 0) & (predicted > 0) & np.isfinite(predicted)
+    factor = np.divide(actual, predicted, out=np.ones_like(actual), where=is_reachable)
+    if isinstance(network, Perceptron):
+        shift = np.log(factor).astype(network.dtype)
+        model = replace(model, network=network.with_outputs_changed(shift=shift))
+        return model, held_out and held_out._replace(output=held_out.output + shift)
+    # A user's module has no known bias, so the targets' unit takes the factor.
+    model = replace(model, targets=replace(targets, scale=targets.scale * factor))
+    return model, held_out and held_out._replace(y=held_out.y / factor)
+
+
+def _constant_outputs(start: FittedModel[NumericTargets], sample: Sample) -> NDArray:
     """Mark the outputs whose every target, so far, an output of zero predicts.
 
     Training would only come near that, by a share of the constant's size.
     """
-    zeros = torch.zeros(start.targets.n_outputs, dtype=torch.float64, device="cpu")
-    at_zero = start.targets.predictions(zeros)
+    at_zero = start.targets.predictions(np.zeros(start.targets.n_outputs))
     constant = ~np.ptp(sample.y, axis=0).astype(bool)
     constant &= np.isclose(sample.y[0], at_zero, rtol=1e-12, atol=0)
     if start.summary is not None and constant.any():
-        constant &= ~start.outputs(sample.X).numpy().any(axis=0)
+        constant &= ~start.outputs(sample.X).any(axis=0)
     return constant
-
-
-def _objective(
-    model: FittedModel, follows_noise: bool, starts_on_median: bool = False
-) -> Objective:
-    like = model.network.first_weights.detach()
-    if model.targets.is_classifier:
-        return Objective(model.loss, model.transport, like, model.targets.multilabel)
-    return RegressionObjective(model, follows_noise, like, starts_on_median)
-
-
-def _placed(plan: Plan, network: Network, sample: Sample) -> Network:
-    if not any(parameter.requires_grad for parameter in network.module.parameters()):
-        raise ValueError("The module has no parameters to train.")
-    work = plan.multiplications_per_step(network.module, len(sample.y))
-    # A convolution uses each weight at many pixels, fewer as the image shrinks.
-    work *= max(math.prod(sample.X.shape[2:]) // 8, 1)
-    # Sparse rows are made dense on the host, and a GPU would wait for each batch.
-    device = choose_device(plan.device, work if isinstance(sample.X, np.ndarray) else 0)
-    is_small = device.type == "cpu" and plan.fits_one_batch(len(sample.y))
-    dtype = network.dtype_for(device, exact=is_small or plan.solver == "lbfgs")
-    return replace(network, module=copy.deepcopy(network.module).to(device, dtype))
-
-
-def _rows(plan: Plan, model: FittedModel, sample: Sample) -> Rows:
-    targets, like = model.targets, model.network.first_weights
-    if targets.is_classifier:
-        sample = targets.weighted(sample)
-        labels: Tensor = torch.from_numpy(sample.y)
-    else:
-        model.loss.check_targets(to_tensor(sample.y))
-        is_tame = plan.standardize and model.loss.lipschitz_constant is not None
-        limit = _FARTHEST_TARGET if is_tame else math.inf
-        labels = targets.scaled(sample.y).clamp(-limit, limit).to(like.dtype)
-    inputs = model.feature_map.scaling.transform(sample.X, like.dtype)
-    expand = targets.indicators if targets.is_classifier else torch.positive
-    return Rows(inputs, labels, sample.weight, like.device, expand, sample)

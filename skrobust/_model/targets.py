@@ -5,16 +5,17 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from scipy.special import log_expit, log_softmax
 
+from skrobust._arrays import Array
 from skrobust._checks import brief
-from skrobust._table.labels import check_labels
-from skrobust._table.sample import Sample, to_tensor
+from skrobust._loss.base import Link, LogLink, Loss
+from skrobust._model.losses import on_arrays
+from skrobust._model.module import with_pullback
+from skrobust._table.sample import Sample
 from skrobust._table.statistics import center_and_deviation
-from skrobust._table.validation import check_numeric_target
-from skrobust.nn import ClassLogits, Link, Loss, OutputScaler
+from skrobust._table.validation import check_labels, check_numeric_target
 
 
 @dataclass(frozen=True)
@@ -59,16 +60,24 @@ class NumericTargets:
             )
         return y
 
-    def scaled(self, y: NDArray) -> Tensor:
-        return torch.from_numpy((y - self.center) / self.scale)
+    @np.errstate(over="ignore")
+    def scaled(self, y: NDArray) -> NDArray:
+        return (y - self.center) / self.scale
 
-    def predictions(self, outputs: Tensor) -> NDArray:
+    @np.errstate(over="ignore")
+    def predictions(self, outputs: NDArray) -> NDArray:
         """Return what outputs stand for, with shape (n_rows, n_outputs)."""
-        return self.center + self.scale * self.link.inverse(outputs).numpy()
+        return self.center + self.scale * on_arrays(self.link).inverse(outputs)
 
-    def to_module(self) -> OutputScaler:
-        center, scale = to_tensor(self.center), to_tensor(self.scale)
-        return OutputScaler(center, scale, False, self.link)
+    @np.errstate(over="ignore")
+    def prediction_slopes(self, outputs: NDArray) -> NDArray:
+        """Return each prediction's derivative in its output."""
+        if type(self.link) is Link:
+            return self.scale * np.ones_like(outputs)
+        if type(self.link) is LogLink:
+            return self.scale * np.exp(outputs)
+        _, pullback = with_pullback(self.link.inverse, outputs)
+        return self.scale * pullback(np.ones_like(outputs))
 
 
 @dataclass(frozen=True)
@@ -127,35 +136,38 @@ class ClassTargets:
         weight = weight if sample.weight is None else weight * sample.weight
         return sample._replace(weight=weight).without_zero_weights()
 
-    def indicators(self, positions: Tensor) -> Tensor:
+    def indicators(self, positions: NDArray) -> NDArray:
         """Return one truth value a logit."""
         if self.multilabel:
             return positions
-        logits = torch.arange(self.n_outputs, device=positions.device)
-        return positions[:, None] == logits + (self.n_outputs == 1)
+        return positions[:, None] == np.arange(self.n_outputs) + (self.n_outputs == 1)
 
-    def likeliest(self, chances: Tensor) -> Tensor:
+    def likeliest(self, chances: Array) -> Array:
         """Undo `indicators`, which may have been softened."""
         if not self.has_independent_logits:
-            return chances.argmax(dim=1)
-        return (chances if self.multilabel else chances[:, 0]).gt(0.5).long()
+            return chances.argmax(axis=1)
+        return 1 * ((chances if self.multilabel else chances[:, 0]) > 0.5)
 
-    def log_probabilities(self, logits: Tensor) -> Tensor:
+    def class_logits(self, outputs: NDArray) -> NDArray:
+        """Give each class a logit. Of two classes, the first one's is 0."""
+        if self.n_outputs > 1:
+            return outputs
+        return np.hstack([np.zeros_like(outputs), outputs])[:, : len(self.classes)]
+
+    @np.errstate(all="ignore")
+    def log_probabilities(self, outputs: NDArray) -> NDArray:
         """Return one column a class, or a label."""
         if self.multilabel:
-            return torch.nn.functional.logsigmoid(logits)
-        return self.to_module()(logits).log_softmax(dim=1)
+            return log_expit(outputs)
+        return log_softmax(self.class_logits(outputs), axis=1)
 
-    def predictions(self, logits: Tensor, cut: float = 0.0) -> NDArray:
+    def predictions(self, outputs: NDArray, cut: float = 0.0) -> NDArray:
         """Return the labels. An independent logit says yes above `cut`."""
         if not self.has_independent_logits:
-            return self.classes[logits.argmax(dim=1).numpy()]
+            return self.classes[outputs.argmax(axis=1)]
         # At a threshold of its own, scikit-learn gives a tie to the second class.
-        yes = (logits >= cut if cut else logits > 0).long().numpy()
+        yes = (outputs >= cut if cut else outputs > 0).astype(np.int64)
         return yes if self.multilabel else self.classes.take(yes[:, 0], mode="clip")
-
-    def to_module(self) -> ClassLogits:
-        return ClassLogits(len(self.classes))
 
 
 TargetMap: TypeAlias = NumericTargets | ClassTargets

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from sklearn.utils import gen_batches
 
 from skrobust._model.fitted import FittedModel
-from skrobust._model.network import Layers
+from skrobust._model.perceptron import Layers
 from skrobust._table.sample import rows_per_block
 
 _GRID_RATIO = 1.1

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from scipy.special import logit
 from sklearn.model_selection import FixedThresholdClassifier
@@ -14,10 +13,10 @@ from sklearn.utils import gen_batches
 
 from skrobust._estimators.base import BaseMLP, fitted_model
 from skrobust._estimators.wrappers import unwrap, unwrap_all
-from skrobust._table.labels import check_labels
 from skrobust._table.parse.table import Table
 from skrobust._table.reading import FeatureReader
-from skrobust._table.sample import Matrix, rows_per_block, tensor_blocks
+from skrobust._table.sample import Matrix, dense_blocks, rows_per_block
+from skrobust._table.validation import check_labels
 
 _MOST_FEATURES_TO_HOLD = 2**24
 
@@ -72,7 +71,7 @@ class Subject:
             self.targets = replace(model.targets, classes=calibrator.classes_)
         scaling = model.feature_map.scaling
         self.column_units = scaling.scale * model.column_moves()
-        self.unit = torch.from_numpy(scaling.along_columns(self.column_units))
+        self.unit = scaling.along_columns(self.column_units)
 
     def read(self, X: Any) -> Matrix | Table:
         return self.model.feature_map.reader.read(self.unwrapped.inputs(X))
@@ -85,9 +84,8 @@ class Subject:
     def largest_weight(self) -> float | None:
         """Return the largest training weight, if any is remembered."""
         models = (fitted_model(each.estimator) for each in self._folds)
-        coverages = filter(None, (model.summary.coverage for model in models))
-        weights = filter(None, (coverage.largest_weight for coverage in coverages))
-        return max(weights, default=None)
+        weights = (model.summary.coverage.largest_weight for model in models)
+        return max(filter(None, weights), default=None)
 
     def encode(self, rows: Matrix | Table) -> Features:
         is_small = rows.shape[0] * len(self.column_units) <= _MOST_FEATURES_TO_HOLD
@@ -95,15 +93,15 @@ class Subject:
 
     def blocks(
         self, features: Features, *others: NDArray
-    ) -> Iterator[tuple[torch.Tensor, ...]]:
-        """Yield `tensor_blocks` whose outputs take bounded memory too."""
+    ) -> Iterator[tuple[NDArray, ...]]:
+        """Yield `dense_blocks` whose outputs take bounded memory too."""
         for rows, piece in self.pieces(features):
-            yield from tensor_blocks(piece, *(other[rows] for other in others))
+            yield from dense_blocks(piece, *(other[rows] for other in others))
 
-    def outputs(self, features: Features) -> Iterator[torch.Tensor]:
+    def outputs(self, features: Features) -> Iterator[NDArray]:
         return (self.model.outputs(piece) for _, piece in self.pieces(features))
 
-    def predictions(self, outputs: torch.Tensor) -> NDArray:
+    def predictions(self, outputs: NDArray) -> NDArray:
         """Return what a regressor's outputs stand for, in the units of the user's y."""
         return self.untransformed(self.model.targets.predictions(outputs))
 

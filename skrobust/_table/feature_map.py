@@ -16,14 +16,14 @@ from skrobust._table.scaling import InputScaling
 from skrobust._table.statistics import ColumnRule
 
 _ENCODING_FOLDS = 5
-_CELLS_PER_PIECE = 2**22
+_VALUES_PER_PIECE = 2**22
 
 
 @dataclass(frozen=True)
 class FeatureMap:
-    """X is read, encoded as cells, and scaled to inputs.
+    """X is read, encoded as features, and scaled to inputs.
 
-    A number is one cell, in the user's units. A category, a text or a date is several.
+    A number is one feature, in its own units. A category, a text or a date is several.
     """
 
     reader: FeatureReader
@@ -41,56 +41,56 @@ class FeatureMap:
         clip: float | None,
         indicators: bool,
     ) -> tuple[Self, Matrix]:
-        """Also return the cells to train on. With no `rule`, numbers stay unscaled."""
-        cells, weight = sample.X, sample.weight
+        """Also return the features to train on. With no `rule`, numbers are kept."""
+        features, weight = sample.X, sample.weight
         if reader.table is None:
             scaling = (
-                InputScaling.fit(cells, weight, clip, indicators, rule)
+                InputScaling.fit(features, weight, clip, indicators, rule)
                 if rule
-                else InputScaling.identity(cells)
+                else InputScaling.identity(features)
             )
-            return cls(reader, scaling), cells
-        encoder, cells = _cross_fitted(reader, sample)
+            return cls(reader, scaling), features
+        encoder, features = _cross_fitted(reader, sample)
         is_scaled = encoder.is_scaled & (bool(rule) | ~encoder.is_number)
         rules = {"center_and_scale": rule} if rule else {}
         scaling = InputScaling.fit(
-            cells,
+            features,
             weight,
             clip if rule else None,
             indicators,
             is_scaled=is_scaled,
             **rules,
         )
-        return cls(reader, scaling, encoder, _fingerprint(sample)), cells
+        return cls(reader, scaling, encoder, _fingerprint(sample)), features
 
     def read(self, X: Any) -> Matrix:
         return self.encode(self.reader.read(X))
 
     def encode(self, rows: Any) -> Matrix:
-        """Return the cells of what the reader has read. Cells stay as they are."""
+        """Return the features of what the reader has read, unless it is features."""
         if self.encoder and isinstance(rows, Table):
             return self.encoder.transform(rows)
         return rows
 
     def read_in_pieces(self, X: Any) -> Iterator[Matrix]:
-        """Cells take many times a table's memory, so yield a few rows at a time."""
+        """Features take many times a table's memory, so yield a few rows at a time."""
         rows = self.reader.read(X)
         if self.encoder is None:
             yield rows
             return
-        size = max(_CELLS_PER_PIECE // len(self.sources), 1)
+        size = max(_VALUES_PER_PIECE // len(self.sources), 1)
         yield from (self.encode(rows[piece]) for piece in slices(len(rows), size))
 
     def features_to_train_on(self, sample: Sample) -> Matrix:
-        """Rows that come again must not find their own targets in their cells."""
+        """Rows that come again must not find their own targets in their features."""
         if (
             self.encoder
             and self.uses_target
             and _fingerprint(sample) == self.fingerprint
         ):
-            encoder, cells = _cross_fitted(self.reader, sample)
+            encoder, features = _cross_fitted(self.reader, sample)
             if encoder.names == self.encoder.names:
-                return cells
+                return features
         return self.encode(sample.X)
 
     @property
@@ -109,7 +109,7 @@ class FeatureMap:
 
     @property
     def sources(self) -> NDArray:
-        """The column of X that each cell comes from."""
+        """The column of X that each feature comes from."""
         return (
             self.encoder.sources
             if self.encoder
@@ -118,7 +118,7 @@ class FeatureMap:
 
     @property
     def is_number(self) -> NDArray:
-        """Marks the cells that are numbers of X. No others are ever perturbed."""
+        """Marks the features that are numbers of X. No others are ever perturbed."""
         return (
             self.encoder.is_number if self.encoder else np.ones(len(self.sources), bool)
         )
@@ -129,10 +129,10 @@ class FeatureMap:
             return list(self.encoder.names)
         return self.column_names
 
-    def by_column(self, cell_values: NDArray) -> NDArray:
+    def by_column(self, feature_values: NDArray) -> NDArray:
         """Return each number column's value, and NaN for each other column of X."""
         values = np.full(self.reader.row_shape[0], np.nan)
-        values[self.sources[self.is_number]] = cell_values[self.is_number]
+        values[self.sources[self.is_number]] = feature_values[self.is_number]
         return values
 
     def perturbation_scale(self, by_column: NDArray | None = None) -> NDArray | None:

@@ -5,21 +5,20 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
-import torch
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from scipy import sparse
 
 from skrobust._table.parse.table import Table
 
 Matrix: TypeAlias = NDArray | sparse.csr_array
 
-_CELLS_PER_BLOCK = 2**20
+_VALUES_PER_BLOCK = 2**20
 
 
 class Sample(NamedTuple):
     """Rows, targets as their `TargetMap` reads them, and positive row weights.
 
-    X is what the `FeatureReader` gives, until the `FeatureMap` has made cells of it.
+    X is what the `FeatureReader` gives, until the `FeatureMap` has made features of it.
     Rows that share a number in `copies` are copies. Those that share one in `groups`,
     as copies do, stay on one side of every split of ours. `roles` holds each row's part
     in the splits of the user's `cv`.
@@ -67,17 +66,6 @@ def dense(X: Matrix) -> NDArray:
     return X if isinstance(X, np.ndarray) else X.toarray()
 
 
-def to_tensor(values: ArrayLike) -> torch.Tensor:
-    """Copy to the CPU, whatever torch's default device is."""
-    return torch.from_numpy(np.array(values, order="C"))
-
-
-def to_array(tensor: torch.Tensor) -> NDArray:
-    """NumPy has no bfloat16, but float32 holds each of its values."""
-    is_foreign = tensor.dtype == torch.bfloat16
-    return (tensor.float() if is_foreign else tensor).numpy(force=True)
-
-
 def slices(n_rows: int, size: int) -> Iterator[slice]:
     """Do `gen_batches`, whose checks take longer than predicting a row does."""
     return (slice(start, start + size) for start in range(0, n_rows, size))
@@ -85,11 +73,10 @@ def slices(n_rows: int, size: int) -> Iterator[slice]:
 
 def rows_per_block(row_shape: Sequence[int]) -> int:
     # Narrow rows still grow in the hidden layers, which should stay in the cache.
-    return max(_CELLS_PER_BLOCK // max(math.prod(row_shape), 512), 1)
+    return max(_VALUES_PER_BLOCK // max(math.prod(row_shape), 512), 1)
 
 
-def tensor_blocks(X: Matrix, *others: NDArray) -> Iterator[tuple[torch.Tensor, ...]]:
+def dense_blocks(X: Matrix, *others: NDArray) -> Iterator[tuple[NDArray, ...]]:
     """Yield dense float64 rows, with those of other arrays, in bounded pieces."""
     for rows in slices(X.shape[0], rows_per_block(X.shape[1:])):
-        arrays = dense(X[rows]).astype(np.float64), *(other[rows] for other in others)
-        yield tuple(map(to_tensor, arrays))
+        yield dense(X[rows]).astype(np.float64), *(other[rows] for other in others)

@@ -1,23 +1,58 @@
-"""Outlier-proof scaling of features."""
+"""Outlier-proof scaling of features, dense or sparse."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
-from torch import Tensor
 
-from skrobust._table.sample import Matrix, dense, rows_per_block, slices, to_tensor
-from skrobust._table.sparse import WIDE, FilledSparse
+from skrobust._arrays import Array, namespace, to_array, to_tensor
+from skrobust._table.sample import Matrix, dense, rows_per_block, slices
 from skrobust._table.statistics import ColumnRule, center_and_range
-from skrobust.nn import InputScaler, scale_cells
 
-_CELLS_PER_CHUNK = 2**18
+#: Past this many columns, a product with sparse rows is the faster.
+WIDE = 1024
+_VALUES_PER_CHUNK = 2**18
 _IMAGES_TO_SCALE_BY = 1000
+
+#: Picks the library that computes.
+_Convert = Callable[[NDArray], Array]
+
+
+@dataclass(frozen=True)
+class FilledSparse:
+    """A matrix whose absent entries hold their column's `fill` in place of zero.
+
+    Centring moves a sparse matrix's zeros to one value a column. This keeps the
+    centred matrix as small as the original.
+    """
+
+    stored: sparse.csr_array
+    fill: NDArray
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.stored.shape
+
+    def __getitem__(self, rows: NDArray) -> NDArray:
+        """Return some rows, dense."""
+        entries = self.stored[rows].tocoo()
+        dense = np.tile(self.fill, (len(rows), 1))
+        dense[entries.row, entries.col] = entries.data
+        return dense
+
+    def to_csr(self, rows: NDArray | slice = slice(None)) -> sparse.csr_array:
+        """Write out the fill. It is zero for any column that is mostly absent."""
+        entries, filled = self.stored[rows].tocoo(), np.flatnonzero(self.fill)
+        n_rows = entries.shape[0]
+        row = np.r_[entries.row, np.arange(n_rows).repeat(len(filled))]
+        column = np.r_[entries.col, np.tile(filled, n_rows)]
+        values = np.r_[
+            entries.data - self.fill[entries.col], np.tile(self.fill[filled], n_rows)
+        ]
+        return sparse.csr_array((values, (row, column)), shape=entries.shape)
 
 
 @dataclass(frozen=True)
@@ -63,43 +98,79 @@ class InputScaling:
         """The shape of one row as the network sees it."""
         return (len(self.center) + len(self.indicated), *self.row_shape[1:])
 
-    @cached_property
-    def scaler(self) -> InputScaler:
-        center, scale = (
-            to_tensor(self.along_columns(v)) for v in (self.center, self.scale)
-        )
-        return InputScaler(center, scale, self.clip, to_tensor(self.indicated))
-
     def along_columns(self, values: NDArray) -> NDArray:
         return values.reshape(-1, *[1] * (len(self.row_shape) - 1))
 
-    def transform(self, X: Matrix, dtype: torch.dtype) -> Tensor | FilledSparse:
-        """Scale in float64 and only then cast, so that large offsets cost no digits."""
-        if isinstance(X, np.ndarray):
-            return self._transform_dense(X, dtype)
-        return _transform_sparse(X, self.scaler, dtype)
+    def transform(self, X: Matrix, dtype: DTypeLike) -> NDArray | FilledSparse:
+        """Return the inputs to train on.
 
-    def pieces(
-        self, X: Matrix, dtype: torch.dtype, device: torch.device, may_stay_sparse: bool
-    ) -> Iterator[Tensor]:
-        """Yield the scaled rows in pieces of bounded memory, on a device."""
-        sparse_pays = may_stay_sparse and device.type == "cpu" and X.shape[1] > WIDE
-        if sparse_pays and not isinstance(X, np.ndarray):
-            cells_per_row = X.nnz // X.shape[0] + np.count_nonzero(self.center)
-            for rows in slices(X.shape[0], rows_per_block([cells_per_row])):
-                yield _transform_sparse(X[rows], self.scaler, dtype).to_sparse_tensor()
-            return
-        for rows in slices(X.shape[0], rows_per_block(X.shape[1:])):
-            yield self._scaled(dense(X[rows])).to(dtype).to(device)
-
-    def _transform_dense(self, X: NDArray, dtype: torch.dtype) -> Tensor:
-        inputs = torch.empty((len(X), *self.input_shape), dtype=dtype, device="cpu")
-        for chunk in slices(len(X), max(1, _CELLS_PER_CHUNK // X[0].size)):
-            inputs[chunk] = self._scaled(X[chunk])
+        They are scaled in float64 and only then cast, so that large offsets cost no
+        digits. Training amplifies rounding, and torch's roots round as `InputScaler`'s.
+        """
+        if not isinstance(X, np.ndarray):
+            return self._scaled_sparse(X, dtype, to_tensor)
+        inputs = np.empty((len(X), *self.input_shape), dtype)
+        for chunk in slices(len(X), max(1, _VALUES_PER_CHUNK // X[0].size)):
+            inputs[chunk] = self.scaled(X[chunk], to_tensor)
         return inputs
 
-    def _scaled(self, X: NDArray) -> Tensor:
-        return self.scaler(torch.from_numpy(np.array(X, dtype=np.float64, order="C")))
+    def pieces(self, X: Matrix, may_stay_sparse: bool) -> Iterator[Matrix]:
+        """Yield the inputs to predict from, in float64 and in bounded pieces."""
+        if may_stay_sparse and X.shape[1] > WIDE and not isinstance(X, np.ndarray):
+            values_per_row = X.nnz // X.shape[0] + np.count_nonzero(self.center)
+            for rows in slices(X.shape[0], rows_per_block([values_per_row])):
+                yield self._scaled_sparse(X[rows], np.float64, np.asarray).to_csr()
+        else:
+            for rows in slices(X.shape[0], rows_per_block(X.shape[1:])):
+                yield self.scaled(dense(X[rows]))
+
+    @np.errstate(all="ignore")
+    def slopes(self, X: NDArray) -> NDArray:
+        """Return each scaled column's derivative in its own feature."""
+        center, scale = map(self.along_columns, (self.center, self.scale))
+        ratio = (X - center) / scale / (self.clip or np.inf)
+        return np.where(np.isnan(X), 0, (1 + ratio**2) ** -1.5 / scale)
+
+    def scaled(self, X: NDArray, convert: _Convert = np.asarray) -> NDArray:
+        """Return the inputs for a few dense rows, in float64."""
+        arrays = X, self.along_columns(self.center), self.along_columns(self.scale)
+        scaled = self._scaled_values(*map(convert, arrays))
+        if not len(self.indicated):
+            return scaled
+        return np.hstack([scaled, np.isnan(X[:, self.indicated])])
+
+    def _scaled_sparse(
+        self, X: sparse.csr_array, dtype: DTypeLike, convert: _Convert
+    ) -> FilledSparse:
+        def with_values(values: NDArray) -> sparse.csr_array:
+            return sparse.csr_array(
+                (values.astype(dtype), X.indices, X.indptr), X.shape
+            )
+
+        arrays = X.data, self.center[X.indices], self.scale[X.indices]
+        stored = with_values(self._scaled_values(*map(convert, arrays)))
+        if len(self.indicated):
+            blank = with_values(np.isnan(X.data))[:, self.indicated]
+            stored = sparse.hstack([stored, blank], format="csr")
+        fill = self.scaled(np.zeros((1, X.shape[1])), convert)[0]
+        return FilledSparse(stored, fill.astype(dtype))
+
+    def _scaled_values(self, values: Array, center: Array, scale: Array) -> NDArray:
+        return to_array(scale_features(values, center, scale, self.clip))
+
+
+@np.errstate(over="ignore")
+def scale_features(
+    features: Array, center: Array, scale: Array, clip: float | None
+) -> Array:
+    """Centre, scale and smoothly clip each value. A NaN becomes zero."""
+    xp = namespace(features)
+    scaled = (xp.where(xp.isnan(features), center, features) - center) / scale
+    if clip is None:
+        return scaled
+    # The result has reached its limit long before 1e9, and the square stays finite.
+    ratio = (scaled / clip).clip(-1e9, 1e9)
+    return clip * ratio / xp.sqrt(1 + ratio * ratio)
 
 
 def _columns_with_blanks(X: Matrix) -> NDArray:
@@ -150,23 +221,3 @@ def _sparse_columns(
             values = np.append(values, 0.0)
             stored_weight = np.append(stored_weight, total - stored_weight.sum())
         yield values, stored_weight
-
-
-def _transform_sparse(
-    X: sparse.csr_array, scaler: InputScaler, dtype: torch.dtype
-) -> FilledSparse:
-    stored_dtype = torch.promote_types(dtype, torch.float32)
-
-    def with_values(values: Tensor) -> sparse.csr_array:
-        cells = (values.to(stored_dtype).numpy(), X.indices, X.indptr)
-        return sparse.csr_array(cells, shape=X.shape)
-
-    values, columns = to_tensor(X.data).double(), to_tensor(X.indices)
-    stored = with_values(
-        scale_cells(values, scaler.center[columns], scaler.scale[columns], scaler.clip)
-    )
-    if len(scaler.indicated):
-        blank = with_values(values.isnan())[:, scaler.indicated.numpy()]
-        stored = sparse.hstack([stored, blank], format="csr")
-    zero_row = torch.zeros_like(scaler.center)[None]
-    return FilledSparse(stored, scaler(zero_row)[0].to(stored_dtype).numpy(), dtype)

@@ -1,26 +1,16 @@
-"""The torch pieces of skrobust, usable without its estimators.
+"""The torch pieces of skrobust, usable without its estimators."""
 
-The names that `__all__` leaves out serve skrobust's other packages, and may change.
-"""
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-from skrobust.nn._ball import project_onto_ball, weight_matrices
-from skrobust.nn._classification_losses import CrossEntropyLoss
-from skrobust.nn._loss import Link, LogLink, Loss
-from skrobust.nn._members import Members, count_members
-from skrobust.nn._mlp import ACTIVATIONS, LEAKY_SLOPE, MLP, PIECEWISE_LINEAR
-from skrobust.nn._monotonic import clamp_to_limits, weight_limits
-from skrobust.nn._penalties import (
-    DUAL_ORDERS,
+from skrobust._loss.base import Link, LogLink, Loss
+from skrobust._loss.classification import CrossEntropyLoss
+from skrobust._loss.penalties import (
     GradientPenalty,
     WassersteinPenalty,
-    conjugate_power_mean,
-    dual_norms,
     input_gradients,
-    steepest_ascent,
 )
-from skrobust.nn._perturbations import CellReplacement, FlipAndCrop, GaussianNoise
-from skrobust.nn._ramps import Ramps
-from skrobust.nn._regression_losses import (
+from skrobust._loss.regression import (
     AbsoluteLoss,
     CauchyLoss,
     HuberLoss,
@@ -31,8 +21,19 @@ from skrobust.nn._regression_losses import (
     TukeyLoss,
     TweedieLoss,
 )
-from skrobust.nn._scaling import ClassLogits, InputScaler, OutputScaler, scale_cells
-from skrobust.nn._wide_resnet import WideResNet
+from skrobust._model.module import project_onto_ball, weight_matrices
+from skrobust.nn._perturbations import CellReplacement, FlipAndCrop, GaussianNoise
+
+if TYPE_CHECKING:
+    from skrobust.nn._mlp import (
+        MLP,
+        ClassLogits,
+        InputScaler,
+        Members,
+        OutputScaler,
+        Ramps,
+    )
+    from skrobust.nn._wide_resnet import WideResNet
 
 __all__ = [
     "MLP",
@@ -65,6 +66,25 @@ __all__ = [
     "weight_matrices",
 ]
 
-# Pickles name the public path, so that the private modules can move.
-for _name in __all__:
-    globals()[_name].__module__ = __name__
+
+def _publish(defined: dict[str, Any]) -> None:
+    for name in defined.keys() & __all__:
+        # Pickles name the public path, so that the private modules can move.
+        defined[name].__module__ = __name__
+        globals()[name] = defined[name]
+
+
+def __getattr__(name: str) -> Any:
+    """Import the names that need torch when the first of them is asked for."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    for module in ("_mlp", "_wide_resnet"):
+        _publish(vars(import_module(f"{__name__}.{module}")))
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+_publish(globals())

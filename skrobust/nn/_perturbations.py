@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 from numbers import Integral, Real
+from typing import TYPE_CHECKING
 
-import torch
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_scalar
-from torch import Tensor
-from torch.nn import functional as F
+
+# An estimator that holds one of these must load without torch.
+if TYPE_CHECKING:
+    from torch import Generator, Tensor
 
 
 @dataclass(repr=False, eq=False)
@@ -25,9 +27,9 @@ class GaussianNoise(BaseEstimator):
     std: float = 0.1
     share: float = 1.0
 
-    def __call__(self, X: Tensor, generator: torch.Generator) -> Tensor:
+    def __call__(self, X: "Tensor", generator: "Generator") -> "Tensor":
         check_scalar(self.std, "std", Real, min_val=0)
-        noise = torch.empty_like(X).normal_(0, self.std, generator=generator)
+        noise = X.new_empty(X.shape).normal_(0, self.std, generator=generator)
         if self.share != 1:
             check_scalar(self.share, "share", Real, min_val=0, max_val=1)
             is_noisy = X.new_empty(len(X), *[1] * (X.ndim - 1))
@@ -47,12 +49,12 @@ class CellReplacement(BaseEstimator):
 
     share: float = 0.02
 
-    def __call__(self, X: Tensor, generator: torch.Generator) -> Tensor:
+    def __call__(self, X: "Tensor", generator: "Generator") -> "Tensor":
         check_scalar(self.share, "share", Real, min_val=0, max_val=1)
-        draw = torch.empty_like(X).uniform_(generator=generator)
+        draw = X.new_empty(X.shape).uniform_(generator=generator)
         # Given that it fell below the share, the draw is uniform up to there.
-        wild = torch.lerp(X.amin(dim=0), X.amax(dim=0), draw / self.share)
-        return torch.where(draw < self.share, wild, X)
+        wild = X.amin(dim=0).lerp(X.amax(dim=0), draw / self.share)
+        return wild.where(draw < self.share, X)
 
 
 @dataclass(repr=False, eq=False)
@@ -70,7 +72,9 @@ class FlipAndCrop(BaseEstimator):
     padding: int = 4
     flip: bool = True
 
-    def __call__(self, X: Tensor, generator: torch.Generator) -> Tensor:
+    def __call__(self, X: "Tensor", generator: "Generator") -> "Tensor":
+        import torch
+
         if X.ndim != 4:
             raise ValueError(
                 f"FlipAndCrop needs images of shape (n, C, H, W), got {tuple(X.shape)}."
@@ -79,7 +83,7 @@ class FlipAndCrop(BaseEstimator):
         widest = min(height, width) - 1
         check_scalar(self.padding, "padding", Integral, min_val=0, max_val=widest)
 
-        def draw(choices: int) -> Tensor:
+        def draw(choices: int) -> "Tensor":
             size = (n_images, 1, 1)
             return torch.randint(choices, size, generator=generator, device=X.device)
 
@@ -89,5 +93,5 @@ class FlipAndCrop(BaseEstimator):
         if self.flip:
             columns = torch.where(draw(2).bool(), columns.flip(2), columns)
         images = torch.arange(n_images, device=X.device)[:, None, None]
-        padded = F.pad(X, [self.padding] * 4, mode="reflect")
+        padded = torch.nn.functional.pad(X, [self.padding] * 4, mode="reflect")
         return padded[images, :, rows, columns].permute(0, 3, 1, 2)

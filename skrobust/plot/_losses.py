@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike, NDArray
 
 from skrobust._checks import one_of
 from skrobust._model.losses import REGRESSION_LOSSES
-from skrobust._table.sample import to_tensor
+from skrobust._model.module import with_pullback
 from skrobust.nn import AbsoluteLoss, SquaredLoss
 from skrobust.plot._display import Display
 
@@ -52,17 +52,17 @@ class LossDisplay(Display):
                 if (k := loss.efficient_scale)
             }
         points = (
-            np.linspace(-8, 8, 400)
-            if residuals is None
-            else np.asarray(residuals, float)
+            np.linspace(-8, 8, 400) if residuals is None else np.array(residuals, float)
         )
-        target = to_tensor(points[:, None]).requires_grad_()
         curves = {}
         for name, loss in losses.items():
-            values = loss(torch.zeros_like(target), target)
+            # By autograd, because a user's loss need not know its derivative.
+            values, pullback = with_pullback(
+                partial(_of_residuals, loss), points[:, None]
+            )
             if kind == "influence":
-                (values,) = torch.autograd.grad(values.sum(), target)
-            curves[name] = values.detach().numpy().ravel()
+                values = pullback(np.ones_like(values))
+            curves[name] = values.ravel()
         return cls(points, curves, kind).plot(ax)
 
     def _draw(self, ax: Any) -> None:
@@ -73,3 +73,7 @@ class LossDisplay(Display):
         *_, second, _ = 0, *sorted(np.abs(v).max() for v in self.curves.values())
         if second:
             ax.set_ylim(np.clip(ax.get_ylim(), -1.5 * second, 1.5 * second))
+
+
+def _of_residuals(loss: Any, target: Any) -> Any:
+    return loss(target.new_zeros(target.shape), target)

@@ -3,12 +3,11 @@
 import warnings
 from typing import Any, Literal
 
-import torch
-from numpy.typing import ArrayLike
-from torch import Tensor
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from skrobust._checks import count, number, one_of
-from skrobust.nn import input_gradients, steepest_ascent
+from skrobust._loss.penalties import steepest_ascent
 from skrobust.robustness._victim import Victim
 
 Norm = Literal["l2", "linf"]
@@ -112,58 +111,35 @@ def attack(
     number(0)("radius", radius)
     one_of(["l2", "linf"])("norm", norm)
     count()("n_steps", n_steps)
-    moves = [
-        _worst_moves(victim, X, target, radius, norm, n_steps, clip)[:, victim.places]
-        for X, target in victim.blocks()
-    ]
-    return victim.cells.moved_by(torch.cat(moves).numpy(force=True))
-
-
-@torch.enable_grad()
-def _worst_moves(
-    victim: Victim,
-    X: Tensor,
-    target: Tensor,
-    radius: float,
-    norm: Norm,
-    n_steps: int,
-    clip: tuple[float, float] | None,
-) -> Tensor:
-    def in_own_units(move: Tensor) -> Tensor:
-        step = move * victim.unit
-        if clip is None:
-            return step
-        room = (
-            (clip[0] - X).nan_to_num().clamp(max=0),
-            (clip[1] - X).nan_to_num().clamp(min=0),
-        )
-        return step.clamp(*room)
-
-    move, worst = torch.zeros_like(X), torch.zeros_like(X)
-    most = X.new_full(X.shape[:1], -torch.inf)
-    for step in range(n_steps + 1):
-        shift = in_own_units(move)
-        moved = (X + shift).requires_grad_()
-        damage = victim.damage(moved, target)
-        worse = damage > most
-        worst[worse], most[worse] = shift[worse], damage.detach()[worse]
-        if step < n_steps:
-            gradient = input_gradients(damage, moved) * victim.unit
+    moves = []
+    for X, labels in victim.blocks():
+        # How far each value may fall and rise.
+        room = -np.inf, np.inf
+        if clip is not None:
+            room = np.fmin(clip[0] - X, 0), np.fmax(clip[1] - X, 0)
+        move, worst = np.zeros_like(X), np.zeros_like(X)
+        most = np.full(len(X), -np.inf)
+        for step in range(n_steps + 1):
+            shift = (move * victim.unit).clip(*room)
+            damage, gradient = victim.damage(X + shift, labels)
+            is_worse = damage > most
+            worst[is_worse], most[is_worse] = shift[is_worse], damage[is_worse]
             # Long steps explore the ball and short ones settle.
             length = radius * (1 - step / n_steps) ** 2
             move = _into_ball(
                 move + length * steepest_ascent(gradient, norm), radius, norm
             )
-    return worst
+        moves.append(worst[:, victim.places])
+    return victim.columns.moved_by(np.concatenate(moves))
 
 
-def _into_ball(move: Tensor, radius: float, norm: Norm) -> Tensor:
+def _into_ball(move: NDArray, radius: float, norm: Norm) -> NDArray:
     if norm == "linf":
-        return move.clamp(-radius, radius)
-    lengths = torch.linalg.vector_norm(
-        move, dim=tuple(range(1, move.ndim)), keepdim=True
+        return move.clip(-radius, radius)
+    lengths = np.linalg.vector_norm(
+        move, axis=tuple(range(1, move.ndim)), keepdims=True
     )
-    return torch.where(lengths > radius, move * radius / lengths, move)
+    return np.divide(move * radius, lengths, out=move, where=lengths > radius)
 
 
 def _say_which_space(victim: Victim) -> None:

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_random_state
 
 from skrobust._checks import number
-from skrobust._table.labels import check_labels
-from skrobust.robustness._cells import Cells
+from skrobust._table.validation import check_labels
+from skrobust.robustness._columns import NumberColumns
 
 
 def gaussian_noise(
@@ -51,12 +51,12 @@ def gaussian_noise(
     array([[20.9,  1. ],
            [30.2,  0. ]])
     """
-    cells = Cells(X, columns, strength)
-    deviation = cells.per_column(strength, "strength")
+    numbers = NumberColumns(X, columns, strength)
+    deviation = numbers.per_column(strength, "strength")
     if np.isscalar(strength):
-        deviation = deviation * cells.statistic(np.nanstd, reference)
-    noise = check_random_state(random_state).standard_normal(cells.values.shape)
-    return cells.replaced_by(cells.values + deviation * noise)
+        deviation = deviation * numbers.statistic(np.nanstd, reference)
+    noise = check_random_state(random_state).standard_normal(numbers.values.shape)
+    return numbers.replaced_by(numbers.values + deviation * noise)
 
 
 def impulse_noise(
@@ -87,9 +87,9 @@ def impulse_noise(
     X_corrupted : ndarray or DataFrame
         A data frame if X is one.
     """
-    cells = Cells(X, columns, strength)
-    low, high = (cells.statistic(f, reference) for f in (np.nanmin, np.nanmax))
-    return _overwrite(cells, strength, low, high, random_state)
+    numbers = NumberColumns(X, columns, strength)
+    low, high = (numbers.statistic(f, reference) for f in (np.nanmin, np.nanmax))
+    return _overwrite(numbers, strength, low, high, random_state)
 
 
 def salt_and_pepper(
@@ -124,10 +124,10 @@ def salt_and_pepper(
     X_corrupted : ndarray or DataFrame
         A data frame if X is one.
     """
-    cells = Cells(X, columns, strength)
-    black = cells.statistic(np.nanmin, reference).min() if low is None else low
-    white = cells.statistic(np.nanmax, reference).max() if high is None else high
-    return _overwrite(cells, strength, black, white, random_state)
+    numbers = NumberColumns(X, columns, strength)
+    black = numbers.statistic(np.nanmin, reference).min() if low is None else low
+    white = numbers.statistic(np.nanmax, reference).max() if high is None else high
+    return _overwrite(numbers, strength, black, white, random_state)
 
 
 def missing_cells(
@@ -152,7 +152,7 @@ def missing_cells(
         A data frame if X is one.
     """
     return _overwrite(
-        Cells(X, columns, strength), strength, np.nan, np.nan, random_state
+        NumberColumns(X, columns, strength), strength, np.nan, np.nan, random_state
     )
 
 
@@ -184,15 +184,17 @@ def wrong_labels(y: ArrayLike, strength: float, *, random_state: Any = None) -> 
 
 
 def _overwrite(
-    cells: Cells, strength: Any, low: Any, high: Any, random_state: Any
+    numbers: NumberColumns, strength: Any, low: Any, high: Any, random_state: Any
 ) -> Any:
-    chance = cells.per_column(strength, "strength")
+    chance = numbers.per_column(strength, "strength")
     if chance.max() > 1:
         raise ValueError(f"strength is a chance, at most 1, got {strength!r}.")
     # With one seed, a greater strength hits the same cells alike, and more.
-    draw = check_random_state(random_state).uniform(-1, 1, cells.values.shape)
-    hit = (np.abs(draw) < chance) & ~np.isnan(cells.values)
-    return cells.replaced_by(np.where(hit, np.where(draw < 0, low, high), cells.values))
+    draw = check_random_state(random_state).uniform(-1, 1, numbers.values.shape)
+    hit = (np.abs(draw) < chance) & ~np.isnan(numbers.values)
+    return numbers.replaced_by(
+        np.where(hit, np.where(draw < 0, low, high), numbers.values)
+    )
 
 
 CORRUPTIONS: dict[str, Callable[..., Any]] = {

@@ -4,16 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import torch
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from skrobust._checks import one_of
-from skrobust._table.labels import are_wrong, check_labels
-from skrobust.nn import input_gradients
+from skrobust._table.validation import are_wrong, check_labels
 from skrobust.robustness._scorers import corrupted
 from skrobust.robustness._victim import Victim
 
-_ORDERS = {"l1": 1, "l2": 2, "linf": torch.inf}
+_ORDERS = {"l1": 1, "l2": 2, "linf": np.inf}
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +34,6 @@ class GradientDiagnostics:
     broken: NDArray
 
 
-@torch.enable_grad()
 def input_gradient_norms(
     estimator: Any,
     X: Any,
@@ -70,11 +68,10 @@ def input_gradient_norms(
     if not victim.targets.is_classifier:
         raise TypeError("Gradient diagnostics need a classifier.")
     norms = []
-    for rows, target in victim.blocks():
-        losses = victim.log_loss(rows.requires_grad_(), target)
-        gradients = (input_gradients(losses, rows) * victim.unit).flatten(1)
-        norms.append(torch.linalg.vector_norm(gradients, _ORDERS[norm], dim=1))
-    return torch.cat(norms).numpy(force=True)
+    for rows, labels in victim.blocks():
+        gradients = victim.log_loss_gradient(rows, labels).reshape(len(rows), -1)
+        norms.append(np.linalg.norm(gradients, _ORDERS[norm], axis=1))
+    return np.concatenate(norms)
 
 
 def gradient_diagnostics(

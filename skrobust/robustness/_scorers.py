@@ -13,7 +13,7 @@ from skrobust._checks import number, one_of
 from skrobust._estimators.base import BaseMLP, fitted_model
 from skrobust._estimators.wrappers import unwrap
 from skrobust.robustness._attacks import attack, fgsm, projected_gradient_attack
-from skrobust.robustness._cells import ModelInput
+from skrobust.robustness._columns import ModelInput
 from skrobust.robustness._corruptions import CORRUPTIONS
 from skrobust.robustness._victim import Victim
 

@@ -16,7 +16,7 @@ from raw_table import CONTAINERS, SMALL, cars
 from scipy import sparse
 
 from skrobust import bound_report
-from skrobust._model.coverage import Coverage
+from skrobust._model.summary import Coverage
 from skrobust._report.sections.drift import chance_of
 from skrobust._table.sample import Sample
 

@@ -89,9 +89,8 @@ def test_the_penalty_flattens_the_loss(blobs, settings):
 def perturbed(batch, mixup=None, augment=(), smoothing=0.0, scale=None):
     perturb = Perturbation(augment, mixup, smoothing, max(batch.y.shape[1], 2))
     scale = None if scale is None else torch.tensor(scale)
-    return perturb(
-        batch, scale, np.random.default_rng(0), torch.Generator().manual_seed(0)
-    )
+    generators = np.random.default_rng(0), torch.Generator().manual_seed(0)
+    return perturb.smoothed(perturb.moved(batch, scale, *generators))
 
 
 def test_mixup_moves_rows_and_labels_alike_by_a_folded_beta():

@@ -217,6 +217,13 @@ def test_a_saved_model_goes_on_with_a_warm_start(path):
     assert_array_equal(model.input_scale_, scale)
 
 
+def test_a_module_from_to_torch_that_0_2_0_pickled_runs():
+    module = load(HERE / "modules" / "members.pickle")
+    X = torch.tensor(rows("members", "new")[0].to_numpy())
+    expected = expected_of(HERE / "format_2" / "members.pickle")["predictions"]
+    assert_allclose(module(X).detach()[:, 0], expected)
+
+
 def test_the_wide_resnet_keeps_the_names_of_its_weights():
     pinned = HERE / "format_1" / "wide_resnet.json"
     assert wide_resnet_weights() == json.loads(pinned.read_text())

@@ -24,6 +24,7 @@ from sklearn.preprocessing import StandardScaler
 
 from skrobust import nn
 from skrobust._export import to_onnx
+from skrobust._model.perceptron import ACTIVATIONS
 
 pytestmark = short_fits
 EPOCH = pd.Timestamp(0, tz="UTC")
@@ -80,7 +81,7 @@ def numbers(linear):
 @pytest.mark.parametrize(
     "parameters",
     [
-        *({"activation": name} for name in nn.ACTIVATIONS),
+        *({"activation": name} for name in ACTIVATIONS),
         {"n_members": 2, "encoding_bins": 8, "fit_intercept": False},
         {"n_members": 3, "hidden_layer_sizes": ()},
         {"loss": "poisson", "n_members": 2},

@@ -8,7 +8,7 @@ from helpers import SEED, quick_regressor, regressor, short_fits
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from skrobust._table.sparse import FilledSparse
+from skrobust._table.scaling import FilledSparse
 
 pytestmark = short_fits
 
@@ -71,7 +71,7 @@ def test_sparse_input_is_never_dense_as_a_whole(monkeypatch):
         (1500, 3000), density=0.002, format="csr", random_state=SEED
     )
     dense_cells = []
-    to_array, gather = sparse.csr_array.toarray, FilledSparse.index_select
+    to_array, gather = sparse.csr_array.toarray, FilledSparse.__getitem__
 
     def spy(densify):
         def record(*args):
@@ -82,7 +82,7 @@ def test_sparse_input_is_never_dense_as_a_whole(monkeypatch):
         return record
 
     monkeypatch.setattr(sparse.csr_array, "toarray", spy(to_array))
-    monkeypatch.setattr(FilledSparse, "index_select", spy(gather))
+    monkeypatch.setattr(FilledSparse, "__getitem__", spy(gather))
     quick_regressor(max_iter=1).fit(X, rng.normal(size=1500)).predict(X)
     assert 0 < max(dense_cells) < 500 * 3000
 

@@ -1,37 +1,41 @@
-from functools import partial
 from itertools import pairwise
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
+from scipy import sparse
 from torch.nn import functional as F
 
-from skrobust import RobustMLPRegressor
-from skrobust._fit.net import Net
+from skrobust._fit.backends.torch.net import Criterion
+from skrobust._fit.backends.torch.step import (
+    Autograd,
+    TensorBackprop,
+    flatten,
+    gradients_for,
+)
 from skrobust._fit.objective import Objective
-from skrobust._fit.perturbation import Perturbation
 from skrobust._fit.rows import Batch
-from skrobust._fit.schedules import Cosine
-from skrobust._fit.step.backprop import Backprop
-from skrobust._fit.step.flat import FlatParameters
-from skrobust._fit.step.gradients import Autograd, gradients_for
-from skrobust._fit.step.optimizers import Adam, Momentum
 from skrobust._model.fitted import Transport
 from skrobust._model.losses import (
     REGRESSION_LOSSES,
     classification_loss,
     regression_loss,
 )
-from skrobust.nn import (
-    ACTIVATIONS,
-    MLP,
-    PIECEWISE_LINEAR,
-    CellReplacement,
-    GaussianNoise,
-    Members,
-    Ramps,
-)
+from skrobust._model.perceptron import ACTIVATIONS, PIECEWISE_LINEAR
+from skrobust.nn import MLP, Members, Ramps
+
+
+def flattened(module):
+    return flatten(module, getattr(module, "n_members", 1), torch.device("cpu"))
+
+
+def criterion_of(loss, transport):
+    network = SimpleNamespace(dtype=np.dtype(float))
+    model = SimpleNamespace(
+        loss=loss, transport=transport, targets=None, network=network
+    )
+    return Criterion(Objective(model))
 
 
 def problem(sizes, activation="relu", biases=True, weighted=True):
@@ -49,40 +53,27 @@ def problem(sizes, activation="relu", biases=True, weighted=True):
 
 
 def assert_tuned_is_autograd(module, objective, batch):
-    flat = FlatParameters(module)
+    flat = flattened(module)
     expected_output, expected_penalty = Autograd(module, flat, objective)(batch)
     expected = flat.gradient.clone()
     flat.gradient.fill_(np.nan)
     tuned = gradients_for(module, flat, objective)
-    assert isinstance(tuned, Backprop)
+    assert isinstance(tuned, TensorBackprop)
     output, penalty = tuned(batch)
     torch.testing.assert_close(output, expected_output)
     assert penalty == pytest.approx(float(expected_penalty))
     torch.testing.assert_close(flat.gradient, expected)
 
 
-def classification(loss="log_loss", multilabel=False, device="cpu", **transport):
-    like = torch.empty(0, dtype=torch.float64, device=device)
-    return Objective(
-        classification_loss(loss, multilabel), Transport(**transport), like
-    )
+def classification(loss="log_loss", multilabel=False, **transport):
+    return criterion_of(classification_loss(loss, multilabel), Transport(**transport))
 
 
-def regression(loss, n_outputs, device="cpu"):
-    like = torch.empty(0, dtype=torch.float64, device=device)
+def regression(loss, n_outputs):
     loss = regression_loss(loss, {"quantile": 0.8})
     if loss.efficient_scale:
-        loss = type(loss)(torch.full([n_outputs], 0.9))
-    return Objective(loss, Transport(), like)
-
-
-def net_on_meta(module, objective, rule, **parameters):
-    plan = SimpleNamespace(
-        focused=True, **RobustMLPRegressor(**parameters).get_params()
-    )
-    optimizer = partial(rule, radius=1.0, plan=plan)
-    net = Net(module.to("meta"), objective, optimizer, schedule=Cosine(0.1, 9))
-    return net.initialize()
+        loss = type(loss)(np.full(n_outputs, 0.9))
+    return criterion_of(loss, Transport())
 
 
 @pytest.mark.parametrize("loss", REGRESSION_LOSSES)
@@ -139,36 +130,12 @@ def test_the_penalty_is_the_mean_over_rows_taken_one_by_one(compute, n_rows):
         total + expected, list(module.parameters())
     )
 
-    gradients = compute(module, FlatParameters(module), classification(lambda_grad=0.7))
+    gradients = compute(module, flattened(module), classification(lambda_grad=0.7))
     _, penalty = gradients(Batch(X, F.one_hot(labels, 3).double(), None))
     assert float(penalty) == pytest.approx(expected.item())
     torch.testing.assert_close(
         [p.grad for p in module.parameters()], expected_gradients
     )
-
-
-@pytest.mark.parametrize("penalty", [{"lambda_grad": 0.1}, {"radius": 0.1}])
-def test_the_classifiers_update_reads_nothing_from_the_device(penalty):
-    module, batch = problem((4, 6, 3))
-    objective = classification("gce", device="meta", scale=np.ones(4), **penalty)
-    perturb = Perturbation([GaussianNoise(), CellReplacement()], mixup=(1, 1))
-    batch = Batch(*(tensor.to("meta") for tensor in batch[:3]))
-    generators = np.random.default_rng(0), torch.Generator()
-    batch = perturb(batch, objective.perturbation_scale, *generators)
-    net = net_on_meta(module, objective, Adam)
-    assert net.update(batch, l2=0.1).is_meta
-
-
-@pytest.mark.parametrize("rule", [Adam, Momentum])
-@pytest.mark.parametrize("loss", REGRESSION_LOSSES)
-def test_the_update_reads_nothing_from_the_device(rule, loss):
-    """Tensors on the meta device have no values, and do not mix with the CPU's."""
-    module, batch = problem((4, 6, 2))
-    objective = regression(loss, 2, device="meta")
-    net = net_on_meta(module, objective, rule, weight_decay=0.1, ema_decay=0.9)
-    output = net.update(Batch(*(tensor.to("meta") for tensor in batch[:3])), l2=0.1)
-    assert output.is_meta
-    assert net.optimizer_.memory["steps"] == 1
 
 
 def members(n_outputs, activation="relu"):
@@ -208,7 +175,7 @@ def test_the_tuned_penalty_of_members_through_ramps(loss, n_outputs):
 @pytest.mark.parametrize("compute", [gradients_for, Autograd])
 def test_a_penalty_at_every_other_step_averages_to_the_penalty(compute):
     module, batch = members(3)
-    flat, results = FlatParameters(module), []
+    flat, results = flattened(module), []
     gradients = compute(module, flat, classification(lambda_grad=0.7))
     for times in (0, 1, 2):
         gradients(batch.for_members(3), times)
@@ -217,23 +184,17 @@ def test_a_penalty_at_every_other_step_averages_to_the_penalty(compute):
     assert not torch.allclose(results[0], results[1])
 
 
-@pytest.mark.parametrize("rule", [Adam, Momentum])
-def test_the_members_update_reads_nothing_from_the_device(rule):
-    module, batch = members(3)
-    net = net_on_meta(module, classification(device="meta", lambda_grad=0.1), rule)
-    batch = Batch(*(tensor.to("meta") for tensor in batch)).for_members(3)
-    assert net.update(batch, l2=0.1).shape == (27, 3)
-
-
 @pytest.mark.parametrize("n_members", [1, 3])
 def test_tuned_gradients_of_sparse_rows_are_autograds_of_dense_ones(n_members):
     module, batch = members(2) if n_members > 1 else problem((5, 6, 2))
     module.ramps = None
     X = problem((5, 1))[1].X.relu() * torch.tensor([1, 0, 1, 1, 0])
-    batch, flat = batch._replace(X=X).for_members(n_members), FlatParameters(module)
+    batch, flat = batch._replace(X=X).for_members(n_members), flattened(module)
     objective = regression("cauchy", 2)
     Autograd(module, flat, objective)(batch)
     expected = flat.gradient.clone()
     flat.gradient.fill_(np.nan)
-    Backprop(module, objective)(batch._replace(X=X.to_sparse()))
+    gradients_for(module, flat, objective)(
+        batch._replace(X=sparse.csr_array(X.numpy()))
+    )
     torch.testing.assert_close(flat.gradient, expected)

@@ -1,1 +1,1 @@
-"""The sections on a classifier. `answers` and `worst_case` run its network."""
+"""The sections on a classifier."""

@@ -4,19 +4,20 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
+from scipy.special import expit, softmax
 from sklearn.utils import gen_batches
-from torch import Tensor
 
+from skrobust._loss.classification import CrossEntropyLoss
+from skrobust._loss.penalties import dual_norms
+from skrobust._model.losses import row_losses
 from skrobust._model.targets import ClassTargets
 from skrobust._render.text import as_name
 from skrobust._report.classification.worst_case import slopes_of_logits
 from skrobust._report.norms import Gaps
 from skrobust._report.subject import Features, Subject
-from skrobust._table.labels import are_wrong
-from skrobust._table.sample import rows_per_block, to_tensor
-from skrobust.nn import CrossEntropyLoss, dual_norms, input_gradients
+from skrobust._table.sample import rows_per_block
+from skrobust._table.validation import are_wrong
 
 #: Beyond these, the probabilities of all classes are not held at once.
 MOST_CLASSES_TO_RANK, MOST_PROBABILITIES = 100, 2**25
@@ -56,20 +57,19 @@ def answer(
     )
     for logits, chances in _logits_and_chances(subject, X, features):
         rows = slice(start, start := start + len(logits))
-        truths = targets.indicators(to_tensor(positions[rows]))
-        truths = truths & to_tensor(is_known[rows, None])
-        chance, likeliest = chances.max(dim=1, keepdim=True)
+        truths = targets.indicators(positions[rows]) & is_known[rows, None]
+        likeliest = np.arange(len(chances)), chances.argmax(axis=1)
         piece = {
             "predicted": targets.predictions(logits, cut),
-            "log_loss": log_loss(logits, truths.double()).numpy(),
-            "chance": chance[:, 0].numpy(),
-            "hit": truths.gather(1, likeliest)[:, 0].numpy(),
+            "log_loss": row_losses(log_loss, logits, truths.astype(float)),
+            "chance": chances[likeliest],
+            "hit": truths[likeliest],
         }
         if holds_all:
-            piece |= {"probabilities": chances.numpy(), "truths": truths.numpy()}
+            piece |= {"probabilities": chances, "truths": truths}
         if radii:
             wrong = are_wrong(piece["predicted"], labels[rows])
-            piece["safe_radius"] = np.where(wrong, 0, radii.at(logits, cut).numpy())
+            piece["safe_radius"] = np.where(wrong, 0, radii.at(logits, cut))
         pieces.append(piece)
     whole = {name: np.concatenate([p[name] for p in pieces]) for name in pieces[0]}
     # Isotonic probabilities can equal a threshold, and logits would blur the tie.
@@ -102,12 +102,13 @@ class Radii:
         slopes = slopes_of_logits(subject.model)
         return None if slopes is None else cls(subject.targets, slopes)
 
-    def at(self, logits: Tensor, cut: float) -> Tensor:
+    @np.errstate(divide="ignore", invalid="ignore")
+    def at(self, logits: NDArray, cut: float) -> NDArray:
         limits = self._lengths
         if not self._targets.has_independent_logits:
-            limits = self._gaps.of(logits.argmax(dim=1).numpy())
-        radii = _margins(self._targets, logits, cut) / torch.from_numpy(limits)
-        return radii.nan_to_num(0, posinf=torch.inf).amin(dim=1)
+            limits = self._gaps.of(logits.argmax(axis=1))
+        radii = _margins(self._targets, logits, cut) / limits
+        return np.nan_to_num(radii, posinf=np.inf).min(axis=1)
 
 
 def row_columns(subject: Subject) -> list[str]:
@@ -117,35 +118,38 @@ def row_columns(subject: Subject) -> list[str]:
     return ["margin", "gradient_norm", *radius]
 
 
-@torch.enable_grad()
 def row_values(subject: Subject, X: Any, cut: float) -> NDArray:
     targets, features = subject.targets, subject.encode(subject.read(X))
     if subject.unwrapped.calibrator:
         pieces = _logits_and_chances(subject, X, features)
-        margins = (_margins(targets, logits, cut) for logits, _ in pieces)
-        return torch.cat([piece.amin(dim=1, keepdim=True) for piece in margins]).numpy()
+        least = [_margins(targets, logits, cut).min(axis=1) for logits, _ in pieces]
+        return np.concatenate(least)[:, None]
     model, radii, start = subject.model, Radii.of(subject), 0
     values = np.empty((features.shape[0], 2 + bool(radii)))
     for (block,) in subject.blocks(features):
-        logits = model.forward(block.requires_grad_())
-        margin = _margins(targets, logits, cut).amin(dim=1)
-        gradient = input_gradients(margin, block) * subject.unit
-        columns = [margin, dual_norms(gradient, model.transport.norm)]
+        logits, pullback = model.outputs_and_pullback(block)
+        margins, positions = _margins(targets, logits, cut), np.arange(logits.shape[1])
+        # The margin's derivative in the logits, up to its sign.
+        slopes = 1.0 * (positions == margins.argmin(axis=1)[:, None])
+        if not targets.has_independent_logits:
+            slopes -= positions == logits.argmax(axis=1)[:, None]
+        gradient = pullback(slopes) * subject.unit
+        columns = [margins.min(axis=1), dual_norms(gradient, model.transport.norm)]
         if radii:
-            columns.append(radii.at(logits.detach(), cut))
+            columns.append(radii.at(logits, cut))
         rows = slice(start, start := start + len(block))
-        values[rows] = torch.column_stack(columns).numpy(force=True)
+        values[rows] = np.column_stack(columns)
     return values
 
 
 def _logits_and_chances(
     subject: Subject, X: Any, features: Features
-) -> Iterator[tuple[Tensor, Tensor]]:
+) -> Iterator[tuple[NDArray, NDArray]]:
     """A calibrator's chances stay its own, as rounding would break or make ties."""
     if not subject.unwrapped.calibrator:
         is_shared = not subject.targets.has_independent_logits
         for piece in subject.outputs(features):
-            yield piece, piece.softmax(dim=1) if is_shared else piece.sigmoid()
+            yield piece, softmax(piece, axis=1) if is_shared else expit(piece)
         return
     chances = subject.estimator.predict_proba(X)
     # Isotonic regression gives exact zeros. scikit-learn's log loss clips them so too.
@@ -153,16 +157,17 @@ def _logits_and_chances(
     if chances.shape[1] == 2:
         logits, chances = np.diff(logits), chances[:, 1:]
     for rows in gen_batches(len(logits), rows_per_block(logits.shape[1:])):
-        yield to_tensor(logits[rows]).double(), to_tensor(chances[rows]).double()
+        yield logits[rows].astype(float), chances[rows].astype(float)
 
 
-def _margins(targets: ClassTargets, logits: Tensor, cut: float) -> Tensor:
+def _margins(targets: ClassTargets, logits: NDArray, cut: float) -> NDArray:
     """Return how far each logit is from changing the decision."""
     if targets.has_independent_logits:
         # A cut at infinity is never reached, but the columns must stay finite.
-        return (logits - np.clip(cut, -1e30, 1e30)).abs()
-    top, winner = logits.max(dim=1, keepdim=True)
-    return (top - logits).scatter(1, winner, torch.inf)
+        return np.abs(logits - np.clip(cut, -1e30, 1e30))
+    margins = logits.max(axis=1, keepdims=True) - logits
+    margins[np.arange(len(logits)), logits.argmax(axis=1)] = np.inf
+    return margins
 
 
 def _positions(targets: ClassTargets, labels: NDArray) -> tuple[NDArray, NDArray]:

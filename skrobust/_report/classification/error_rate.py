@@ -16,7 +16,7 @@ from skrobust._report.rows.holdout import Certificate, Holdout, NewRows
 from skrobust._report.rows.weights import Weights
 from skrobust._report.sections.comparison import RowLosses
 from skrobust._report.subject import Subject
-from skrobust._table.labels import are_wrong
+from skrobust._table.validation import are_wrong
 from skrobust.bounds import clopper_pearson_bound
 
 # A model that finds half of a class misses this many in a row only 3% of the time.

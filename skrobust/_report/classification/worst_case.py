@@ -6,15 +6,13 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
-from skrobust import nn
+from skrobust._loss.classification import CrossEntropyLoss
+from skrobust._loss.penalties import conjugate_power_mean, dual_norms, steepest_ascent
 from skrobust._model.fitted import FittedModel
 from skrobust._report.norms import Gaps
 from skrobust._report.subject import Features, Subject
-from skrobust._table.sample import to_tensor
 from skrobust.bounds import surrogate_risk, worst_case_upper
 
 #: Past either, the search for the worst case moves the rows only once.
@@ -63,26 +61,26 @@ class WorstCase:
         self.order = trained.order if trained.radius else 2.0
         self._is_brief = targets.n_outputs > _MANY_CLASSES or len(labels) > _MANY_ROWS
         self._blocks = partial(subject.blocks, features, targets.positions(labels))
-        self._log_loss = nn.CrossEntropyLoss(multilabel=targets.multilabel)
-        self._weight = to_tensor(weight / weight.mean())
+        self._log_loss = CrossEntropyLoss(multilabel=targets.multilabel)
+        self._weight = weight / weight.mean()
 
         # Every move starts along these, so they are kept as far as memory allows.
-        self._gradients: list[Tensor | None] = []
+        self._gradients: list[NDArray | None] = []
         losses, slopes, n_held = [], [], 0
         for X, target in self._blocks():
             row_losses, gradient = self._at(X, target)
             losses.append(row_losses)
-            slopes.append(nn.dual_norms(gradient, self._norm))
-            n_held += X.numel()
+            slopes.append(dual_norms(gradient, self._norm))
+            n_held += X.size
             fits = n_held <= _MOST_GRADIENTS_TO_HOLD
             self._gradients.append(gradient if fits else None)
-        self._losses, self._slopes = torch.cat(losses), torch.cat(slopes)
+        self._losses, self._slopes = np.concatenate(losses), np.concatenate(slopes)
 
         self.empirical_risk = self._mean(self._losses)
         self.gradient_norm = self._typical(self._slopes).item()
         self.misfit = None
         if self.order >= 2 and not targets.multilabel:
-            self.misfit = math.sqrt(self._mean((-self._losses).expm1().square()))
+            self.misfit = math.sqrt(self._mean(np.expm1(-self._losses) ** 2))
         if (limits := slopes_of_logits(model)) is None:
             self.lipschitz = None
         elif targets.has_independent_logits:
@@ -101,58 +99,54 @@ class WorstCase:
         search = self._risk_after_one_move if self._is_brief else self._worst_risk_found
         return Bracket(search(radius), surrogate, upper)
 
-    def _mean(self, values: Tensor) -> float:
+    def _mean(self, values: NDArray) -> float:
         return (self._weight * values).mean().item()
 
-    def _typical(self, slopes: Tensor) -> Tensor:
-        return nn.conjugate_power_mean(slopes, self.order, self._weight)
+    def _typical(self, slopes: NDArray) -> NDArray:
+        return conjugate_power_mean(slopes, self.order, self._weight)
 
     def _worst_risk_found(self, radius: float) -> float:
         """Share the budget among rows by their slopes, move them, and share it anew.
 
         Every try is feasible, so the best is a lower bound on the worst risk.
         """
-        best, slopes = -torch.inf, self._slopes
-        for _ in range(1 if self.order == torch.inf else _ALLOCATIONS):
+        best, slopes = -np.inf, self._slopes
+        for _ in range(1 if self.order == np.inf else _ALLOCATIONS):
             losses, slopes = self._climb(radius * self._shares(slopes))
             best = max(best, self._mean(losses))
         return best
 
-    @torch.no_grad()
     def _risk_after_one_move(self, radius: float) -> float:
         """Return a lower bound too, if a looser one, for the price of a prediction."""
-        moved = [
-            self._loss(self._moved(X, gradient, reach), target)
-            for _, X, target, gradient, reach in self._starts(
-                radius * self._shares(self._slopes)
-            )
-        ]
-        return self._mean(torch.maximum(self._losses, torch.cat(moved)))
+        losses, distances = [], radius * self._shares(self._slopes)
+        for _, X, target, gradient, reach in self._starts(distances):
+            logits = self._model.outputs(self._moved(X, gradient, reach))
+            truths = self._model.targets.indicators(target).astype(float)
+            losses.append(self._log_loss(logits, truths))
+        return self._mean(np.maximum(self._losses, np.concatenate(losses)))
 
-    def _shares(self, slopes: Tensor) -> Tensor:
+    def _shares(self, slopes: NDArray) -> NDArray:
         """Return each row's move in radii. Their power mean is 1."""
         if typical := self._typical(slopes):
             return (slopes / typical) ** (1 / (self.order - 1))
-        return torch.ones_like(slopes)
+        return np.ones_like(slopes)
 
-    def _climb(self, distances: Tensor) -> tuple[Tensor, Tensor]:
+    def _climb(self, distances: NDArray) -> tuple[NDArray, NDArray]:
         """Return each row's loss and slope at the worst point found in its reach."""
         losses, slopes = [], []
         for rows, X, target, gradient, reach in self._starts(distances):
             worst, slope = self._losses[rows], self._slopes[rows]
             for _ in range(_TURNS):
                 loss, gradient = self._at(self._moved(X, gradient, reach), target)
-                slope = torch.where(
-                    loss > worst, nn.dual_norms(gradient, self._norm), slope
-                )
-                worst = torch.maximum(worst, loss)
+                slope = np.where(loss > worst, dual_norms(gradient, self._norm), slope)
+                worst = np.maximum(worst, loss)
             losses.append(worst)
             slopes.append(slope)
-        return torch.cat(losses), torch.cat(slopes)
+        return np.concatenate(losses), np.concatenate(slopes)
 
     def _starts(
-        self, distances: Tensor
-    ) -> Iterator[tuple[slice, Tensor, Tensor, Tensor, Tensor]]:
+        self, distances: NDArray
+    ) -> Iterator[tuple[slice, NDArray, NDArray, NDArray, NDArray]]:
         """Yield each block's place, rows, targets, gradients and distances."""
         start = 0
         for (X, target), held in zip(self._blocks(), self._gradients, strict=True):
@@ -161,15 +155,12 @@ class WorstCase:
             reach = distances[rows].reshape(-1, *[1] * (X.ndim - 1))
             yield rows, X, target, gradient, reach
 
-    def _moved(self, X: Tensor, gradient: Tensor, reach: Tensor) -> Tensor:
-        return X + reach * nn.steepest_ascent(gradient, self._norm) * self._unit
+    def _moved(self, X: NDArray, gradient: NDArray, reach: NDArray) -> NDArray:
+        return X + reach * steepest_ascent(gradient, self._norm) * self._unit
 
-    def _loss(self, X: Tensor, target: Tensor) -> Tensor:
-        truths = self._model.targets.indicators(target).double()
-        return self._log_loss(self._model.forward(X), truths)
-
-    @torch.enable_grad()
-    def _at(self, X: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-        X = X.detach().requires_grad_()
-        losses = self._loss(X, target)
-        return losses.detach(), nn.input_gradients(losses, X) * self._unit
+    def _at(self, X: NDArray, target: NDArray) -> tuple[NDArray, NDArray]:
+        """Return each row's loss, and its gradient for each unit."""
+        truths = self._model.targets.indicators(target).astype(float)
+        logits, pullback = self._model.outputs_and_pullback(X)
+        gradient = pullback(self._log_loss.gradient(logits, truths)) * self._unit
+        return self._log_loss(logits, truths), gradient

@@ -1,18 +1,18 @@
-"""What a report reads from a regressor's network and loss, as NumPy arrays."""
+"""What a report reads from a regressor's network and loss."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from skrobust import nn
+from skrobust._loss.penalties import dual_norms
 from skrobust._model.fitted import FittedModel
+from skrobust._model.losses import on_arrays
 from skrobust._report.norms import log_class_size
 from skrobust._report.rows.weights import Weights
 from skrobust._report.say import suffixes
 from skrobust._report.subject import Features, Subject
-from skrobust._table.sample import to_tensor
 from skrobust._table.validation import check_same_shape
 
 #: A loss's usual name, the factor to its usual value, and the power of y's unit in it.
@@ -47,9 +47,10 @@ class Fit(NamedTuple):
     residual_rms: NDArray
 
 
+@np.errstate(over="ignore")
 def predict(subject: Subject, features: Features, y: NDArray, weights: Weights) -> Fit:
     model, loss = subject.model, subject.model.loss
-    outputs = torch.cat(list(subject.outputs(features)))
+    outputs = np.concatenate(list(subject.outputs(features)))
     predictions = subject.predictions(outputs)
     check_same_shape(predictions, y)
     transformed_y = subject.transformed(y)
@@ -61,12 +62,13 @@ def predict(subject: Subject, features: Features, y: NDArray, weights: Weights) 
     elif not loss.is_robust:
         # A user's function does not say what it aims at, so the better one serves.
         levels = [None, 0.5]
+    link = on_arrays(loss.link)
     constants = [
-        loss.link(to_tensor([[weights.center(c, level) for c in target.numpy().T]]))
+        link(np.array([[weights.center(c, level) for c in target.T]]))
         for level in levels
     ]
     losses, *rivals = (
-        model.row_losses(each.expand_as(target), target).numpy()
+        model.row_losses(np.broadcast_to(each, target.shape), target)
         for each in (outputs, *constants)
     )
     best = np.nan_to_num([weights.mean(r) for r in rivals], nan=np.inf).argmin()
@@ -90,38 +92,37 @@ def predict(subject: Subject, features: Features, y: NDArray, weights: Weights) 
         unit=unit,
         loss_name=name,
         transformed_y=transformed_y,
-        residual_rms=(target - outputs).square().mean(dim=0).sqrt().numpy(),
+        residual_rms=np.sqrt(np.square(target - outputs).mean(axis=0)),
     )
 
 
-@torch.no_grad()
 def predict_under_noise(
     subject: Subject, features: Features, step: float
 ) -> tuple[NDArray, NDArray]:
     """Predict before and after each number moves `step` units up or down at random."""
     before, after, rng = [], [], np.random.default_rng(0)
     for (block,) in subject.blocks(features):
-        signs = torch.from_numpy(np.sign(rng.random(block.shape) - 0.5))
-        before.append(subject.model.forward(block))
-        after.append(subject.model.forward(block + step * signs * subject.unit))
-    return subject.predictions(torch.cat(before)), subject.predictions(torch.cat(after))
+        signs = np.sign(rng.random(block.shape) - 0.5)
+        before.append(subject.model.outputs(block))
+        after.append(subject.model.outputs(block + step * signs * subject.unit))
+    return subject.predictions(np.vstack(before)), subject.predictions(np.vstack(after))
 
 
 def typical_training_target(model: FittedModel) -> NDArray:
-    return model.targets.predictions(to_tensor(model.summary.moments.constant))
+    return model.targets.predictions(model.summary.moments.constant)
 
 
 def loss_at_cap(model: FittedModel, cap: NDArray) -> float:
     """Return the loss of a target that lies `cap` from what an output of 0 predicts."""
     low, high = model.loss.target_range
-    errors = to_tensor([cap] if low > -np.inf else [cap, -cap]).double()
-    zeros = torch.zeros_like(errors)
-    farthest = (model.loss.link.inverse(zeros) + errors).clamp(max=high)
+    errors = np.array([cap] if low > -np.inf else [cap, -cap], dtype=float)
+    zeros = np.zeros_like(errors)
+    farthest = np.minimum(on_arrays(model.loss.link).inverse(zeros) + errors, high)
     return model.row_losses(zeros, farthest).max().item()
 
 
 def why_no_lederer_bound(model: FittedModel) -> str | None:
-    loss, zeros = model.loss, to_tensor(np.zeros((1, model.targets.n_outputs)))
+    loss, zeros = model.loss, np.zeros((1, model.targets.n_outputs))
     if model.summary.moments.weighted:
         return "it needs equally weighted rows, and the fit had sample weights"
     if loss.lipschitz_constant is None:
@@ -147,21 +148,19 @@ def row_columns(subject: Subject) -> list[str]:
     return [*predictions, "norm", f"{prefix}envelope", "gradient_norm"]
 
 
-@torch.enable_grad()
+@np.errstate(over="ignore", invalid="ignore")
 def row_values(subject: Subject, X: Any) -> NDArray:
-    model, network, sizes = subject.model, subject.model.network, []
-    if not network.why_no_envelope:
-        sizes = [to_tensor(log_class_size(model)).exp()]
+    model, network = subject.model, subject.model.network
+    sizes = [] if network.why_no_envelope else [np.exp(log_class_size(model))]
     blocks = []
     for (block,) in subject.blocks(subject.encode(subject.read(X))):
-        squared_norm = network.squared_norms(model.scaled(block)).cpu().double()
-        norm = (squared_norm + network.has_constant_unit).sqrt()
-        outputs, squares = model.forward(block.requires_grad_()), torch.zeros_like(norm)
-        for output in outputs.T:
-            (gradient,) = torch.autograd.grad(output.sum(), block, retain_graph=True)
-            squares += (gradient * subject.unit).flatten(1).square().sum(dim=1)
-        columns = [norm, *(size * norm for size in sizes), squares.sqrt()]
-        blocks.append(
-            np.column_stack([subject.predictions(outputs.detach()), *columns])
-        )
+        squared_norm = network.squared_norms(model.feature_map.scaling.scaled(block))
+        norm = np.sqrt(squared_norm + network.has_constant_unit)
+        outputs, pullback = model.outputs_and_pullback(block)
+        squares = np.zeros(len(block))
+        for one_output in np.eye(outputs.shape[1]):
+            gradient = pullback(np.broadcast_to(one_output, outputs.shape))
+            squares += dual_norms(gradient * subject.unit) ** 2
+        columns = [norm, *(size * norm for size in sizes), np.sqrt(squares)]
+        blocks.append(np.column_stack([subject.predictions(outputs), *columns]))
     return np.concatenate(blocks)

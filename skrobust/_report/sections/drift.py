@@ -90,7 +90,7 @@ class Drift(NamedTuple):
 def find_drift(views: Sequence[View], holdout: Holdout) -> Drift:
     n_rows = int(holdout.kept.sum())
     coverages = [subject.model.summary.coverage for subject, _ in views]
-    if not all(coverage and coverage.columns for coverage in coverages):
+    if not all(coverage.columns for coverage in coverages):
         return Drift(None, n_rows)
     # A calibrator's folds each lack some training rows, so all of them must agree.
     first, *others = (_drifted(view, holdout) for view in views)

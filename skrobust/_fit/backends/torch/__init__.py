@@ -1,0 +1,1 @@
+"""A skorch net: for GPUs, modules, losses of the user's, callbacks and L-BFGS."""

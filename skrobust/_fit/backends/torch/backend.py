@@ -1,0 +1,302 @@
+"""The epoch loop around a skorch net, without the stock loop's costs.
+
+Batches are slices, losses are read back once an epoch, the history keeps no past
+batches, and Ctrl-C reaches the caller.
+"""
+
+import copy
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from skorch.history import History
+from skorch.utils import TeeGenerator
+from torch import Tensor
+
+from skrobust._arrays import cast_like, is_tensor, sent, to_array
+from skrobust._fit.backends.optimizers import optimizer_for
+from skrobust._fit.backends.torch import callbacks
+from skrobust._fit.backends.torch.devices import (
+    Resident,
+    explained_out_of_memory,
+    has_room,
+)
+from skrobust._fit.backends.torch.net import RowsDataset, new_net
+from skrobust._fit.backends.torch.step import (
+    TensorBackprop,
+    TorchOptimizer,
+    flatten,
+    gradients_for,
+)
+from skrobust._fit.rows import Batch, Outputs, Rows
+from skrobust._fit.stages import Stage, Trained
+from skrobust._fit.threads import one_torch_thread
+from skrobust._model.fitted import FittedModel, Network
+from skrobust._model.module import checked_outputs
+from skrobust._model.perceptron import Perceptron
+from skrobust.nn._converting import module_of, perceptron_of
+
+
+class TorchBackend:
+    """`last` holds the callbacks of the call that this one continues, if any."""
+
+    def __init__(
+        self,
+        model: FittedModel,
+        device: torch.device,
+        dtype: np.dtype,
+        noise_seed: int,
+        last: callbacks.Copies | None,
+    ) -> None:
+        self.model, self.device, self.last, self._dtype = model, device, last, dtype
+        self.generator = torch.Generator(device).manual_seed(noise_seed)
+        self._resident: dict[int, Resident] = {}
+
+    def prepare(self, network: Network) -> Network:
+        if isinstance(network, Perceptron):
+            return network.astype(self._dtype)
+        if not any(
+            parameter.requires_grad for parameter in network.module.parameters()
+        ):
+            raise ValueError("The module has no parameters to train.")
+        with explained_out_of_memory():
+            return replace(
+                network, module=copy.deepcopy(network.module).to(self.device)
+            )
+
+    def train(self, network: Network, rows: Rows, stage: Stage) -> Trained:
+        with explained_out_of_memory():
+            return Run(self, network, stage).train(rows)
+
+    def on_device(self, rows: Rows) -> Rows:
+        """Send dense inputs once for all stages or, if too large, block by block."""
+        inputs = rows.inputs
+        if id(inputs) not in self._resident:
+            is_dense = isinstance(inputs, np.ndarray) and self.device.type != "cpu"
+            if not (is_dense and has_room(self.device, inputs.nbytes)):
+                return rows
+            self._resident[id(inputs)] = Resident(sent(inputs, self.device))
+        return replace(rows, inputs=self._resident[id(inputs)])
+
+
+class Run:
+    """One stage, on a copy of the network."""
+
+    def __init__(self, backend: TorchBackend, network: Network, stage: Stage) -> None:
+        self._backend, self._network, self._stage = backend, network, stage
+        plan = stage.plan
+        self.module = copy.deepcopy(module_of(network))
+        self.flat = flatten(self.module, network.n_members, backend.device)
+        self.optimizer = optimizer_for(self.flat, stage)
+        self.net = new_net(
+            self.module,
+            stage.objective,
+            backend.model.targets,
+            lambda: TorchOptimizer(self.optimizer),
+            lr=plan.learning_rate_init,
+            max_epochs=stage.iterations,
+            verbose=plan.verbose,
+        )
+        self.gradients = gradients_for(self.module, self.flat, self.net.criterion_)
+        self._callbacks = plan.callbacks if stage.is_final else None
+        #: Whether the events of each batch have a listener.
+        self._is_watched = False
+        self._trainable = [p.requires_grad for p in self.module.parameters()]
+        scale = stage.objective.perturbation_scale
+        self._scale = None if scale is None else cast_like(scale, self.flat.values)
+
+    def train(self, rows: Rows) -> Trained:
+        net, stage, validation = self.net, self._stage, self._stage.validation
+        net.batch_size = stage.plan.batch_size_for(len(rows))
+        events: dict[str, Any] = {
+            "dataset_train": RowsDataset(rows),
+            "dataset_valid": validation and RowsDataset(validation),
+        }
+        stopped, validated = False, None
+        with callbacks.noting_ctrl_c(net.ctrl_c_presses_):
+            n_earlier = self._begin(events["dataset_train"])
+            for _ in range(stage.iterations):
+                net.notify("on_epoch_begin", **events)
+                if net.asked_to_stop_ and stage.steps:
+                    net.history.pop()
+                    break
+                self._train_epoch(rows)
+                if validation is not None:
+                    validated = self.outputs(validation)
+                epoch = net.history[-1]
+                stopped = stage.end_epoch(epoch, len(rows), validated, self.snapshot)
+                # Checkpoint reads an epoch's last batch. The others are not kept.
+                epoch["batches"] = epoch["batches"] or [{}]
+                net.notify("on_epoch_end", **events)
+                del epoch["batches"][:-1]
+                if stopped or net.asked_to_stop_:
+                    break
+            net.notify("on_train_end", X=events["dataset_train"], y=None)
+        # A checkpoint may have taken the history back to an earlier call.
+        epochs = net.history.to_list()
+        stage.end(epochs[n_earlier:] or epochs[-1:], stopped or net.asked_to_stop_)
+        memory = {
+            n: to_array(v) if is_tensor(v) else v
+            for n, v in self.optimizer.memory.items()
+        }
+        if not self._callbacks:
+            return Trained(self.snapshot(), epochs, memory, {})
+        rate = {}
+        if not self._follows_schedule():
+            rate = callbacks.rate_state(net.callbacks_, self.optimizer.options)
+        copies = callbacks.Copies(list(self._callbacks), net.callbacks_)
+        return Trained(self.snapshot(), epochs, memory, rate, copies)
+
+    def snapshot(self) -> Network:
+        if isinstance(self._network, Perceptron):
+            return perceptron_of(self.module)
+        module = copy.deepcopy(self.module).eval()
+        module.zero_grad()
+        return replace(self._network, module=module)
+
+    def batches(
+        self, rows: Rows, size: int | None = None, may_stay_sparse: bool = False
+    ) -> Iterator[Batch]:
+        def to_device(values: Any) -> Any:
+            if isinstance(values, np.ndarray):
+                return sent(values, self._backend.device, self.flat.values.dtype)
+            return values.to(self.flat.values.dtype) if is_tensor(values) else values
+
+        rows = self._backend.on_device(rows)
+        return rows.batches(size, may_stay_sparse, lambda b: Batch(*map(to_device, b)))
+
+    @torch.no_grad()
+    def outputs(self, rows: Rows) -> Outputs:
+        """Return arrays on the host."""
+
+        def forward(batch: Batch) -> Tensor:
+            return checked_outputs(self.module(batch.X), batch.y.shape)
+
+        pieces = self._announced(self.batches(rows), forward, "valid")
+        return Outputs.joined(list(pieces)).to_arrays()
+
+    def stepping_threads(self) -> AbstractContextManager[None]:
+        """Give the cores to NumPy or to torch, whose idle threads spin on them."""
+        is_numpy = isinstance(self.gradients, TensorBackprop)
+        return one_torch_thread() if is_numpy else nullcontext()
+
+    def step(self, batch: Batch, l2: float) -> tuple[Tensor, Tensor | float]:
+        """Take one step, and return the outputs and the penalty. Reads nothing back."""
+        net, options = self.net, self.optimizer.options
+        rate, times = self._stage.next_step()
+        options["l2"] = l2 / len(batch.y)
+        if self._follows_schedule():
+            options["lr"] = net.scheduled_rate_[0] = rate
+        results = self.gradients(batch, times)
+        if self._is_watched:
+            net.notify(
+                "on_grad_computed",
+                named_parameters=TeeGenerator(self.module.named_parameters()),
+                batch=(batch.X, net.labels(batch.y)),
+                training=True,
+            )
+        # torch's schedulers check that its own `step` was called.
+        (net.optimizer_.step if self._callbacks else self.optimizer.update)()
+        return results
+
+    def _begin(self, dataset: RowsDataset) -> int:
+        """Take copies of the callbacks, go on where the last call ended, and start.
+
+        Return the number of earlier epochs.
+        """
+        net, given, last = self.net, self._callbacks, self._backend.last
+        if not given:
+            return 0
+        earlier = self._backend.model.progress
+        are_known = last is not None and callbacks.are_the_same(given, last.given)
+        if last is not None and are_known:
+            net.callbacks = net.callbacks_ = callbacks.copied(last.copies)
+        else:
+            net.callbacks = callbacks.copied(given)
+            net.initialize_callbacks()
+        # A loaded model has no callbacks to compare, and is taken to have kept them.
+        rate = earlier.rate if are_known or last is None else {}
+        net.rate_was_set_ = bool(rate or callbacks.schedulers(given))
+        self._is_watched = callbacks.watch_batches(given)
+        net.history = History(earlier.epochs)
+        for name in ("train_loss", "valid_loss"):
+            losses = (epoch.get(name, np.inf) for epoch in earlier.epochs)
+            self._stage.least[name] = min(losses, default=np.inf)
+        if earlier.epochs:
+            callbacks.ignore_history(net.callbacks_)
+        net.notify("on_train_begin", X=dataset, y=None)
+        callbacks.restore_rate(net.callbacks_, self.optimizer.options, rate)
+        return len(earlier.epochs)
+
+    def _follows_schedule(self) -> bool:
+        """Any other rate than the schedule's last was set by a callback, and stays."""
+        net = self.net
+        if (
+            not net.rate_was_set_
+            and self.optimizer.options["lr"] != net.scheduled_rate_[0]
+        ):
+            net.rate_was_set_ = True
+        return not net.rate_was_set_
+
+    def _train_epoch(self, rows: Rows) -> None:
+        if self._trainable != [p.requires_grad for p in self.module.parameters()]:
+            raise ValueError(
+                "A callback froze or unfroze parameters. Set requires_grad on your "
+                "own module before fit instead."
+            )
+        stage, n_members = self._stage, self._network.n_members
+        perturbation, l2 = (
+            stage.plan.perturbation,
+            float(stage.plan.alpha) / rows.mean_weight,
+        )
+        penalty: Any = 0.0
+        first_step, n_rows = stage.steps, 0
+
+        def perturbed(batch: Batch) -> Batch:
+            batch = perturbation.moved(
+                batch, self._scale, stage.rng, self._backend.generator
+            )
+            return perturbation.smoothed(batch).for_members(n_members)
+
+        def step(batch: Batch) -> Tensor:
+            nonlocal penalty, n_rows
+            output, own_penalty = self.step(batch, l2)
+            penalty, n_rows = penalty + own_penalty * len(output), n_rows + len(output)
+            return output
+
+        may_stay_sparse = not (perturbation.moves_rows or self._is_watched)
+        may_stay_sparse &= self.gradients.reads_sparse
+        batches = self.batches(
+            stage.shuffled(rows), self.net.batch_size, may_stay_sparse
+        )
+        self.module.train()
+        with self.stepping_threads(), self.optimizer.live_weights():
+            steps = self._announced(map(perturbed, batches), step, "train")
+            loss = stage.objective.train_loss(steps, self.net.criterion_)
+            penalty = penalty + (stage.steps - first_step) * self.flat.l2_penalty(l2)
+        self.module.eval()
+        self.net.history.record("train_loss", (loss + penalty / n_rows).item())
+        self.net.history.record("train_batch_count", stage.steps - first_step)
+
+    def _announced(
+        self, batches: Iterable[Batch], step: Callable[[Batch], Tensor], prefix: str
+    ) -> Iterator[Outputs]:
+        """Apply `step` to each batch, between the events that callbacks may watch."""
+        net, training = self.net, prefix == "train"
+        for batch in batches:
+            if not self._is_watched:
+                yield Outputs(step(batch), batch.y, batch.weight)
+                continue
+            event = {"batch": (batch.X, net.labels(batch.y)), "training": training}
+            net.notify("on_batch_begin", **event)
+            fitted = Outputs(step(batch), batch.y, batch.weight)
+            loss = fitted.mean(net.criterion_(fitted.output, batch.y))
+            net.history.record_batch(f"{prefix}_loss", loss.item())
+            net.history.record_batch(f"{prefix}_batch_size", len(batch.y))
+            net.notify("on_batch_end", loss=loss, y_pred=fitted.output, **event)
+            yield fitted
+            if training and net.asked_to_stop_:
+                return

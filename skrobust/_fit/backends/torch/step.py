@@ -1,0 +1,144 @@
+"""One step of a torch module: its flat parameters, gradients and optimizer."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from skrobust._arrays import cast_like, is_tensor, to_array
+from skrobust._fit.backends.numpy import Backprop
+from skrobust._fit.backends.optimizers import FlatWeights, Optimizer
+from skrobust._fit.backends.torch.net import Criterion
+from skrobust._fit.rows import Batch
+from skrobust._loss.penalties import input_gradients
+from skrobust._model.module import checked_outputs, weight_matrices
+from skrobust.nn import MLP, Members
+from skrobust.nn._converting import perceptron_of
+
+
+def flatten(module: nn.Module, n_members: int, device: torch.device) -> FlatWeights:
+    """Move a module, and make its parameters and gradients views of one vector."""
+    # A subclass may have another `forward`.
+    is_plain = type(module) is (MLP if n_members == 1 else Members)
+    is_whole = all(parameter.requires_grad for parameter in module.parameters())
+    like = perceptron_of(module) if is_plain and is_whole else None
+    module.to(device)
+    matrices = weight_matrices(module)
+    others = [p for p in module.parameters() if p.requires_grad and p.ndim < 2]
+    sizes = [p.numel() for p in matrices + others]
+    statistics = [b for name, b in module.named_buffers() if "running_" in name]
+    statistic_sizes = [b.numel() for b in statistics]
+    whole = (matrices + others)[0].new_empty(sum(sizes + statistic_sizes))
+    values, *views = whole.split([sum(sizes), *statistic_sizes])
+    for statistic, view in zip(statistics, views, strict=True):
+        statistic.data = view.view_as(statistic).copy_(statistic)
+    gradient = torch.zeros_like(values)
+    pieces = zip(
+        matrices + others, values.split(sizes), gradient.split(sizes), strict=True
+    )
+    for parameter, own_values, own_gradient in pieces:
+        layout = parameter.shape, torch.empty_like(parameter).stride()
+        parameter.data = own_values.as_strided(*layout).copy_(parameter.detach())
+        parameter.grad = own_gradient.as_strided(*layout)
+    return FlatWeights(values, gradient, sizes[: len(matrices)], whole, like)
+
+
+class TorchOptimizer(torch.optim.Optimizer):
+    """Lets schedulers and checkpoints reach an `Optimizer`'s options and memory."""
+
+    def __init__(self, rule: Optimizer) -> None:
+        super().__init__([rule.flat.values], rule.options)
+        self.rule, self.state[rule.flat.values] = rule, rule.memory
+        rule.options = self.param_groups[0]
+
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        """torch's own imports its compiler, which takes seconds."""
+        self.param_groups.append(self.defaults | param_group)
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        super().load_state_dict(state_dict)
+        self.rule.options = self.param_groups[0]
+        self.rule.memory = self.state[self.rule.flat.values]
+
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        self.rule.update()
+
+
+class Autograd:
+    """The general computation, and the reference for `Backprop`."""
+
+    reads_sparse = False
+
+    def __init__(self, module: Any, flat: FlatWeights, criterion: Criterion) -> None:
+        self._module, self._flat, self._criterion = module, flat, criterion
+        scale = criterion.objective.perturbation_scale
+        self._scale = None if scale is None else cast_like(scale, flat.values)
+
+    @torch.enable_grad()
+    def __call__(self, batch: Batch, times: int = 1) -> tuple[Tensor, Tensor | float]:
+        """Store the gradient of the mean weighted loss, plus `times` the penalty.
+
+        Return the outputs, one member's after the other's, and that penalty.
+        """
+        penalty = self._criterion.objective.penalty if times else None
+        inputs, n_members = batch.X, len(batch.y) // len(batch.X)
+        if penalty is not None:
+            if n_members > 1:  # Each has its own gradient in a row.
+                inputs = inputs.expand(n_members, -1, -1)
+            inputs = inputs.detach().requires_grad_()
+        if n_members > 1:
+            output = self._module.each(inputs).flatten(0, 1)
+        else:
+            output = checked_outputs(self._module(inputs), batch.y.shape)
+        losses = self._criterion(output, batch.y)
+        total = (losses if batch.weight is None else losses * batch.weight).mean()
+        self._flat.gradient.zero_()
+        if penalty is None:
+            total.backward()
+            return output.detach(), 0.0
+        with _explained_missing_derivative():
+            gradients = input_gradients(losses, inputs, create_graph=True)
+            if n_members > 1:
+                gradients = gradients.flatten(0, 1)
+            if self._scale is not None:
+                gradients = gradients * self._scale
+            term = times * penalty(gradients, batch.weight)
+            (total + term).backward()
+        return output.detach(), term.detach()
+
+
+class TensorBackprop(Backprop):
+    """`Backprop` for tensors on the CPU, where it is several times as fast."""
+
+    def __call__(self, batch: Batch, times: int = 1) -> tuple[Any, float]:
+        arrays = (to_array(v) if is_tensor(v) else v for v in batch)
+        output, penalty = super().__call__(Batch(*arrays), times)
+        return torch.from_numpy(output), penalty
+
+
+def gradients_for(
+    module: Any, flat: FlatWeights, criterion: Criterion
+) -> Autograd | TensorBackprop:
+    objective, like = criterion.objective, flat.like
+    is_numpy = flat.values.is_cpu and flat.values.dtype != torch.bfloat16
+    if like and is_numpy and Backprop.covers(like, objective.loss, objective.penalty):
+        return TensorBackprop(
+            like, flat.values.numpy(), flat.gradient.numpy(), objective
+        )
+    return Autograd(module, flat, criterion)
+
+
+@contextmanager
+def _explained_missing_derivative() -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise
+    except RuntimeError as error:
+        raise ValueError(
+            "The penalty on input gradients differentiates the module and the loss "
+            f"twice, and torch could not: {error} Set lambda_grad=0 and no "
+            "wasserstein_radius, or replace that operation."
+        ) from error

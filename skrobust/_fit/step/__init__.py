@@ -1,1 +1,0 @@
-"""One update: the gradients, then descent, projection and averaging."""

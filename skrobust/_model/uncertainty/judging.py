@@ -1,0 +1,109 @@
+"""What a fitted model says of rows beyond its prediction: flags and intervals."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import check_consistent_length
+
+from skrobust._checks import brief
+from skrobust._model.fitted import FittedModel
+from skrobust._model.targets import ClassTargets
+from skrobust._model.uncertainty.label_noise import LabelNoise, questions
+from skrobust._table.sample import Matrix
+from skrobust._table.validation import (
+    check_labels,
+    check_numeric_target,
+    check_same_shape,
+)
+
+
+def target_scores(model: FittedModel, X: Any, y: Any) -> NDArray:
+    """Return residuals in units of the noise, with shape (n_rows, n_outputs)."""
+    target, noise = check_numeric_target(y), model.summary.noise
+    pieces = [
+        (own, *noise.deviations(own, features)) for own, features in _pieces(model, X)
+    ]
+    prediction, below, above = map(np.concatenate, zip(*pieces, strict=True))
+    check_same_shape(prediction, target)
+    return (target - prediction) / np.where(target > prediction, above, below)
+
+
+def intervals(model: FittedModel, X: Any, coverage: float) -> NDArray:
+    """Return shape (n_rows, 2, n_outputs)."""
+    if not (outputs := model.summary.intervals):
+        raise ValueError(
+            "Intervals come from rows that training held out, and this model kept "
+            "none: it was saved by an older release, trained on with partial_fit or "
+            "warm_start, or fitted as one network with a fixed b_M or on under 50 "
+            "distinct rows. Call fit with the default hidden_layer_sizes, n_members "
+            "and b_M, or give it X_val and y_val."
+        )
+    if coverage > (highest := outputs[0].highest_coverage) + 1e-12:
+        raise ValueError(
+            f"The {outputs[0].n_rows:,} rows that training held out tell a coverage of "
+            f"at most {max(highest, 0):.4g}, got {coverage}. Ask for less, or fit on "
+            "more rows."
+        )
+    pieces = [
+        [
+            output.around(own, features, coverage)
+            for output, own in zip(outputs, prediction.T, strict=True)
+        ]
+        for prediction, features in _pieces(model, X)
+    ]
+    return np.concatenate([np.stack(piece, axis=-1) for piece in pieces])
+
+
+def label_scores(model: FittedModel[ClassTargets], X: Any, y: Any) -> NDArray:
+    """Return the chance that each label is wrong, with shape (n_rows, n_questions)."""
+    targets = model.targets
+    logs = targets.log_probabilities(model.outputs_for(X))
+    labels, is_known = known_labels(targets.classes, y, logs)
+    if (labels.ndim == 2) != targets.multilabel:
+        targets.positions(labels)  # Raises, and names the shape that it takes.
+    return chances_of_error(model.summary.label_noise, logs, labels, is_known)
+
+
+def assumed_noise(targets: ClassTargets, labels: NDArray) -> tuple[LabelNoise, ...]:
+    if targets.multilabel:
+        counts = [np.array([len(labels) - yes, yes]) for yes in labels.sum(axis=0)]
+    else:
+        counts = [np.bincount(labels, minlength=len(targets.classes))]
+    return tuple(map(LabelNoise.assumed, counts))
+
+
+def known_labels(classes: NDArray, y: Any, logs: NDArray) -> tuple[NDArray, NDArray]:
+    """Return y as positions in `classes`, or as 0 and 1, and mark the rows that are."""
+    labels = check_labels(y)
+    check_consistent_length(logs, labels)
+    if labels.ndim == 2:
+        check_same_shape(logs, labels)
+        return labels, np.ones(len(labels), dtype=bool)
+    position = {label: index for index, label in enumerate(classes.tolist())}
+    present, inverse = np.unique(labels, return_inverse=True)
+    found = np.array([position.get(label, -1) for label in present.tolist()])
+    # One unknown label is a typo. Several, and no known one, are another encoding.
+    if found.max() < 0 and len(present) > 1:
+        raise ValueError(
+            f"y holds {brief(present.tolist())}, and none is among the classes "
+            f"{brief(classes.tolist())}."
+        )
+    return found[inverse].clip(0), found[inverse] >= 0
+
+
+def chances_of_error(
+    noise: Sequence[LabelNoise], logs: NDArray, labels: NDArray, is_known: NDArray
+) -> NDArray:
+    pairs = zip(noise, questions(logs, labels), strict=True)
+    chances = [
+        own.chances_of_error(own.true_chances(asked), answers)
+        for own, (asked, answers) in pairs
+    ]
+    return np.where(is_known[:, None], np.column_stack(chances), 1.0)
+
+
+def _pieces(model: FittedModel, X: Any) -> Iterator[tuple[NDArray, Matrix]]:
+    for features in model.feature_map.read_in_pieces(X):
+        yield model.predictions(features), features
