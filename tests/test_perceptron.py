@@ -102,3 +102,10 @@ def test_ramps_that_0_1_0_pickled_still_run():
     del ramps.tails
     loaded = pickle.loads(pickle.dumps(ramps))
     assert loaded(torch.tensor([[3.0]])).tolist() == [[3, 2]]
+
+
+@pytest.mark.parametrize("n_rows", [3, 19, 300])
+def test_equal_rows_stay_tied(n_rows):
+    network, inputs = random_network([0] * 4, [7, 7], "relu", 3, seed=0)
+    for row in inputs[:20]:
+        assert not np.ptp(network.outputs(np.tile(row, (n_rows, 1))), axis=0).any()

@@ -13,12 +13,12 @@ from scipy.linalg import block_diag
 from scipy.special import expit
 
 from skrobust._model.ramps import Ramps
-from skrobust._table.sample import Matrix, slices
+from skrobust._table.sample import Matrix
 
 LEAKY_SLOPE = 0.01
 PIECEWISE_LINEAR = ("relu", "leaky_relu", "identity")
 # The layers' values for so many rows stay in the cache.
-_ROWS_PER_PASS = 256
+_ROWS_PER_PASS, _ROWS_PER_TILE = 256, 8
 # Under ReLU, rising units bend the output upwards and falling ones downwards. The
 # others let the unconstrained inputs act in any way.
 _UNIT_SIGNS = (1, -1, 0)
@@ -198,10 +198,14 @@ class Perceptron:
         """Return shape (n_members, n_rows, n_outputs)."""
         if not isinstance(inputs, np.ndarray):
             return self.forward(inputs)[0][-1].mT
-        outputs = np.empty((self.n_members, len(inputs), self.n_outputs), inputs.dtype)
-        for rows in slices(len(inputs), _ROWS_PER_PASS):
-            outputs[:, rows] = self.forward(inputs[rows])[0][-1].mT
-        return outputs
+        n_rows, pieces = len(inputs), []
+        size = min(_ROWS_PER_PASS, n_rows + -n_rows % _ROWS_PER_TILE)
+        for start in range(0, n_rows, size):
+            # BLAS rounds the rows left over from its tiles differently, which would
+            # break the ties between equal rows. So the last row fills each pass up.
+            rows = np.arange(start, start + size).clip(max=n_rows - 1)
+            pieces.append(self.forward(inputs[rows])[0][-1])
+        return np.concatenate(pieces, axis=2)[..., :n_rows].mT
 
     @np.errstate(all="ignore")
     def outputs(self, inputs: Matrix) -> NDArray:
