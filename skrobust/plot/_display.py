@@ -14,7 +14,14 @@ class Display(ABC):
     def plot(self, ax: Any = None) -> Self:
         """Draw on a matplotlib Axes or, given None, on a new figure."""
         if ax is None:
-            ax = _pyplot().subplots(layout="constrained")[1]
+            try:
+                from matplotlib import pyplot
+            except ImportError as error:
+                raise ImportError(
+                    'Plots need matplotlib. Install skrobust\'s extra "plot": in its '
+                    'folder, run pip install ".[plot]".'
+                ) from error
+            ax = pyplot.subplots(layout="constrained")[1]
         self._draw(ax)
         labels = [ax.xaxis.label]
         if ax.get_legend_handles_labels()[0]:
@@ -27,14 +34,3 @@ class Display(ABC):
 
     @abstractmethod
     def _draw(self, ax: Any) -> None: ...
-
-
-def _pyplot() -> Any:
-    try:
-        from matplotlib import pyplot
-    except ImportError as error:
-        raise ImportError(
-            'Plots need matplotlib. Install skrobust\'s extra "plot": in its folder, '
-            'run pip install ".[plot]".'
-        ) from error
-    return pyplot
