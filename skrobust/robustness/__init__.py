@@ -8,7 +8,6 @@ from skrobust.robustness._corruptions import (
     salt_and_pepper,
     wrong_labels,
 )
-from skrobust.robustness._curves import RobustnessCurve, robustness_curve
 from skrobust.robustness._diagnostics import (
     GradientDiagnostics,
     gradient_diagnostics,
@@ -17,8 +16,10 @@ from skrobust.robustness._diagnostics import (
 from skrobust.robustness._scorers import (
     AttackScorer,
     CorruptionScorer,
+    RobustnessCurve,
     make_attack_scorer,
     make_corruption_scorer,
+    robustness_curve,
 )
 
 __all__ = [

@@ -1,16 +1,132 @@
-"""Worst-case perturbations, found by following the gradient."""
+"""Worst-case perturbations, found by following a model's gradient in its rows."""
 
+import copy
 import warnings
+from collections.abc import Iterator
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+from sklearn.utils import check_consistent_length, gen_batches
 
 from skrobust._checks import count, number, one_of
+from skrobust._estimators.base import BaseMLP, fitted_model
+from skrobust._estimators.wrappers import unwrap
+from skrobust._loss.classification import CrossEntropyLoss
 from skrobust._loss.penalties import steepest_ascent
-from skrobust.robustness._victim import Victim
+from skrobust._model.module import is_module, with_pullback
+from skrobust._model.targets import ClassTargets, TargetMap
+from skrobust._table.sample import dense_blocks, rows_per_block
+from skrobust.robustness._columns import ModelInput, NumberColumns
 
 Norm = Literal["l2", "linf"]
+
+
+class Victim:
+    """The last step of an estimator, its inputs, and the unit that each moves in.
+
+    A torch module counts as a classifier that maps rows to one logit a class.
+    """
+
+    def __init__(
+        self, estimator: Any, X: Any, y: Any, scale: Any, columns: Any, reference: Any
+    ) -> None:
+        unwrapped = unwrap(estimator)
+        last = unwrapped.estimator
+        self.behind_preprocessing = bool(unwrapped.preprocessing)
+        if not (isinstance(last, BaseMLP) or is_module(last)):
+            raise TypeError(
+                f"{type(last).__name__} has no gradients to follow. This takes "
+                "skrobust's estimators and torch modules; corruptions take any model."
+            )
+        X = _dense(unwrapped.inputs(X))
+        check_consistent_length(X, y)
+        self.targets: TargetMap
+        if isinstance(last, BaseMLP):
+            model = fitted_model(last)
+            feature_map, self.targets = model.feature_map, model.targets
+            self._rows, self._encode = feature_map.reader.read(X), feature_map.encode
+            sources = np.where(feature_map.is_number, feature_map.sources, -1)
+            X = ModelInput(X, feature_map.reader)
+            self._forward = model.outputs_and_pullback
+            shape = getattr(self.targets, "classes", np.empty(0)).shape
+        else:
+            module = copy.deepcopy(last).eval()
+            like = next(module.parameters())
+            self._rows = NumberColumns(X, range(np.shape(X)[1])).values
+            self._encode, sources = lambda rows: rows, np.arange(self._rows.shape[1])
+            self._forward = partial(with_pullback, lambda rows: module(rows.to(like)))
+            shape = self._forward(self._rows[:1])[0].shape[1:]
+            classes = np.arange(np.prod(shape, dtype=int))
+            self.targets = ClassTargets(classes, False, np.ones(len(classes)))
+        if self.targets.is_classifier and (len(shape) != 1 or shape[0] < 2):
+            raise ValueError(
+                "The model must give one logit for each of two or more classes, but a "
+                f"row gets shape {shape}."
+            )
+        self._labels = self.targets.read(y)
+
+        self.columns = NumberColumns(X, columns, scale)
+        place_of = {column: place for place, column in enumerate(sources.tolist())}
+        #: Where the chosen columns stand among the features that the model reads.
+        self.places = [place_of[column] for column in self.columns.positions]
+        if isinstance(scale, str) and scale == "std":
+            if reference is not None:
+                reference = _dense(unwrapped.inputs(reference))
+            unit = self.columns.statistic(np.nanstd, reference)
+        else:
+            unit = self.columns.per_column(scale, "scale")
+        self.unit = np.zeros((len(sources), *unit.shape[1:]))
+        self.unit[self.places] = unit
+
+    def blocks(self) -> Iterator[tuple[NDArray, ...]]:
+        """Yield the rows' features and their labels, in bounded pieces."""
+        size = rows_per_block([self.targets.n_outputs])
+        for rows in gen_batches(len(self._labels), size):
+            yield from dense_blocks(self._encode(self._rows[rows]), self._labels[rows])
+
+    def log_loss_gradient(self, X: NDArray, labels: NDArray) -> NDArray:
+        logits, pullback = self._forward(X)
+        loss = CrossEntropyLoss(multilabel=labels.ndim == 2)
+        return pullback(loss.gradient(logits, _truths(labels, logits))) * self.unit
+
+    def damage(self, X: NDArray, labels: NDArray) -> tuple[NDArray, NDArray]:
+        """Return what an attack raises, and its gradient for each `unit`.
+
+        That is a regressor's error, or minus a classifier's margin. Unlike the log
+        loss, the margin keeps its gradient on confident rows.
+        """
+        outputs, pullback = self._forward(X)
+        if not isinstance(self.targets, ClassTargets):
+            errors = self.targets.predictions(outputs) - labels
+            slopes = np.sign(errors) * self.targets.prediction_slopes(outputs)
+            return np.abs(errors).sum(axis=1), pullback(slopes) * self.unit
+        truths, positions = _truths(labels, outputs), np.arange(outputs.shape[1])
+        if labels.ndim == 2 or len(positions) == 1:
+            signs = 1 - 2 * truths
+            slopes = signs * (positions == (signs * outputs).argmax(axis=1)[:, None])
+        else:
+            rival = np.where(truths, -np.inf, outputs).argmax(axis=1)
+            slopes = (positions == rival[:, None]) - truths
+        return (slopes * outputs).sum(axis=1), pullback(slopes) * self.unit
+
+
+def _truths(labels: NDArray, logits: NDArray) -> NDArray:
+    """Return 0 or 1 for each logit. A lone one is the second class's."""
+    if labels.ndim == 2 or logits.shape[1] == 1:
+        return labels.reshape(logits.shape).astype(float)
+    return (labels[:, None] == np.arange(logits.shape[1])).astype(float)
+
+
+def _dense(X: Any) -> Any:
+    if sparse.issparse(X):
+        raise TypeError(
+            "The model's inputs are sparse, and a perturbation would fill every cell. "
+            "Pass dense rows; in a Pipeline, have the encoder give dense output."
+        )
+    return X
 
 
 def projected_gradient_attack(
@@ -70,8 +186,7 @@ def projected_gradient_attack(
         floats, or as text if some carry a remark, as "2.0 Turbo" does.
     """
     victim = Victim(estimator, X, y, scale, columns, reference)
-    _say_which_space(victim)
-    return attack(victim, radius, norm, n_steps, clip)
+    return _attack(victim, radius, norm, n_steps, clip)
 
 
 def fgsm(
@@ -97,17 +212,22 @@ def fgsm(
         A data frame if the model's input is one.
     """
     victim = Victim(estimator, X, y, scale, columns, reference)
-    _say_which_space(victim)
-    return attack(victim, radius, norm, 1, clip)
+    return _attack(victim, radius, norm, 1, clip)
 
 
-def attack(
+def _attack(
     victim: Victim,
     radius: float,
     norm: Norm,
     n_steps: int,
     clip: tuple[float, float] | None,
 ) -> Any:
+    if victim.behind_preprocessing:
+        warnings.warn(
+            "In a Pipeline, an attack acts on the last step's inputs. The radius is "
+            "measured there, and the result is for that step, not for the Pipeline.",
+            stacklevel=3,
+        )
     number(0)("radius", radius)
     one_of(["l2", "linf"])("norm", norm)
     count()("n_steps", n_steps)
@@ -118,7 +238,7 @@ def attack(
         if clip is not None:
             room = np.fmin(clip[0] - X, 0), np.fmax(clip[1] - X, 0)
         move, worst = np.zeros_like(X), np.zeros_like(X)
-        most = np.full(len(X), -np.inf)
+        most, row_axes = np.full(len(X), -np.inf), tuple(range(1, X.ndim))
         for step in range(n_steps + 1):
             shift = (move * victim.unit).clip(*room)
             damage, gradient = victim.damage(X + shift, labels)
@@ -126,26 +246,12 @@ def attack(
             worst[is_worse], most[is_worse] = shift[is_worse], damage[is_worse]
             # Long steps explore the ball and short ones settle.
             length = radius * (1 - step / n_steps) ** 2
-            move = _into_ball(
-                move + length * steepest_ascent(gradient, norm), radius, norm
-            )
+            move += length * steepest_ascent(gradient, norm)
+            # Project back into the ball.
+            if norm == "linf":
+                move = move.clip(-radius, radius)
+            else:
+                lengths = np.linalg.vector_norm(move, axis=row_axes, keepdims=True)
+                np.divide(move * radius, lengths, out=move, where=lengths > radius)
         moves.append(worst[:, victim.places])
     return victim.columns.moved_by(np.concatenate(moves))
-
-
-def _into_ball(move: NDArray, radius: float, norm: Norm) -> NDArray:
-    if norm == "linf":
-        return move.clip(-radius, radius)
-    lengths = np.linalg.vector_norm(
-        move, axis=tuple(range(1, move.ndim)), keepdims=True
-    )
-    return np.divide(move * radius, lengths, out=move, where=lengths > radius)
-
-
-def _say_which_space(victim: Victim) -> None:
-    if victim.behind_preprocessing:
-        warnings.warn(
-            "In a Pipeline, an attack acts on the last step's inputs. The radius is "
-            "measured there, and the result is for that step, not for the Pipeline.",
-            stacklevel=3,
-        )

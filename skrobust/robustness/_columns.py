@@ -52,9 +52,8 @@ class NumberColumns:
     def per_column(self, setting: Any, parameter: str) -> NDArray:
         """Return a setting for each chosen column, shaped to broadcast over a row."""
         if hasattr(setting, "keys"):
-            values = per_column(setting, self._all_names, 0.0, parameter)[
-                self.positions
-            ]
+            of_all = per_column(setting, self._all_names, 0.0, parameter)
+            values = of_all[self.positions]
         else:
             values = per_column(setting, self.names, 0.0, parameter)
         return values.reshape(-1, *[1] * (self.values.ndim - 2))
@@ -151,11 +150,11 @@ class NumberColumns:
         """Return text where cells carry a remark, as "2.0 Turbo" does."""
         if not isinstance(self._rows, Table):
             return numbers
-        cells = self._rows.numbers()[position]
-        if cells.ndim == 1 or not cells[:, 1].any():
+        parsed = self._rows.numbers()[position]
+        if parsed.ndim == 1 or not parsed[:, 1].any():
             return numbers
         reader: Any = self._reader
-        return list(map(reader.table.formats[position].spell, numbers, cells[:, 1]))
+        return list(map(reader.table.formats[position].spell, numbers, parsed[:, 1]))
 
 
 def _floats_in(column: nw.Series[Any]) -> NDArray:

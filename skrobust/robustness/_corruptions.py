@@ -71,16 +71,12 @@ def impulse_noise(
 
     Parameters
     ----------
-    X : array-like or DataFrame of shape (n_samples, n_features, ...)
-        Dense data. An image's columns are its channels. Blanks stay blank.
+    X, columns, random_state
+        As in :func:`gaussian_noise`.
     strength : float, sequence or mapping
         The chance that a cell is hit, for all chosen columns or for each.
-    columns : sequence of names or positions, default=None
-        As in :func:`gaussian_noise`.
     reference : array-like or DataFrame, default=None
         The rows that tell the minima and maxima. None takes X.
-    random_state : int, RandomState instance or None, default=None
-        Seeds the choice of cells.
 
     Returns
     -------
@@ -112,12 +108,10 @@ def salt_and_pepper(
         The chance that a value is hit, for all chosen columns or for each.
     low, high : float, default=None
         Black and white. None takes the least or greatest value of all chosen columns.
-    columns : sequence of names or positions, default=None
-        As in :func:`gaussian_noise`.
     reference : array-like or DataFrame, default=None
         The rows that tell black and white. None takes X.
-    random_state : int, RandomState instance or None, default=None
-        Seeds the choice of values.
+    columns, random_state
+        As in :func:`gaussian_noise`.
 
     Returns
     -------
@@ -137,23 +131,18 @@ def missing_cells(
 
     Parameters
     ----------
-    X : array-like or DataFrame of shape (n_samples, n_features, ...)
-        Dense data.
+    X, columns, random_state
+        As in :func:`gaussian_noise`.
     strength : float, sequence or mapping
         The chance that a cell is hit, for all chosen columns or for each.
-    columns : sequence of names or positions, default=None
-        As in :func:`gaussian_noise`.
-    random_state : int, RandomState instance or None, default=None
-        Seeds the choice of cells.
 
     Returns
     -------
     X_corrupted : ndarray or DataFrame
         A data frame if X is one.
     """
-    return _overwrite(
-        NumberColumns(X, columns, strength), strength, np.nan, np.nan, random_state
-    )
+    numbers = NumberColumns(X, columns, strength)
+    return _overwrite(numbers, strength, np.nan, np.nan, random_state)
 
 
 def wrong_labels(y: ArrayLike, strength: float, *, random_state: Any = None) -> NDArray:
@@ -192,9 +181,8 @@ def _overwrite(
     # With one seed, a greater strength hits the same cells alike, and more.
     draw = check_random_state(random_state).uniform(-1, 1, numbers.values.shape)
     hit = (np.abs(draw) < chance) & ~np.isnan(numbers.values)
-    return numbers.replaced_by(
-        np.where(hit, np.where(draw < 0, low, high), numbers.values)
-    )
+    extremes = np.where(draw < 0, low, high)
+    return numbers.replaced_by(np.where(hit, extremes, numbers.values))
 
 
 CORRUPTIONS: dict[str, Callable[..., Any]] = {

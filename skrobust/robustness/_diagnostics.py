@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from skrobust._checks import one_of
 from skrobust._table.validation import are_wrong, check_labels
+from skrobust.robustness._attacks import Victim
 from skrobust.robustness._scorers import corrupted
-from skrobust.robustness._victim import Victim
 
 _ORDERS = {"l1": 1, "l2": 2, "linf": np.inf}
 
