@@ -9,10 +9,9 @@ from sklearn.utils import check_consistent_length, check_random_state
 
 from skrobust._audit.context import Context
 from skrobust._audit.held_out import as_rows, held_out, take
-from skrobust._audit.labels import judge_labels
 from skrobust._audit.recorded import Recorded
 from skrobust._audit.result import Audit
-from skrobust._audit.targets import judge_targets
+from skrobust._audit.verdicts import judge_labels, judge_targets
 from skrobust._estimators.classifier import WDROClassifier
 from skrobust._estimators.regressor import RobustMLPRegressor
 from skrobust._model.uncertainty.label_noise import WORTH_A_LOOK
@@ -86,7 +85,10 @@ def audit(
     verdicts = judge(unseen, recorded.values)
     scores = _in_row_order(is_given, verdicts.chances, np.nan)
     flagged = scores > WORTH_A_LOOK
-    blank = np.array(None if recorded.are_labels else np.nan)
+    blank, predictions = np.array(None), None
+    if not recorded.are_labels:
+        blank = np.array(np.nan)
+        predictions = _in_row_order(is_given, unseen.outputs, blank)
     return Audit(
         scores_=scores,
         flagged_=flagged,
@@ -99,9 +101,7 @@ def audit(
             y if nw.dependencies.is_into_series(y) else None,
             worst=np.argsort(-scores, kind="stable")[: flagged.sum()],
             method=f"{type(estimator).__name__}, as {recorded.reason}",
-            predictions=None
-            if recorded.are_labels
-            else _in_row_order(is_given, unseen.outputs, np.nan),
+            predictions=predictions,
         ),
     )
 

@@ -13,6 +13,7 @@ from sklearn.dummy import DummyClassifier
 from skrobust._estimators.base import BaseMLP, fit_out_of_fold, fitted_model
 from skrobust._estimators.sizing import FEWEST_ROWS_TO_SPLIT, is_one_network
 from skrobust._model.uncertainty.label_noise import log_probabilities
+from skrobust._table.parse.table import Table
 from skrobust._table.reading import FeatureReader, as_table
 from skrobust._table.related.copies import copy_groups
 from skrobust._table.related.splits import MOST_SPLITS, deal_folds, united
@@ -57,7 +58,7 @@ def held_out(
 ) -> HeldOut:
     """`X_blank` holds the rows that have no y, or is None."""
     rows = _read(estimator, X)
-    codes = np.unique(y, return_inverse=True)[1]
+    classes, codes = np.unique(y, return_inverse=True)
     targets = codes if is_classifier(estimator) else y[:, None]
     copies = copy_groups(rows, targets)
     groups = copies if groups is None else united(copies, groups)
@@ -78,19 +79,25 @@ def held_out(
         fitted = clone(estimator).set_params(cv=splits)
         kept = fit_out_of_fold(fitted, X, y, groups)
     if kept is None:
-        outputs, fitted = _of_clones(estimator, X, y, splits)
-        features = identity(rows)
+        features, pieces = identity(rows), []
+        for trained, unseen in splits:
+            is_trivial = is_classifier(estimator) and len(set(y[trained])) == 1
+            fitted = DummyClassifier() if is_trivial else clone(estimator)
+            fitted.fit(take(X, trained), y[trained])
+            pieces.append(_outputs(fitted, take(X, unseen), classes))
+        order = np.concatenate([unseen for _, unseen in splits])
+        outputs = np.concatenate(pieces)[np.argsort(order)]
     elif is_classifier(estimator):
         features = kept.features
         outputs = fitted_model(fitted).targets.log_probabilities(kept.outputs)
     else:
         features = kept.features
         outputs = fitted_model(fitted).targets.predictions(kept.outputs)[:, 0]
-    blanks = outputs[:0] if X_blank is None else _outputs(fitted, X_blank, np.unique(y))
+    blanks = outputs[:0] if X_blank is None else _outputs(fitted, X_blank, classes)
     return HeldOut(outputs, blanks, features, copies)
 
 
-def _read(estimator: Any, X: Any) -> Any:
+def _read(estimator: Any, X: Any) -> Matrix | Table:
     """Read X as our estimators do, which tells its copies."""
     is_ours = isinstance(estimator, BaseMLP)
     stated = estimator.categorical_features if is_ours else "from_dtype"
@@ -114,20 +121,6 @@ def _members_of(estimator: Any, copies: NDArray) -> int:
     if estimator.n_members == "auto":
         return 0 if is_one_network(estimator) else _FOLDS
     return estimator.n_members if estimator.n_members > 1 else 0
-
-
-def _of_clones(
-    estimator: Any, X: Any, y: NDArray, splits: list[tuple[NDArray, NDArray]]
-) -> tuple[NDArray, Any]:
-    """Also return one of the fitted clones."""
-    classes, pieces = np.unique(y), []
-    for trained, unseen in splits:
-        is_trivial = is_classifier(estimator) and len(set(y[trained])) == 1
-        fitted = DummyClassifier() if is_trivial else clone(estimator)
-        fitted.fit(take(X, trained), y[trained])
-        pieces.append(_outputs(fitted, take(X, unseen), classes))
-    order = np.concatenate([unseen for _, unseen in splits])
-    return np.concatenate(pieces)[np.argsort(order)], fitted
 
 
 def _outputs(fitted: Any, X: Any, classes: NDArray) -> NDArray:

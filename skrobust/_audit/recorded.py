@@ -49,8 +49,22 @@ class Recorded(NamedTuple):
                 "estimator must be a scikit-learn classifier or regressor, got "
                 f"{brief(estimator)}."
             )
-        checked = _as_labels(values) if are_labels else _as_numbers(values)
-        return cls(checked, is_given, are_labels, reason)
+        if not are_labels:
+            numbers = _parsed(values) if values.dtype.kind == "O" else None
+            targets = check_numeric_target(values if numbers is None else numbers)
+            return cls(targets[:, 0], is_given, are_labels, reason)
+
+        n_classes = len(set(values))
+        if n_classes == 1 or n_classes > len(values) / 2:
+            raise ValueError(
+                f"y has {n_classes:,} distinct labels in {len(values):,} rows, such as "
+                f"{brief(values[:1].tolist()[0])}. An audit needs two classes or more, "
+                "and rows that share them. If y holds amounts, convert it to floats."
+            )
+        labels = check_labels(values, for_new_model=True)
+        if labels.dtype.kind == "f":
+            labels = labels.astype(np.int64)
+        return cls(labels, is_given, are_labels, reason)
 
 
 def _column(y: Any) -> NDArray:
@@ -115,20 +129,3 @@ def _parsed(texts: NDArray) -> NDArray | None:
             "such cells blank, or None."
         )
     return numbers
-
-
-def _as_numbers(values: NDArray) -> NDArray:
-    numbers = _parsed(values) if values.dtype.kind == "O" else None
-    return check_numeric_target(values if numbers is None else numbers)[:, 0]
-
-
-def _as_labels(values: NDArray) -> NDArray:
-    n_classes = len(set(values))
-    if n_classes == 1 or n_classes > len(values) / 2:
-        raise ValueError(
-            f"y has {n_classes:,} distinct labels in {len(values):,} rows, such as "
-            f"{brief(values[:1].tolist()[0])}. An audit needs two classes or more, and "
-            "rows that share them. If y holds amounts, convert it to floats."
-        )
-    labels = check_labels(values, for_new_model=True)
-    return labels.astype(np.int64) if labels.dtype.kind == "f" else labels

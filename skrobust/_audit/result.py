@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skrobust._audit.context import MOST_ROWS, Context
-from skrobust._audit.targets import SLIP_CAUSES
+from skrobust._audit.verdicts import SLIP_CAUSES
 from skrobust._model import saving
 from skrobust._render.audit import (
     AuditContent,
@@ -105,9 +105,8 @@ class Audit:
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Format 2 has no stamp, and holds the Context itself under its module's name.
         if not isinstance(state["context"], Context):
-            state = saving.unstamped(state)[1] | {
-                "context": Context(**state["context"])
-            }
+            state = saving.unstamped(state)[1]
+            state = state | {"context": Context(**state["context"])}
         vars(self).update(state)
 
     def _chart(self) -> Chart | None:
