@@ -1,23 +1,26 @@
 """A report's sections, in order. All are computed before any is put into words."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_consistent_length
 
 from skrobust._report import say
-from skrobust._report.classification import error_rate, wasserstein
+from skrobust._report.classification import error_rate
 from skrobust._report.classification.answers import answer, event_name
 from skrobust._report.classification.ranking import rank_rows
-from skrobust._report.regression import error_bounds, predictions
-from skrobust._report.regression.intervals import certify_intervals
+from skrobust._report.classification.worst_case import bracket_worst_case
+from skrobust._report.regression import certificates, predictions
 from skrobust._report.regression.lederer import lederer_bounds
 from skrobust._report.regression.sensitivity import measure_sensitivity
-from skrobust._report.rows.holdout import Certificate, Holdout, rows_needed
+from skrobust._report.rows.holdout import (
+    Holdout,
+    RowsNeeded,
+    weigh,
+)
 from skrobust._report.rows.splitting import Given
-from skrobust._report.rows.weights import weigh
 from skrobust._report.sections import calibration
 from skrobust._report.sections.circumstances import note_circumstances
 from skrobust._report.sections.comparison import (
@@ -28,7 +31,7 @@ from skrobust._report.sections.comparison import (
 from skrobust._report.sections.drift import find_drift
 from skrobust._report.sections.overlap import check_overlap
 from skrobust._report.sections.slices import find_slices
-from skrobust._report.subject import Features, Read, Subject, read_afresh
+from skrobust._report.subject import Read, Subject, View, read_afresh
 from skrobust._table.sample import identity
 from skrobust._table.validation import check_numeric_target
 
@@ -48,15 +51,6 @@ class Settings(NamedTuple):
     trained_on_all: bool
 
 
-class Judgement(NamedTuple):
-    """The sections on a classifier or a regressor, and what later ones take of them."""
-
-    sections: list[say.Section]
-    certificates: list[Certificate]
-    #: By these the slices are judged.
-    losses: RowLosses
-
-
 def build_sections(
     subject: Subject, given: Given, settings: Settings
 ) -> list[say.Section]:
@@ -73,102 +67,81 @@ def build_sections(
         source = read_afresh(subject.estimator, given.X)
 
     weights = weigh(given.weight, len(y), settings.weight_cap, subject.largest_weight())
-    overlap = check_overlap(
-        views,
-        source and identity(source.rows),
-        y,
-        weights,
-        settings.t,
-        settings.trained_on_all,
-    )
+    sources = source and identity(source.rows)
+    t, trained_on_all = settings.t, settings.trained_on_all
+    overlap = check_overlap(views, sources, y, weights, t, trained_on_all)
     holdout = overlap.holdout
-    judged = judge(subject, given, subject.encode(read.rows), y, holdout, settings)
+    sections, losses = judge(views[0], given.X, y, holdout, settings)
     return [
-        Confidence(settings.t),
-        weights,
+        holdout,
         overlap,
         find_drift(views, holdout),
-        *judged.sections,
-        rows_needed(judged.certificates),
-        find_slices(source or read, holdout, judged.losses),
+        *sections,
+        find_slices(source or read, holdout, losses),
         note_circumstances(subject, holdout),
     ]
 
 
-class Confidence(NamedTuple):
-    t: float
-
-    def describe(self) -> say.Pieces:
-        yield say.setting("ingredient", "t", self.t, "the chance that a bound fails")
-
-
 def _judge_classifier(
-    subject: Subject,
-    given: Given,
-    features: Features,
-    y: NDArray,
-    holdout: Holdout,
-    settings: Settings,
-) -> Judgement:
-    X, cut, weights = given.X, settings.logit_cut, holdout.weights
+    view: View, X: Any, y: NDArray, holdout: Holdout, settings: Settings
+) -> tuple[list[say.Section], RowLosses]:
+    """Also return the losses by which the slices are judged."""
+    subject, features = view.subject, view.subject.encode(view.rows)
+    cut, weights = settings.logit_cut, holdout.weights
     answers = answer(subject, X, features, y, cut, settings.threshold)
     errors = error_rate.row_errors(answers.predicted, y, weights)
     rates = error_rate.certify(subject, answers, y, errors, holdout, cut)
     known, event = answers.is_known, event_name(subject.targets)
     log_losses = error_rate.row_log_losses(answers, y, weights)
     constant = "always giving the classes' shares"
-    worst = wasserstein.bracket_worst_case(
-        subject, features, y, answers, weights, settings.radius
-    )
     sections: list[say.Section] = [
         rates,
+        *holdout.on_new_rows(errors.model, "error rate", suffix=""),
         compare_with_constant(log_losses, constant, holdout, known),
         rank_rows(answers.probabilities, answers.truths, weights, event),
         calibration.of_probabilities(answers.chance, answers.hit, holdout, event),
-        worst,
+        *bracket_worst_case(subject, features, y, answers, weights, settings.radius),
+        RowsNeeded([rates.overall] if rates.overall else []),
     ]
-    if answers.safe_radius is not None and isinstance(worst, wasserstein.WorstRisk):
-        sections.append(
-            wasserstein.certify_accuracy(answers.safe_radius, worst, weights)
-        )
-    return Judgement(sections, [rates.overall] if rates.overall else [], errors)
+    return sections, errors
 
 
 def _judge_regressor(
-    subject: Subject,
-    given: Given,
-    features: Features,
-    y: NDArray,
-    holdout: Holdout,
-    settings: Settings,
-) -> Judgement:
+    view: View, X: Any, y: NDArray, holdout: Holdout, settings: Settings
+) -> tuple[list[say.Section], RowLosses]:
+    """Also return the losses by which the slices are judged."""
+    subject, features = view.subject, view.subject.encode(view.rows)
     fit = predictions.predict(subject, features, y, holdout.weights)
-    caps = error_bounds.error_caps(subject, settings.error_cap)
+    caps = certificates.error_caps(subject, settings.error_cap)
     errors, rivals = np.abs(fit.predictions - y), np.abs(fit.constant - y)
-    absolute = error_bounds.certify_errors(errors, rivals, caps, holdout)
     losses = RowLosses(fit.loss_name, fit.unit * fit.losses, fit.unit * fit.rivals)
     constant = f"always predicting the {calibration.statistic_name(fit.level)}"
 
     sections: list[say.Section] = []
+    absolute = []
     if holdout.is_fresh:
-        sections.append(error_bounds.certify_loss(subject, fit, caps, holdout))
-    sections.append(absolute)
+        absolute = certificates.certify_errors(errors, rivals, caps, holdout)
+        sections += [certificates.certify_loss(subject, fit, caps, holdout), *absolute]
+    for own, suffix in zip(errors.T, say.suffixes(y.shape[1]), strict=True):
+        name = f"mean absolute error{suffix.replace('_', ' of output ')}"
+        sections += holdout.on_new_rows(own, name, suffix)
     if losses.are_finite:
         sections.append(compare_with_constant(losses, constant, holdout))
     else:
         sections.append(InfiniteLoss(losses.name))
     sections += [
-        certify_intervals(subject, given.X, fit.transformed_y, holdout),
+        certificates.certify_intervals(subject, X, fit.transformed_y, holdout),
         *calibration.of_predictions(subject, fit, y, holdout),
     ]
     if y.shape[1] == 1:
-        sections.append(error_bounds.error_curves(errors, rivals, holdout.weights))
+        sections.append(certificates.error_curves(errors, rivals, holdout.weights))
     sections += [
         *measure_sensitivity(subject, features, y, holdout.weights),
         lederer_bounds(subject, fit.residual_rms, holdout, settings.moments),
+        RowsNeeded([each.certificate for each in absolute]),
     ]
     # A robust loss is hard to read, and agrees with the capped error on what is bad.
     if not losses.are_finite or (y.shape[1] == 1 and subject.model.loss.is_robust):
         capped = (np.fmin(each, caps).mean(axis=1) for each in (errors, rivals))
         losses = RowLosses("capped absolute error", *capped)
-    return Judgement(sections, absolute.certificates, losses)
+    return sections, losses

@@ -126,8 +126,8 @@ class BoundReport(TransformerMixin, BaseEstimator):
     _: KW_ONLY
     holdout_fraction: float | None = 0.2
     threshold: float | None = None
-    error_cap: Any = None
-    moments: dict[str, Any] | None = None
+    error_cap: ArrayLike | None = None
+    moments: Mapping[str, float] | None = None
     random_state: Any = None
     weight_cap: float | None = None
 
@@ -310,20 +310,15 @@ class BoundReport(TransformerMixin, BaseEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         version, state = saving.unstamped(state)
-        if version < 3:
-            _migrate(state)
+        # Formats 1 and 2 call the content findings, and may lack each class's rate.
+        if version < 3 and "_findings" in state:
+            state["_content"] = state.pop("_findings")
+            for each in state["_content"]["classes"]:
+                rate = each["errors"] / each["rows"] if each["rows"] else None
+                each.setdefault("rate", rate)
         if "_content" in state:
             state["_content"] = ReportContent(**state["_content"])
         self.__dict__.update(state)
-
-
-def _migrate(state: dict[str, Any]) -> None:
-    """Formats 1 and 2 call the content findings, and may lack each class's rate."""
-    if "_findings" in state:
-        state["_content"] = state.pop("_findings")
-        for each in state["_content"]["classes"]:
-            rate = each["errors"] / each["rows"] if each["rows"] else None
-            each.setdefault("rate", rate)
 
 
 def bound_report(

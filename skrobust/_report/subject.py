@@ -40,10 +40,9 @@ def read_afresh(estimator: Any, X: Any) -> Read | None:
     """Read X without a fitted model. None if only a Pipeline's steps can read it."""
     parameters = estimator.get_params().items()
     stated = (v for name, v in parameters if name.endswith("categorical_features"))
+    kinds = next(stated, "from_dtype")
     try:
-        return Read(
-            *FeatureReader.fit(X, "BoundReport", True, next(stated, "from_dtype"))
-        )
+        return Read(*FeatureReader.fit(X, "BoundReport", True, kinds))
     except (TypeError, ValueError):
         return None
 
@@ -150,9 +149,8 @@ class Subject:
         level = wrapper.threshold if fixed else wrapper.best_threshold_
         if isinstance(level, str):
             return 0.0
-        cut = float(
-            level if wrapper.response_method == "decision_function" else logit(level)
-        )
+        is_logit = wrapper.response_method == "decision_function"
+        cut = float(level if is_logit else logit(level))
         if fixed:
             positive = wrapper.pos_label
         else:

@@ -48,11 +48,6 @@ def weighted_kl_bound(total: float, *, mass: float, m: int, t: float) -> float:
     return root + _TOLERANCE
 
 
-def kl_bound_of_sum(total: float, *, m: int, t: float) -> float:
-    """Return `kl_bound` for a sum of losses in [0, 1]."""
-    return kl_bound(min(total / m, 1.0), m=m, t=t)
-
-
 def clopper_pearson_bound(errors: int, *, m: int, t: float) -> float:
     """Return Clopper and Pearson's one-sided bound on an error rate.
 

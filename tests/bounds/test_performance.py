@@ -12,9 +12,8 @@ from sklearn import metrics
 from skrobust import bound_report
 from skrobust._render.report import ReportContent
 from skrobust._report.classification import worst_case
-from skrobust._report.classification.ranking import Curves
-from skrobust._report.rows.holdout import Holdout
-from skrobust._report.rows.weights import Weights
+from skrobust._report.classification.ranking import rank_rows
+from skrobust._report.rows.holdout import Holdout, Weights
 from skrobust._report.sections import calibration
 from skrobust.bounds import kl_bound
 
@@ -30,7 +29,8 @@ def unweighted(n_rows):
 @given(st.lists(st.tuples(st.integers(0, 5), st.booleans(), st.floats(0.1, 9))))
 def test_both_areas_are_scikit_learns_despite_ties(rows):
     scores, y, weight = np.transpose([(2, True, 1), (3, False, 1), *rows])
-    assert Curves.of(scores, y > 0, weight).summary()[:2] == pytest.approx(
+    ranking = rank_rows(scores[:, None], y[:, None] > 0, Weights(weight), "yes")
+    assert ranking[:2] == pytest.approx(
         [
             metrics.roc_auc_score(y, scores, sample_weight=weight),
             metrics.average_precision_score(y, scores, sample_weight=weight),

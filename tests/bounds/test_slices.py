@@ -12,8 +12,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 from skrobust import bound_report
 from skrobust._render.report import ReportContent
-from skrobust._report.rows.holdout import Holdout
-from skrobust._report.rows.weights import Weights
+from skrobust._report.rows.holdout import Holdout, Weights
 from skrobust._report.sections.comparison import RowLosses
 from skrobust._report.sections.slices import find_slices
 from skrobust._report.subject import Read

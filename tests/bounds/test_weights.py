@@ -15,10 +15,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skrobust import BoundReport, bound_report
-from skrobust._report.rows.holdout import Holdout
-from skrobust._report.rows.weights import Weights
+from skrobust._report.rows.holdout import Holdout, Weights
 from skrobust.bounds import kl_bound
-from skrobust.bounds._certificates import kl_bound_of_sum, weighted_kl_bound
+from skrobust.bounds._certificates import weighted_kl_bound
 
 pytestmark = short_fits
 SHORT = {"b_M": 4, "max_iter": 5}
@@ -82,7 +81,7 @@ def test_copies_and_matches_count_as_they_do_without_weights():
     kept, suspect = np.arange(200) < 180, np.arange(200) < 5
     holdout = Holdout(True, Weights(weight, True, weight), kept, kept, suspect, 0.05)
     worst = bound_of(np.where(suspect, 1, losses)[kept], weight[kept])
-    assert holdout.bound(kl_bound_of_sum, losses, 0.05) == pytest.approx(worst)
+    assert holdout.bound(losses, 0.05) == pytest.approx(worst)
     assert worst > bound_of(losses, weight)
 
 

@@ -13,14 +13,13 @@ from skrobust._loss.penalties import dual_norms
 from skrobust._model.losses import row_losses
 from skrobust._model.targets import ClassTargets
 from skrobust._render.text import as_name
-from skrobust._report.classification.worst_case import slopes_of_logits
-from skrobust._report.norms import Gaps
+from skrobust._report.classification.ranking import (
+    MOST_CLASSES_TO_RANK,
+    MOST_PROBABILITIES,
+)
 from skrobust._report.subject import Features, Subject
 from skrobust._table.sample import rows_per_block
 from skrobust._table.validation import are_wrong
-
-#: Beyond these, the probabilities of all classes are not held at once.
-MOST_CLASSES_TO_RANK, MOST_PROBABILITIES = 100, 2**25
 
 
 class Answers(NamedTuple):
@@ -49,8 +48,16 @@ def answer(
     threshold: float | None = None,
 ) -> Answers:
     """`cut` is the logit that decides, and `threshold` the user's probability."""
-    targets, radii = subject.targets, Radii.of(subject)
-    is_known, positions = _positions(targets, labels)
+    targets, limits = subject.targets, SlopeLimits.of(subject)
+    is_known = np.ones(len(labels), dtype=bool)
+    if labels.ndim == 1:
+        classes = set(targets.classes.tolist())
+        is_known = np.array([label in classes for label in labels.tolist()])
+    # A row of an unknown class stands in as the first known one. Without any of those,
+    # `positions` names the mistake.
+    stand_ins = np.where(is_known, np.arange(len(labels)), is_known.argmax())
+    positions = targets.positions(labels[stand_ins] if is_known.any() else labels)
+
     log_loss, start, pieces = CrossEntropyLoss(multilabel=targets.multilabel), 0, []
     holds_all = targets.n_outputs <= min(
         MOST_CLASSES_TO_RANK, max(MOST_PROBABILITIES // len(labels), 1)
@@ -67,9 +74,9 @@ def answer(
         }
         if holds_all:
             piece |= {"probabilities": chances, "truths": truths}
-        if radii:
+        if limits:
             wrong = are_wrong(piece["predicted"], labels[rows])
-            piece["safe_radius"] = np.where(wrong, 0, radii.at(logits, cut))
+            piece["safe_radius"] = np.where(wrong, 0, limits.radii(logits, cut))
         pieces.append(piece)
     whole = {name: np.concatenate([p[name] for p in pieces]) for name in pieces[0]}
     # Isotonic probabilities can equal a threshold, and logits would blur the tie.
@@ -88,33 +95,57 @@ def event_name(targets: ClassTargets) -> str:
     return "the likeliest label" if targets.multilabel else "the likeliest class"
 
 
-class Radii:
-    """The distances within which decisions cannot change."""
+class SlopeLimits:
+    """How quickly the logits can change, from the network's `slopes`."""
 
     def __init__(self, targets: ClassTargets, slopes: NDArray) -> None:
-        self._targets = targets
-        self._lengths, self._gaps = np.linalg.norm(slopes, axis=0), Gaps(slopes)
+        self._targets, self._slopes = targets, slopes
+        self._lengths = np.linalg.norm(slopes, axis=0)
+        self._centered = slopes - slopes.mean(axis=1, keepdims=True)
+        # A little too large, so that cancellation never shrinks a distance.
+        margin = 1 + 4 * (len(slopes) + 2) * np.finfo(float).eps
+        self._squares = margin * np.square(self._centered).sum(axis=0)
 
     @classmethod
     def of(cls, subject: Subject) -> Self | None:
-        if subject.unwrapped.calibrator:
+        """Return the limits in the transport norm, if any can be had."""
+        model, moves = subject.model, subject.model.column_moves()
+        if subject.unwrapped.calibrator or not moves.any():
             return None
-        slopes = slopes_of_logits(subject.model)
-        return None if slopes is None else cls(subject.targets, slopes)
+        if (slopes := model.network.slopes(moves)) is None:
+            return None
+        is_box = model.transport.norm == "linf"
+        return cls(subject.targets, slopes * np.count_nonzero(moves) ** (is_box / 2))
 
     @np.errstate(divide="ignore", invalid="ignore")
-    def at(self, logits: NDArray, cut: float) -> NDArray:
+    def radii(self, logits: NDArray, cut: float) -> NDArray:
+        """Return the distances within which decisions cannot change."""
         limits = self._lengths
         if not self._targets.has_independent_logits:
-            limits = self._gaps.of(logits.argmax(axis=1))
+            limits = self._gaps(logits.argmax(axis=1))
         radii = _margins(self._targets, logits, cut) / limits
         return np.nan_to_num(radii, posinf=np.inf).min(axis=1)
+
+    def lipschitz(self) -> float:
+        """Return a Lipschitz constant of the log loss."""
+        size = self._targets.n_outputs
+        if self._targets.has_independent_logits:
+            return size**0.5 * float(np.linalg.norm(self._slopes, 2))
+        blocks = gen_batches(size, rows_per_block([size]))
+        return float(max(self._gaps(block).max() for block in blocks))
+
+    def _gaps(self, columns: NDArray | slice) -> NDArray:
+        """Return the distances from some columns to all. All pairs would not fit."""
+        products = self._centered[:, columns].T @ self._centered
+        products *= -2
+        products += self._squares[columns, None] + self._squares
+        return np.sqrt(products, out=products)
 
 
 def row_columns(subject: Subject) -> list[str]:
     if subject.unwrapped.calibrator:
         return ["margin"]
-    radius = ["certified_radius"] if Radii.of(subject) else []
+    radius = ["certified_radius"] if SlopeLimits.of(subject) else []
     return ["margin", "gradient_norm", *radius]
 
 
@@ -124,8 +155,8 @@ def row_values(subject: Subject, X: Any, cut: float) -> NDArray:
         pieces = _logits_and_chances(subject, X, features)
         least = [_margins(targets, logits, cut).min(axis=1) for logits, _ in pieces]
         return np.concatenate(least)[:, None]
-    model, radii, start = subject.model, Radii.of(subject), 0
-    values = np.empty((features.shape[0], 2 + bool(radii)))
+    model, limits, start = subject.model, SlopeLimits.of(subject), 0
+    values = np.empty((features.shape[0], 2 + bool(limits)))
     for (block,) in subject.blocks(features):
         logits, pullback = model.outputs_and_pullback(block)
         margins, positions = _margins(targets, logits, cut), np.arange(logits.shape[1])
@@ -135,8 +166,8 @@ def row_values(subject: Subject, X: Any, cut: float) -> NDArray:
             slopes -= positions == logits.argmax(axis=1)[:, None]
         gradient = pullback(slopes) * subject.unit
         columns = [margins.min(axis=1), dual_norms(gradient, model.transport.norm)]
-        if radii:
-            columns.append(radii.at(logits, cut))
+        if limits:
+            columns.append(limits.radii(logits, cut))
         rows = slice(start, start := start + len(block))
         values[rows] = np.column_stack(columns)
     return values
@@ -168,17 +199,3 @@ def _margins(targets: ClassTargets, logits: NDArray, cut: float) -> NDArray:
     margins = logits.max(axis=1, keepdims=True) - logits
     margins[np.arange(len(logits)), logits.argmax(axis=1)] = np.inf
     return margins
-
-
-def _positions(targets: ClassTargets, labels: NDArray) -> tuple[NDArray, NDArray]:
-    """Mark the rows of known classes, and give the others the first class's place."""
-    is_known = np.ones(len(labels), dtype=bool)
-    if labels.ndim == 1:
-        classes = set(targets.classes.tolist())
-        is_known = np.array([label in classes for label in labels.tolist()])
-    # Without one known label, `positions` names the mistake.
-    if is_known.all() or not is_known.any():
-        return is_known, targets.positions(labels)
-    positions = np.zeros(len(labels), dtype=np.intp)
-    positions[is_known] = targets.positions(labels[is_known])
-    return is_known, positions

@@ -12,12 +12,10 @@ from skrobust._render.numbers import rounded_up
 from skrobust._render.text import as_name
 from skrobust._report import say
 from skrobust._report.classification.answers import Answers
-from skrobust._report.rows.holdout import Certificate, Holdout, NewRows
-from skrobust._report.rows.weights import Weights
+from skrobust._report.rows.holdout import Certificate, Holdout, Weights
 from skrobust._report.sections.comparison import RowLosses
 from skrobust._report.subject import Subject
 from skrobust._table.validation import are_wrong
-from skrobust.bounds import clopper_pearson_bound
 
 # A model that finds half of a class misses this many in a row only 3% of the time.
 _ROWS_TO_MISS_A_CLASS = 5
@@ -34,9 +32,8 @@ class ClassErrors(NamedTuple):
 class ErrorRates(NamedTuple):
     #: The probability that decides, unless the likeliest of many classes does.
     threshold: float | None
-    #: The first is for fresh rows, and the second for others.
+    #: None unless the rows are fresh.
     overall: Certificate | None
-    new_rows: NewRows | None
     classes: list[ClassErrors]
     #: The labels of the rows whose class training never met.
     unknown: NDArray
@@ -47,8 +44,6 @@ class ErrorRates(NamedTuple):
             yield say.setting("certificate", "threshold", self.threshold, meaning)
         if self.overall:
             yield from self._describe_overall(self.overall)
-        if self.new_rows:
-            yield from self.new_rows.describe_as("error rate")
         keys = "class", "rows", "errors", "rate", "bound"
         records = [dict(zip(keys, each, strict=True)) for each in self.classes]
         yield say.Content(classes=records)
@@ -71,8 +66,8 @@ class ErrorRates(NamedTuple):
                 "and the log losses leave them out."
             )
 
-    def _describe_overall(self, overall: Certificate) -> say.Pieces:
-        error, constant, bound = overall.mean, overall.constant, overall.bound
+    def _describe_overall(self, found: Certificate) -> say.Pieces:
+        error, constant, bound = found.mean, found.constant, found.bound
         yield say.measured("certificate", "holdout_error", error, "error rate")
         meaning = "error rate of the commonest answer"
         yield say.measured("certificate", "constant_error", constant, meaning)
@@ -82,10 +77,8 @@ class ErrorRates(NamedTuple):
             yield say.Content(comparison=[sentence])
             return
         meaning = "error rate on future rows"
-        yield say.bound(
-            "certificate", "holdout_bound", bound, meaning, **overall.verdict
-        )
-        if overall.is_vacuous:
+        yield say.bound("certificate", "holdout_bound", bound, meaning, **found.verdict)
+        if found.is_vacuous:
             rival += ", so this bound is vacuous"
         start = "The"
         if self.threshold not in (None, 0.5):
@@ -106,17 +99,14 @@ def certify(
 ) -> ErrorRates:
     targets, t, overall, classes = subject.targets, holdout.t, None, []
     if holdout.is_fresh:
-        overall = holdout.certify(
-            clopper_pearson_bound, errors.model, errors.constant, 1.0, t
-        )
+        overall = holdout.certify(errors.model, errors.constant, 1.0, t)
     if holdout.certifies:
         for name, rows, missed in _classes(targets.classes, answers.predicted, labels):
-            bound = holdout.bound(clopper_pearson_bound, missed, t, rows)
+            bound = holdout.bound(missed, t, rows)
             rate = holdout.weights.mean(missed, rows) if len(rows) else None
             classes.append(ClassErrors(name, len(rows), int(missed.sum()), rate, bound))
     threshold = float(expit(cut)) if targets.has_independent_logits else None
-    new_rows = holdout.on_new_rows(errors.model)
-    return ErrorRates(threshold, overall, new_rows, classes, labels[~answers.is_known])
+    return ErrorRates(threshold, overall, classes, labels[~answers.is_known])
 
 
 def row_errors(predicted: NDArray, labels: NDArray, weights: Weights) -> RowLosses:

@@ -1,54 +1,27 @@
 """How well a classifier's probabilities put the rows of a class first."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn import metrics
 
 from skrobust._report import say
-from skrobust._report.classification.answers import (
-    MOST_CLASSES_TO_RANK,
-    MOST_PROBABILITIES,
-)
-from skrobust._report.rows.weights import Weights
+from skrobust._report.rows.holdout import Weights
 
+#: Beyond these, the probabilities of all classes are not held at once.
+MOST_CLASSES_TO_RANK, MOST_PROBABILITIES = 100, 2**25
 _POINTS_IN_A_CHART = 100
-
-
-class Curves(NamedTuple):
-    """The rates at each threshold. One sort serves both areas and both charts.
-
-    scikit-learn's two scores give the same areas, but take six times as long or more.
-    """
-
-    recall: NDArray
-    false_alarms: NDArray
-    precision: NDArray
-
-    @classmethod
-    def of(cls, scores: NDArray, is_positive: NDArray, weight: NDArray) -> Self:
-        order = np.argsort(-scores)
-        last_of_ties = np.r_[np.diff(scores[order]) != 0, True]
-        hits, misses = (
-            (weight * side)[order].cumsum()[last_of_ties]
-            for side in (is_positive, ~is_positive)
-        )
-        return cls(hits / hits[-1], misses / misses[-1], hits / (hits + misses))
-
-    def summary(self) -> tuple[float, float, float]:
-        """Return the AUC, the average precision, and a constant's."""
-        auc = np.trapezoid(np.r_[0, self.recall], np.r_[0, self.false_alarms])
-        precision = np.diff(self.recall, prepend=0) @ self.precision
-        return float(auc), float(precision), float(self.precision[-1])
 
 
 class Ranking(NamedTuple):
     auc: float
     average_precision: float
     constant_precision: float
-    #: For two classes, the second's name and some points of its curves.
+    #: For two classes, the second's name, and the recall, the false positive rate and
+    #: the precision at some thresholds.
     event: str
-    curves: Curves | None
+    curves: NDArray | None
 
     def describe(self) -> say.Pieces:
         auc, precision, constant, event, curves = self
@@ -57,9 +30,9 @@ class Ranking(NamedTuple):
         yield say.measured("performance", "average_precision", precision, meaning)
         meaning = "the same for a constant"
         yield say.measured("performance", "constant_precision", constant, meaning)
-        scope = (
-            f"For {event}" if curves else "On average over each class against the rest"
-        )
+        scope = f"For {event}"
+        if curves is None:
+            scope = "On average over each class against the rest"
         yield say.performance(
             f"{scope}, the AUC is {auc:.3f} and the average precision "
             f"{precision:.3f}. A constant gets 0.500 and {constant:.3f}."
@@ -102,16 +75,25 @@ def rank_rows(
     """Both arrays have a column for each class or label. Two classes share one."""
     if probabilities is None or truths is None:
         return NoRanking(is_too_large=True)
-    summaries = []
+    summaries, weight = [], weights.values
     for index in np.flatnonzero(truths.any(axis=0) & ~truths.all(axis=0)):
-        curves = Curves.of(probabilities[:, index], truths[:, index], weights.values)
-        summaries.append(curves.summary())
+        truth, scores = truths[:, index], probabilities[:, index]
+        alarms, recall, _ = metrics.roc_curve(
+            truth, scores, sample_weight=weight, drop_intermediate=False
+        )
+        # precision_recall_curve would sort again, which slows a report on many classes.
+        share = weights.mean(truth)
+        hits, false_hits = share * recall[1:], (1 - share) * alarms[1:]
+        precision = hits / (hits + false_hits)
+        auc = metrics.auc(alarms, recall)
+        summaries.append((auc, np.diff(recall) @ precision, share))
     if not summaries:
         return NoRanking(is_too_large=False)
-    auc, precision, constant = np.mean(summaries, axis=0)
-    if truths.shape[1] > 1:
-        return Ranking(auc, precision, constant, event, None)
-    # Evenly along the ROC curve, so that a rare class keeps its detail.
-    way = curves.recall + curves.false_alarms
-    shown = np.unique(way.searchsorted(np.linspace(0, way[-1], _POINTS_IN_A_CHART)))
-    return Ranking(auc, precision, constant, event, Curves(*np.array(curves)[:, shown]))
+    curves = None
+    if truths.shape[1] == 1:
+        # Evenly along the ROC curve, so that a rare class keeps its detail.
+        way = recall[1:] + alarms[1:]
+        shown = np.unique(way.searchsorted(np.linspace(0, way[-1], _POINTS_IN_A_CHART)))
+        curves = np.array([recall[1:], alarms[1:], precision])[:, shown]
+    auc, average_precision, constant = np.mean(summaries, axis=0)
+    return Ranking(auc, average_precision, constant, event, curves)

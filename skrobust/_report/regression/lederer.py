@@ -4,15 +4,17 @@ import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import brentq
 
-from skrobust import bounds
-from skrobust._report import norms, say
-from skrobust._report.regression.predictions import why_no_lederer_bound
+from skrobust import bounds, nn
+from skrobust._model.fitted import FittedModel
+from skrobust._model.perceptron import Layers
+from skrobust._report import say
+from skrobust._report.regression.predictions import has_class, log_class_size
 from skrobust._report.rows.holdout import Holdout
 from skrobust._report.subject import Subject
 
@@ -31,6 +33,7 @@ IDEALISED = {
     "theorem4_excess": "excess_bound",
 }
 _LEAST_T_OF_THEOREM4_RISK = 2e-6
+_GRID_RATIO = 1.1
 _INGREDIENTS = {
     "c_h": "the loss's Lipschitz constant",
     "s_x": "root mean square norm of the first layer's input, with 1 for biases",
@@ -82,6 +85,16 @@ class ClassSize(NamedTuple):
     radius: float
     t: float
 
+    @classmethod
+    @np.errstate(over="ignore")
+    def of(cls, log_B: float, depth: int, t: float, was_chosen: bool) -> Self:
+        """Pay for a B that the data chose: round it up, and share t over the grid."""
+        if was_chosen:
+            step = math.ceil(max(log_B, 0) / math.log(_GRID_RATIO))
+            log_B, t = step * math.log(_GRID_RATIO), t / ((step + 1) * (step + 2))
+        B, radius = np.exp([log_B, log_B / (depth + 1)]).tolist()
+        return cls(B, radius, t)
+
 
 class RiskBound(NamedTuple):
     value: float
@@ -91,28 +104,24 @@ class RiskBound(NamedTuple):
 
 
 class LedererBounds(NamedTuple):
+    model: FittedModel
+    holdout: Holdout
     parts: Ingredients
     #: The ingredients that the user gave.
     given: list[str]
-    b_M: float | None
-    has_class: bool
     n_candidates: int
     #: The first serves `uniform_bound`, and the second the others.
     path_size: ClassSize
     size: ClassSize
     rademacher: float
     envelope: float
-    constant_risk: float
     risks: dict[str, RiskBound]
-    rows_are_weighted: bool
-    training_has_copies: bool
-    encodes_target: bool
 
     def describe(self) -> say.Pieces:
-        setting = partial(say.setting, "ingredient")
+        setting, summary = partial(say.setting, "ingredient"), self.model.summary
         yield setting("depth", self.parts.depth, "hidden layers")
-        if self.b_M is not None:
-            yield setting("b_M", self.b_M, "the radius")
+        if summary.radius is not None:
+            yield setting("b_M", summary.radius, "the radius")
         for name, meaning in _INGREDIENTS.items():
             add = setting if name == "c_h" else partial(say.measured, "ingredient")
             if name in self.given:
@@ -129,17 +138,16 @@ class LedererBounds(NamedTuple):
             ("_uniform", "uniform_bound", self.path_size),
         ]:
             yield setting(f"B{suffix}", size.B, f"the B of {use}")
-            yield setting(
-                f"radius_of_B{suffix}", size.radius, "the b_M that has this B"
-            )
+            meaning = "the b_M that has this B"
+            yield setting(f"radius_of_B{suffix}", size.radius, meaning)
             yield setting(f"t_adjusted{suffix}", size.t, f"the t of {use}")
         add = partial(say.term, self.risks["excess_bound"].kind, "ingredient")
         yield add("rademacher", self.rademacher, "the class's complexity")
         yield add("envelope", self.envelope, "the class's width")
 
-        add = partial(say.measured, "theorem")
-        yield add("empirical_risk", self.parts.empirical_risk, "mean training loss")
-        yield add("constant_risk", self.constant_risk, "the same for a constant")
+        add, moments = partial(say.measured, "theorem"), summary.moments
+        yield add("empirical_risk", moments.risk, "mean training loss")
+        yield add("constant_risk", moments.constant_risk, "the same for a constant")
         meanings = MEANINGS | {"excess_bound": "excess (ours)"}
         for name, (value, kind, is_vacuous, n_needed) in self.risks.items():
             verdict = {"vacuous": is_vacuous, "n_needed": n_needed}
@@ -148,24 +156,24 @@ class LedererBounds(NamedTuple):
             why = "It needs n >= 2 and an adjusted t of at least 2e-6."
             yield say.absent("theorem4_risk", why)
 
-        rivals = "in the ball" if self.has_class else "whose own B is no larger"
+        rivals = "in the ball" if has_class(self.model) else "whose own B is no larger"
         yield say.note(
             "Risk is the mean loss on future rows, and excess is risk above the best "
             f"network {rivals}. Idealised terms are no bounds for this fit: they "
             "assume an exact minimiser. A plug-in bound takes sample values for true "
             "ones. A vacuous one says no more than a constant achieves."
         )
-        if self.rows_are_weighted:
+        if self.holdout.weights.differ:
             yield say.note(
                 "Only the hold-out terms are weighted. The others describe the "
                 "training rows, which had no weights."
             )
-        if self.training_has_copies:
+        if self.holdout.training_has_copies:
             yield say.note(
                 "Many training rows are copies, so n overstates the independent rows, "
                 "and every term that rests on it is idealised."
             )
-        if self.encodes_target:
+        if self.model.feature_map.uses_target:
             yield say.note(
                 "Text, or a category of many levels, is encoded with the training "
                 "targets. That encoding lies outside the ball, so all of Lederer's "
@@ -202,16 +210,13 @@ def lederer_bounds(
 ) -> Lederer:
     """`given` holds the population's moments, as far as the user knows them."""
     model, unwrapped = subject.model, subject.unwrapped
-    n, moments, feature_map = (
-        model.summary.n_rows,
-        model.summary.moments,
-        model.feature_map,
-    )
+    n, moments = model.summary.n_rows, model.summary.moments
     is_transformed = bool(unwrapped.transformers)
-    if reason := why_no_lederer_bound(model):
+    if reason := _why_not_covered(model):
         why = f"It does not cover this model: {reason}."
         return Lederer(n, is_transformed, say.Absent("Theorem 4", why))
 
+    feature_map = model.feature_map
     layers, n_outputs = model.network.layers(), model.targets.n_outputs
     depth = len(layers[0]) - 1
     s_x = given.get("s_x", math.sqrt(moments.mean_squared_input))
@@ -222,18 +227,13 @@ def lederer_bounds(
     per_output = (np.broadcast_to(np.array(v), n_outputs) for v in (c_h, s_y, noise))
     parts = Ingredients(moments.risk, depth, s_x, *per_output)
 
-    def class_size(log_B: float, t: float) -> ClassSize:
-        with np.errstate(over="ignore"):
-            B, radius = np.exp([log_B, log_B / (depth + 1)]).tolist()
-        return ClassSize(B, radius, t)
-
     # What was chosen with the training rows is paid for with a smaller t.
     n_candidates, chose_radius, were_listed = _choices(unwrapped.searches)
-    log_B, t = norms.log_class_size(model), holdout.t / n_candidates
-    size = path_size = class_size(log_B, t)
-    if not norms.has_class(model) or moments.radius_was_searched or chose_radius:
-        size = class_size(*norms.on_grid(log_B, t))
-        path_size = class_size(*norms.on_grid(norms.log_path_norm(layers), t))
+    t = holdout.t / n_candidates
+    was_chosen = not has_class(model) or moments.radius_was_searched or chose_radius
+    size = path_size = ClassSize.of(log_class_size(model), depth, t, was_chosen)
+    if was_chosen:
+        path_size = ClassSize.of(_log_path_norm(layers), depth, t, was_chosen)
     fixed_in_advance = were_listed and not (
         unwrapped.preprocessing
         or is_transformed
@@ -270,22 +270,44 @@ def lederer_bounds(
         if risks[name].value >= risks[proven].value:
             risks[name] = risks[name]._replace(kind=risks[proven].kind)
     terms = LedererBounds(
+        model=model,
+        holdout=holdout,
         parts=parts,
         given=list(given),
-        b_M=model.summary.radius,
-        has_class=norms.has_class(model),
         n_candidates=n_candidates,
         path_size=path_size,
         size=size,
         rademacher=bounds.rademacher_bound(b_M=size.radius, depth=depth, n=n, s_x=s_x),
         envelope=bounds.envelope(b_M=size.radius, depth=depth, s_x=s_x),
-        constant_risk=moments.constant_risk,
         risks=risks,
-        rows_are_weighted=holdout.weights.differ,
-        training_has_copies=holdout.training_has_copies,
-        encodes_target=feature_map.uses_target,
     )
     return Lederer(n, is_transformed, terms)
+
+
+def _why_not_covered(model: FittedModel) -> str | None:
+    loss, zeros = model.loss, np.zeros((1, model.targets.n_outputs))
+    if model.summary.moments.weighted:
+        return "it needs equally weighted rows, and the fit had sample weights"
+    if loss.lipschitz_constant is None:
+        return "it needs a Lipschitz loss, and this one declares no lipschitz_constant"
+    if loss.link != nn.Link():
+        return "it needs a loss of the residual, and this one has a link"
+    if model.targets.n_outputs > 1 and not loss.is_separable:
+        return "your loss may tie several outputs together"
+    if model.row_losses(zeros, zeros).item() != 0 or model.summary.moments.risk < 0:
+        return "it needs a loss that is zero at a zero residual and never negative"
+    return model.network.why_no_envelope
+
+
+def _log_path_norm(layers: Layers) -> float:
+    """Return the logarithm of the largest output's path norm, a smaller B."""
+    (first, *weights), (first_bias, *biases) = layers
+    with np.errstate(divide="ignore"):
+        paths = np.log(np.hypot(np.linalg.norm(first, axis=0), first_bias))
+        for weight, bias in zip(weights, biases, strict=True):
+            through = np.logaddexp.reduce(paths[:, None] + np.log(np.abs(weight)))
+            paths = np.logaddexp(through, np.log(np.abs(bias)))
+    return float(paths.max())
 
 
 def _choices(searches: Sequence[Any]) -> tuple[int, bool, bool]:

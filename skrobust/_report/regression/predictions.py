@@ -1,5 +1,6 @@
 """What a report reads from a regressor's network and loss."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +10,7 @@ from skrobust import nn
 from skrobust._loss.penalties import dual_norms
 from skrobust._model.fitted import FittedModel
 from skrobust._model.losses import on_arrays
-from skrobust._report.norms import log_class_size
-from skrobust._report.rows.weights import Weights
+from skrobust._report.rows.holdout import Weights
 from skrobust._report.say import suffixes
 from skrobust._report.subject import Features, Subject
 from skrobust._table.validation import check_same_shape
@@ -96,44 +96,25 @@ def predict(subject: Subject, features: Features, y: NDArray, weights: Weights) 
     )
 
 
-def predict_under_noise(
-    subject: Subject, features: Features, step: float
-) -> tuple[NDArray, NDArray]:
-    """Predict before and after each number moves `step` units up or down at random."""
-    before, after, rng = [], [], np.random.default_rng(0)
-    for (block,) in subject.blocks(features):
-        signs = np.sign(rng.random(block.shape) - 0.5)
-        before.append(subject.model.outputs(block))
-        after.append(subject.model.outputs(block + step * signs * subject.unit))
-    return subject.predictions(np.vstack(before)), subject.predictions(np.vstack(after))
+def has_class(model: FittedModel) -> bool:
+    """Tell whether training kept to networks of a bounded size."""
+    return model.summary.radius is not None and not model.network.has_constant_unit
 
 
-def typical_training_target(model: FittedModel) -> NDArray:
-    return model.targets.predictions(model.summary.moments.constant)
+def log_class_size(model: FittedModel) -> float:
+    """Return ln B of the class that was trained over or, if it has none, of the fit.
 
-
-def loss_at_cap(model: FittedModel, cap: NDArray) -> float:
-    """Return the loss of a target that lies `cap` from what an output of 0 predicts."""
-    low, high = model.loss.target_range
-    errors = np.array([cap] if low > -np.inf else [cap, -cap], dtype=float)
-    zeros = np.zeros_like(errors)
-    farthest = np.minimum(on_arrays(model.loss.link).inverse(zeros) + errors, high)
-    return model.row_losses(zeros, farthest).max().item()
-
-
-def why_no_lederer_bound(model: FittedModel) -> str | None:
-    loss, zeros = model.loss, np.zeros((1, model.targets.n_outputs))
-    if model.summary.moments.weighted:
-        return "it needs equally weighted rows, and the fit had sample weights"
-    if loss.lipschitz_constant is None:
-        return "it needs a Lipschitz loss, and this one declares no lipschitz_constant"
-    if loss.link != nn.Link():
-        return "it needs a loss of the residual, and this one has a link"
-    if model.targets.n_outputs > 1 and not loss.is_separable:
-        return "your loss may tie several outputs together"
-    if model.row_losses(zeros, zeros).item() != 0 or model.summary.moments.risk < 0:
-        return "it needs a loss that is zero at a zero residual and never negative"
-    return model.network.why_no_envelope
+    Then |f(x)| <= B |x|. Biases add a constant unit to each layer.
+    """
+    layers = model.network.layers()
+    if has_class(model):
+        return len(layers[0]) * math.log(model.summary.radius)
+    squares = np.array(
+        [np.sum(w**2) + np.sum(b**2) for w, b in zip(*layers, strict=True)]
+    )
+    squares[:-1] += model.network.has_constant_unit
+    with np.errstate(divide="ignore"):
+        return float(np.log(squares).sum() / 2)
 
 
 def row_columns(subject: Subject) -> list[str]:

@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 
 from skrobust._render.numbers import rounded
 from skrobust._report import say
-from skrobust._report.regression import predictions
-from skrobust._report.rows.weights import Weights
+from skrobust._report.rows.holdout import Weights
 from skrobust._report.subject import Features, Subject
 
 _STEP = 0.1
@@ -45,7 +44,12 @@ def measure_sensitivity(
     width = math.prod(subject.model.feature_map.scaling.input_shape)
     size = min(len(y), _MOST_ROWS, max(_MOST_FEATURES // width, 1))
     rows = np.arange(size) * len(y) // size
-    still, moved = predictions.predict_under_noise(subject, features[rows], _STEP)
+    before, after, rng = [], [], np.random.default_rng(0)
+    for (block,) in subject.blocks(features[rows]):
+        signs = np.sign(rng.random(block.shape) - 0.5)
+        before.append(subject.model.outputs(block))
+        after.append(subject.model.outputs(block + _STEP * signs * subject.unit))
+    still, moved = (subject.predictions(np.vstack(each)) for each in (before, after))
     gaps = np.abs([moved - still, still - y[rows], moved - y[rows]])
     return [
         Sensitivity(suffix, size, *(weights.mean(gap[:, index], rows) for gap in gaps))

@@ -1,22 +1,104 @@
-"""Certificates from a report's rows, whatever copies and weights those have."""
+"""How much each of a report's rows counts, and certificates that allow for copies."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import NamedTuple
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import nbinom
 
-from skrobust._render.numbers import rounded, rounded_up
+from skrobust._render.numbers import percent, rounded, rounded_up
 from skrobust._report import say
-from skrobust._report.rows.weights import ALL, Rows, Weights
-from skrobust.bounds._certificates import rows_to_beat, weighted_kl_bound
+from skrobust._table.statistics import quantiles
+from skrobust.bounds._certificates import (
+    clopper_pearson_bound,
+    rows_to_beat,
+    weighted_kl_bound,
+)
 
-#: Takes a sum of losses in [0, 1], the number of rows `m`, and `t`.
-Formula = Callable[..., float]
+#: Positions, a mask or a slice.
+Rows: TypeAlias = NDArray | slice
+ALL = slice(None)
+
+
+class Weights(NamedTuple):
+    """`values` have a mean of 1. Equal weights count as none."""
+
+    values: NDArray
+    differ: bool = False
+    #: Each weight over the cap, and at most 1. None unless they differ and have a cap.
+    of_cap: NDArray | None = None
+    cap: float | None = None
+    #: The rows above the cap, and the share of the total weight that it cuts.
+    n_capped: int = 0
+    lost: float = 0.0
+    #: Whether training had weights, and these rows have none.
+    are_missing: bool = False
+
+    def mean(self, values: NDArray, rows: Rows = ALL) -> float:
+        """Return the weighted mean of `values`, which are those of the `rows`."""
+        return float(np.average(values, weights=self.values[rows]))
+
+    def standard_error(self, values: NDArray, rows: Rows = ALL) -> float:
+        weight = self.values[rows]
+        pulls = weight * (values - self.mean(values, rows))
+        return float(np.hypot.reduce(pulls, initial=0) / weight.sum())
+
+    def center(self, values: NDArray, level: float | None, rows: Rows = ALL) -> float:
+        """Return the mean or, if `level` is a number, that quantile."""
+        if level is None:
+            return self.mean(values, rows)
+        weight = self.values[rows] if self.differ else None
+        return float(quantiles(values, weight, level))
+
+    def effective_rows(self, rows: Rows = ALL) -> float:
+        """Return how many equal rows would give as sure a mean."""
+        weight = self.values[rows] / self.values[rows].max()
+        return float(weight.sum() ** 2 / np.square(weight).sum())
+
+    def describe(self) -> say.Pieces:
+        if self.are_missing:
+            yield say.worry(
+                "The model was fitted with weights, and these rows have none. Pass "
+                "sample_weight to judge it as it was fitted."
+            )
+        if self.differ:
+            size, meaning = self.effective_rows(), "equal rows that would say as much"
+            yield say.measured("ingredient", "effective_size", size, meaning)
+            yield say.fine_print(
+                "Every figure on these rows is weighted, and so is the constant. "
+                "Counts of rows are not, and rows of weight zero are left out."
+            )
+        if self.cap is None:
+            return
+        meaning = "where weights are capped for the bounds"
+        yield say.setting("ingredient", "weight_cap", self.cap, meaning)
+        if self.n_capped:
+            yield say.worry(
+                f"The bounds are for weights capped at {rounded(self.cap)}. That cuts "
+                f"{percent(self.lost)} of the total weight, from {self.n_capped:,} of "
+                "the rows."
+            )
+
+
+def weigh(
+    weight: NDArray | None, n_rows: int, cap: float | None, trained_cap: float | None
+) -> Weights:
+    """Each `weight` is positive. `trained_cap` is the largest one of training."""
+    if weight is None:
+        return Weights(np.ones(n_rows), are_missing=trained_cap is not None)
+    if not np.ptp(weight):
+        return Weights(np.ones(n_rows))
+    relative = weight / weight.max()
+    relative /= relative.mean()
+    if (cap := cap or trained_cap) is None:
+        return Weights(relative, differ=True)
+    capped = np.minimum(weight, cap)
+    n_capped, lost = int(np.sum(weight > cap)), 1 - capped.sum() / weight.sum()
+    return Weights(relative, True, capped / cap, cap, n_capped, lost)
 
 
 class Certificate(NamedTuple):
@@ -42,15 +124,18 @@ class Certificate(NamedTuple):
 class NewRows(NamedTuple):
     """Where training saw some rows, the mean error on those that it lacked."""
 
+    name: str
+    suffix: str
     mean: float
     n_rows: int
 
-    def describe_as(self, name: str, suffix: str = "") -> say.Pieces:
+    def describe(self) -> say.Pieces:
+        name, suffix, mean, n_rows = self
         meaning = f"{name}, for new rows only"
-        yield say.measured("certificate", f"new_rows_error{suffix}", self.mean, meaning)
+        yield say.measured("certificate", f"new_rows_error{suffix}", mean, meaning)
         yield say.certified(
-            f"For new rows only, the {name} was {rounded(self.mean)} on "
-            f"{self.n_rows:,} rows. That is no bound: they need not be typical."
+            f"For new rows only, the {name} was {rounded(mean)} on "
+            f"{n_rows:,} rows. That is no bound: they need not be typical."
         )
 
 
@@ -79,74 +164,70 @@ class Holdout:
         weights = self.weights
         return self.is_fresh and not (weights.differ and weights.of_cap is None)
 
-    def bound(
-        self, formula: Formula, losses: NDArray, t: float, rows: Rows = ALL
-    ) -> float:
+    def describe(self) -> say.Pieces:
+        yield say.setting("ingredient", "t", self.t, "the chance that a bound fails")
+        yield from self.weights.describe()
+
+    def bound(self, losses: NDArray, t: float, rows: Rows = ALL) -> float:
         """Bound a mean loss in [0, 1], whether repeats are honest draws or copies.
 
-        `losses` are those of the `rows`. `formula` serves if the weights are equal.
+        `losses` are those of the `rows`. Booleans of equal weight get an exact bound.
         """
-        of_cap = self.weights.of_cap
+        of_cap, are_errors = self.weights.of_cap, losses.dtype == bool
         weight = np.ones(len(losses)) if of_cap is None else of_cap[rows]
 
         def of(losses: NDArray, weight: NDArray, t: float, hidden: float = 0) -> float:
             total, mass = float(weight @ losses + hidden), float(weight.sum())
-            bound = formula if of_cap is None else partial(weighted_kl_bound, mass=mass)
-            return bound(min(total, mass), m=len(losses), t=t)
+            if are_errors and of_cap is None:
+                return clopper_pearson_bound(int(min(total, mass)), m=len(losses), t=t)
+            return weighted_kl_bound(min(total, mass), mass=mass, m=len(losses), t=t)
 
         as_drawn = of(losses, weight, t)
         if not self.has_copies:
             return as_drawn
         kept, suspect, hidden = self.kept[rows], self.suspect[rows], 0.0
-        if self.coverage < 1 and self.has_suspects:
+        if self.coverage < 1 and self.suspect.any():
             t /= 2
             hidden = nbinom.isf(t, (suspect & kept).sum() + 1, self.coverage)
         worst = np.where(suspect, 1, losses)
         return max(as_drawn, of(worst[kept], weight[kept], t, hidden))
 
     def certify(
-        self, formula: Formula, losses: NDArray, rivals: NDArray, cap: float, t: float
+        self, losses: NDArray, rivals: NDArray, cap: float, t: float
     ) -> Certificate:
         """Compare losses in [0, cap] with a constant's, and bound them if possible."""
         mean, rival = (min(self.weights.mean(each), cap) for each in (losses, rivals))
         if not self.certifies:
             return Certificate(mean, rival, cap)
-        bound, needed = cap * self.bound(formula, losses / cap, t), None
+        shares = losses if losses.dtype == bool else losses / cap
+        bound, needed = cap * self.bound(shares, t), None
         if mean < rival <= bound:
             of_cap = self.weights.of_cap
             fill = 1.0 if of_cap is None else float(of_cap.mean())
             needed = rows_to_beat(rival / cap, mean=mean / cap, t=t, fill=fill)
         return Certificate(mean, rival, cap, bound, needed)
 
-    def on_new_rows(self, errors: NDArray) -> NewRows | None:
+    def on_new_rows(self, errors: NDArray, name: str, suffix: str) -> list[NewRows]:
         if self.is_fresh or not self.new.any():
-            return None
+            return []
         mean = self.weights.mean(errors[self.new], self.new)
-        return NewRows(mean, int(self.new.sum()))
-
-    @cached_property
-    def has_suspects(self) -> bool:
-        return bool(self.suspect.any())
+        return [NewRows(name, suffix, mean, int(self.new.sum()))]
 
     @cached_property
     def has_copies(self) -> bool:
-        return self.has_suspects or not self.kept.all()
+        return bool(self.suspect.any() or not self.kept.all())
 
 
 class RowsNeeded(NamedTuple):
     """Where the model beats the constant here, only rows are lacking to prove it."""
 
-    n_rows: int
+    certificates: Sequence[Certificate]
 
     def describe(self) -> say.Pieces:
-        if self.n_rows:
+        if needed := [each.n_needed for each in self.certificates if each.n_needed]:
+            n_rows = math.ceil(max(needed))
             yield say.worry(
                 "There are too few rows to certify a smaller error than a constant's. "
-                f"If the figures stayed as they are, about {rounded_up(self.n_rows)} "
+                f"If the figures stayed as they are, about {rounded_up(n_rows)} "
                 "would do."
             )
-
-
-def rows_needed(certificates: Sequence[Certificate]) -> RowsNeeded:
-    needed = (each.n_needed for each in certificates if each.n_needed)
-    return RowsNeeded(math.ceil(max(needed, default=0)))

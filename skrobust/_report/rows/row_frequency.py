@@ -38,10 +38,9 @@ class RowFrequencyModel:
         self.hashes, self.first, self.of_row, self.counts = np.unique(
             sketch_hashes(X), return_index=True, return_inverse=True, return_counts=True
         )
-        if source is not None and len(np.unique(sketch_hashes(source))) == len(
-            self.first
-        ):
-            X = source
+        if source is not None:
+            n_distinct = len(np.unique(sketch_hashes(source)))
+            X = source if n_distinct == len(self.first) else X
         self._X = X.reshape(len(X), -1) if isinstance(X, np.ndarray) else X
 
     def chance_apart(self, draws: float) -> NDArray:

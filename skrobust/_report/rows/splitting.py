@@ -44,7 +44,15 @@ def split(
     estimator: Any, given: Given, fraction: float, random_state: Any
 ) -> tuple[Given, Given]:
     """Return training and held-out rows, with all copies of a row on one side."""
-    units = _units(estimator, given)
+    units = np.arange(given.n_rows)
+    if read := read_afresh(estimator, given.X):
+        rows = RowFrequencyModel(identity(read.rows))
+        if len(rows.first) > 1 and not is_short_list(rows.counts, rows):
+            # Copies get one number. The numbers follow the rows' hashes, so the split
+            # depends neither on their order nor on whether one is repeated or weighted.
+            leader = np.where(copied(rows)[rows.of_row], rows.first[rows.of_row], units)
+            keys = rows.of_row * given.n_rows + leader
+            units = np.unique(keys, return_inverse=True)[1]
     n_units = units.max() + 1
     held_out = train_test_split(
         np.arange(n_units),
@@ -54,22 +62,6 @@ def split(
     is_held_out = np.isin(units, held_out)
     training, unseen = np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out)
     return given.take(training), given.take(unseen)
-
-
-def _units(estimator: Any, given: Given) -> NDArray:
-    """Number the rows, and give copies one number.
-
-    The numbers follow the rows' hashes, so that the split depends neither on their
-    order nor on whether a row is repeated or weighted.
-    """
-    each_alone = np.arange(given.n_rows)
-    if (read := read_afresh(estimator, given.X)) is None:
-        return each_alone
-    rows = RowFrequencyModel(identity(read.rows))
-    if len(rows.first) < 2 or is_short_list(rows.counts, rows):
-        return each_alone
-    leader = np.where(copied(rows)[rows.of_row], rows.first[rows.of_row], each_alone)
-    return np.unique(rows.of_row * given.n_rows + leader, return_inverse=True)[1]
 
 
 def _take(table: Any, rows: NDArray) -> Any:

@@ -11,8 +11,7 @@ from scipy.special import ndtri
 from skrobust._render.numbers import percent, rounded_apart
 from skrobust._report import say
 from skrobust._report.regression.predictions import Fit
-from skrobust._report.rows.holdout import Holdout
-from skrobust._report.rows.weights import Weights
+from skrobust._report.rows.holdout import Holdout, Weights
 from skrobust._report.subject import Subject
 from skrobust._table.statistics import quantiles
 
@@ -131,10 +130,8 @@ def of_predictions(
         level = 0.5
     found = []
     for index, suffix in enumerate(say.suffixes(y.shape[1])):
-        pair, has_chart = (
-            (fit.predictions[:, index], y[:, index]),
-            index < _OUTPUTS_WITH_CHARTS,
-        )
+        pair = fit.predictions[:, index], y[:, index]
+        has_chart = index < _OUTPUTS_WITH_CHARTS
         found.append(of_output(*pair, holdout, level, suffix, scales[index], has_chart))
     return found
 
@@ -158,9 +155,8 @@ def of_output(
         else:
             reach = _BAR * math.sqrt(level * (1 - level) / weights.effective_rows(rows))
             levels = np.clip([level, level - reach, level + reach], 0, 1)
-            actual, low, high = quantiles(
-                y[rows], weights.values[rows], levels
-            ).tolist()
+            weight = weights.values[rows]
+            actual, low, high = quantiles(y[rows], weight, levels).tolist()
         predicted = weights.center(prediction[rows], level, rows)
         groups.append(Group(len(rows), predicted, actual, low, high))
     means = weights.mean(prediction), weights.mean(y)

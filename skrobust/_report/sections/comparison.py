@@ -8,8 +8,7 @@ from scipy.special import ndtri
 
 from skrobust._render.numbers import percent, rounded_apart
 from skrobust._report import say
-from skrobust._report.rows.holdout import Holdout
-from skrobust._report.rows.weights import ALL, Rows
+from skrobust._report.rows.holdout import ALL, Holdout, Rows
 
 
 class RowLosses(NamedTuple):

@@ -8,10 +8,9 @@ from numpy.typing import NDArray
 
 from skrobust._render.text import as_name
 from skrobust._report import say
-from skrobust._report.rows.holdout import Holdout
+from skrobust._report.rows.holdout import Holdout, Weights
 from skrobust._report.rows.repeats import Overlap
 from skrobust._report.rows.row_frequency import RowFrequencyModel
-from skrobust._report.rows.weights import Weights
 from skrobust._report.subject import View
 from skrobust._table.sample import Matrix, identity
 
