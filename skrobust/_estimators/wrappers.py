@@ -11,6 +11,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 _THRESHOLDS = FixedThresholdClassifier, TunedThresholdClassifierCV
+_NO_STEP = None, "passthrough"
 #: Where a wrapper keeps its estimator: the fitted one if it has one.
 _HOLDERS = "best_estimator_", "regressor_", "estimator_", "regressor", "estimator"
 
@@ -27,8 +28,14 @@ class Unwrapped(NamedTuple):
         return [
             pipeline[:-1]
             for pipeline in self._wrappers(Pipeline)
-            if any(step not in (None, "passthrough") for _, step in pipeline.steps[:-1])
+            if any(step not in _NO_STEP for _, step in pipeline.steps[:-1])
         ]
+
+    @property
+    def first_step(self) -> Any:
+        """The estimator that is given X itself."""
+        steps = (step for each in self.preprocessing for _, step in each.steps)
+        return next((step for step in steps if step not in _NO_STEP), self.estimator)
 
     @property
     def searches(self) -> list[Any]:
@@ -80,7 +87,17 @@ def unwrap_all(estimator: Any) -> list[Unwrapped]:
 
 def weight_parameter(unfitted: Any) -> str:
     """Return the name by which, without metadata routing, weights reach the model."""
-    wrappers = next(_walk(unfitted, lambda wrapper: True)).wrappers
+    trained = _walk(unfitted, lambda each: not isinstance(each, FrozenEstimator))
+    wrappers = next(trained).wrappers
+    for each in wrappers:
+        if isinstance(each, _THRESHOLDS):
+            raise ValueError(
+                f"{type(each).__name__} passes sample_weight on only with metadata "
+                "routing. Call sklearn.set_config(enable_metadata_routing=True), and "
+                "set_fit_request(sample_weight=True) on the classifier inside it. A "
+                "scorer that tunes it needs set_score_request too. Or give "
+                "bound_report a fitted model, and the held-out rows' weights."
+            )
     steps = [each.steps[-1][0] for each in wrappers if isinstance(each, Pipeline)]
     return "__".join([*steps, "sample_weight"])
 

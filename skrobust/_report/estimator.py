@@ -21,7 +21,7 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.validation import check_is_fitted
 
 from skrobust._checks import Rule, check_parameters, number, positive
-from skrobust._estimators.wrappers import weight_parameter
+from skrobust._estimators.wrappers import unwrap_all, weight_parameter
 from skrobust._model import saving
 from skrobust._render.report import ReportContent, as_html, as_text
 from skrobust._report.building import Settings, build_sections
@@ -219,7 +219,8 @@ class BoundReport(TransformerMixin, BaseEstimator):
             The names.
         """
         check_is_fitted(self)
-        OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        if hasattr(self, "n_features_in_"):  # A text vectorizer has none.
+            OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         subject = Subject(self.estimator_)
         kind = answers if subject.targets.is_classifier else predictions
         return np.array(kind.row_columns(subject), dtype=object)
@@ -249,11 +250,12 @@ class BoundReport(TransformerMixin, BaseEstimator):
 
     @property
     def n_features_in_(self) -> int:
-        return self.estimator_.n_features_in_
+        # A Pipeline has none of its own if it starts with "passthrough".
+        return unwrap_all(self.estimator_)[0].first_step.n_features_in_
 
     @property
     def feature_names_in_(self) -> NDArray:
-        return self.estimator_.feature_names_in_
+        return unwrap_all(self.estimator_)[0].first_step.feature_names_in_
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Return how `fit` uses metadata, and passes it to an estimator that it trains.

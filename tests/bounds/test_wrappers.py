@@ -1,16 +1,21 @@
 """A report gives what is valid for a calibrated model or a transformed target."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import SEED, quick_classifier, quick_regressor, short_fits
 from numpy.testing import assert_allclose
 from scipy import stats
-from sklearn import metrics
+from sklearn import config_context, metrics
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
+from sklearn.model_selection import (
+    FixedThresholdClassifier,
+    GridSearchCV,
+    TunedThresholdClassifierCV,
+)
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -132,6 +137,36 @@ def test_it_trains_either_wrapper_with_weights(noisy):
         assert BoundReport(model).fit(X, target, weight).terms_["weight_cap"] == 2
         with pytest.raises(NotFittedError):
             bound_report(model, X, target)
+
+
+@pytest.mark.parametrize(
+    "wrapper", [FixedThresholdClassifier, TunedThresholdClassifierCV]
+)
+def test_weights_pass_a_threshold_only_with_routing(noisy, wrapper):
+    X, y, weight = noisy[0], noisy[1] > 0, 1 + np.arange(300) % 2
+    inner = quick_classifier(**SHORT)
+    report = BoundReport(wrapper(inner))
+    with pytest.raises(ValueError, match=f"{wrapper.__name__}.*set_fit_request"):
+        report.fit(X, y, weight)
+    with config_context(enable_metadata_routing=True):
+        inner.set_fit_request(sample_weight=True)
+        if wrapper is TunedThresholdClassifierCV:
+            scorer = metrics.make_scorer(metrics.balanced_accuracy_score)
+            scorer.set_score_request(sample_weight=True)
+            report.set_params(estimator__scoring=scorer)
+        assert report.fit(X, y, weight).terms_["weight_cap"] == 2
+
+
+@pytest.mark.parametrize("steps", [[], [StandardScaler()]])
+def test_a_pipeline_may_start_with_passthrough(noisy, steps):
+    X = pd.DataFrame(noisy[0]).add_prefix("x")
+    model = make_pipeline("passthrough", *steps, quick_regressor(**SHORT))
+    report = BoundReport(model).fit(X, noisy[1])
+    assert report.n_features_in_ == X.shape[1]
+    assert list(report.feature_names_in_) == list(X)
+    assert report.get_feature_names_out(list(X))[0] == "prediction"
+    with pytest.raises(ValueError, match="input_features"):
+        report.get_feature_names_out(["other"])
 
 
 def test_the_fine_print_warns_of_earlier_steps_only_where_there_are_some(blobs):
