@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import count, takewhile
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,6 +14,9 @@ from skrobust._report.estimator import BoundReport, safe_radii
 from skrobust._report.regression.lederer import IDEALISED, MEANINGS, Ingredients
 from skrobust._report.subject import Subject
 from skrobust.plot._display import Display
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(eq=False)
@@ -50,7 +53,7 @@ class BoundDisplay(Display):
         *,
         against: Literal["n", "b_M"] = "n",
         values: ArrayLike | None = None,
-        ax: Any = None,
+        ax: "Axes | None" = None,
     ) -> Self:
         """Compute the bounds from a fitted report's terms, and draw them."""
         check_is_fitted(report)
@@ -81,7 +84,7 @@ class BoundDisplay(Display):
         are_bounds = report.to_dict()["terms"]["uniform_bound"]["kind"] != "idealised"
         return cls(against, values, bounds, terms["constant_risk"], are_bounds).plot(ax)
 
-    def _draw(self, ax: Any) -> None:
+    def _draw(self, ax: "Axes") -> None:
         for name, bound in self.bounds.items():
             style = "-" if self.are_bounds and name not in IDEALISED else "--"
             ax.loglog(self.values, bound, style, label=name)
@@ -123,7 +126,7 @@ class CertifiedAccuracyDisplay(Display):
         y: ArrayLike,
         *,
         name: str | None = None,
-        ax: Any = None,
+        ax: "Axes | None" = None,
     ) -> Self:
         """Compute the curve at a fitted report's threshold, and draw it."""
         check_is_fitted(report)
@@ -137,7 +140,7 @@ class CertifiedAccuracyDisplay(Display):
         accuracy = 1 - np.searchsorted(np.sort(safe), radii, side="right") / len(safe)
         return cls(radii, accuracy, name).plot(ax)
 
-    def _draw(self, ax: Any) -> None:
+    def _draw(self, ax: "Axes") -> None:
         ax.step(self.radii, self.accuracy, where="post", label=self.name)
         ax.set(
             xlabel="Longest move of each row, in scaled units times perturbation_scale",
@@ -173,7 +176,7 @@ class WorstCaseRiskDisplay(Display):
         y: ArrayLike,
         *,
         radii: ArrayLike | None = None,
-        ax: Any = None,
+        ax: "Axes | None" = None,
     ) -> Self:
         """Draw a fitted classifier's bracket, by default for radii up to 0.2."""
         subject = Subject(estimator)
@@ -184,7 +187,7 @@ class WorstCaseRiskDisplay(Display):
         known = None if upper[0] is None else np.array(upper)
         return cls(radii, np.array(lower), np.array(surrogate), known).plot(ax)
 
-    def _draw(self, ax: Any) -> None:
+    def _draw(self, ax: "Axes") -> None:
         if self.upper is not None:
             ax.plot(self.radii, self.upper, color="C3", label="upper bound")
             ax.fill_between(

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -21,6 +21,9 @@ from skrobust.robustness import (
     gradient_diagnostics,
     robustness_curve,
 )
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(eq=False)
@@ -48,7 +51,7 @@ class LossDisplay(Display):
         *,
         kind: Literal["loss", "influence"] = "loss",
         residuals: ArrayLike | None = None,
-        ax: Any = None,
+        ax: "Axes | None" = None,
     ) -> Self:
         """Draw losses by name. None takes the built-in ones, for unit noise."""
         one_of(["loss", "influence"])("kind", kind)
@@ -73,14 +76,14 @@ class LossDisplay(Display):
             curves[name] = values.ravel()
         return cls(points, curves, kind).plot(ax)
 
-    def _draw(self, ax: Any) -> None:
+    def _draw(self, ax: "Axes") -> None:
         for name, values in self.curves.items():
             ax.plot(self.residuals, values, label=name)
         ax.set(xlabel="Residual", ylabel=self.kind.capitalize())
         # The squared loss would flatten all others.
         *_, second, _ = 0, *sorted(np.abs(v).max() for v in self.curves.values())
         if second:
-            ax.set_ylim(np.clip(ax.get_ylim(), -1.5 * second, 1.5 * second))
+            ax.set_ylim(*np.clip(ax.get_ylim(), -1.5 * second, 1.5 * second))
 
 
 def _of_residuals(loss: Any, target: Any) -> Any:
@@ -112,7 +115,7 @@ class ResidualDisplay(Display):
         *,
         threshold: float = 4.0,
         output: int = 0,
-        ax: Any = None,
+        ax: "Axes | None" = None,
     ) -> Self:
         """Flag one output's rows by their `outlier_scores`, and draw them."""
         positive()("threshold", threshold)
@@ -126,7 +129,7 @@ class ResidualDisplay(Display):
         residuals = target[:, output] - predictions
         return cls(predictions, residuals, np.abs(scores) > threshold).plot(ax)
 
-    def _draw(self, ax: Any) -> None:
+    def _draw(self, ax: "Axes") -> None:
         for rows, name, style in [
             (~self.flagged, "believed", "C0."),
             (self.flagged, "flagged", "C3x"),
@@ -155,17 +158,17 @@ class GradientDiagnosticsDisplay(Display):
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, *args: Any, ax: Any = None, **options: Any
+        cls, estimator: Any, *args: Any, ax: "Axes | None" = None, **options: Any
     ) -> Self:
         """Pass the arguments to `gradient_diagnostics`, and draw its result."""
         return cls(gradient_diagnostics(estimator, *args, **options)).plot(ax)
 
-    def _draw(self, ax: Any) -> None:
+    def _draw(self, ax: "Axes") -> None:
         rows = self.diagnostics
         # Confident rows have norms near zero, which the first bin collects.
         top = rows.norms.max() or 1.0
         norms = np.maximum(rows.norms, top * 1e-12)
-        bins = np.geomspace(norms.min() / 1.1, top * 1.1, 31)
+        bins = np.geomspace(norms.min() / 1.1, top * 1.1, 31).tolist()
         groups = {
             "survive the corruption": rows.survived,
             "broken by it": rows.broken,
@@ -206,14 +209,14 @@ class RobustnessCurveDisplay(Display):
         estimator: Any,
         *args: Any,
         name: str | None = None,
-        ax: Any = None,
+        ax: "Axes | None" = None,
         **options: Any,
     ) -> Self:
         """Pass the arguments to `robustness_curve`, and draw its result."""
         curve = robustness_curve(estimator, *args, **options)
         return cls(curve, name or type(estimator).__name__).plot(ax)
 
-    def _draw(self, ax: Any) -> None:
+    def _draw(self, ax: "Axes") -> None:
         curve = self.curve
         (line,) = ax.plot(
             curve.strengths, curve.mean_scores, marker="o", label=self.name

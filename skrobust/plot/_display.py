@@ -1,9 +1,12 @@
 """What the displays share."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 from skrobust._render.text import one_line
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _LONGEST_LABEL = 80
 
@@ -11,7 +14,7 @@ _LONGEST_LABEL = 80
 class Display(ABC):
     """After `plot`, `ax_` and `figure_` hold what was drawn on."""
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: "Axes | None" = None) -> Self:
         """Draw on a matplotlib Axes or, given None, on a new figure."""
         if ax is None:
             try:
@@ -33,4 +36,4 @@ class Display(ABC):
         return self
 
     @abstractmethod
-    def _draw(self, ax: Any) -> None: ...
+    def _draw(self, ax: "Axes") -> None: ...
