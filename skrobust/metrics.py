@@ -78,29 +78,21 @@ def outlier_scores(estimator: Any, X: Any, y: ArrayLike) -> NDArray:
         judge = judging.label_scores if is_classifier else judging.target_scores
         scores = judge(model, wrapped.inputs(X), y)
     elif hasattr(estimator, "classes_"):
-        scores = _label_scores(estimator, X, y)
+        logs = log_probabilities(estimator, X)
+        labels, is_known = judging.known_labels(estimator.classes_, y, logs)
+        _check_enough_rows(estimator, int(is_known.sum()))
+        known = questions(logs[is_known], labels[is_known])
+        noise = [LabelNoise.fit(*question) for question in known]
+        scores = judging.chances_of_error(noise, logs, labels, is_known)
     else:
-        scores = _target_scores(estimator, X, y)
+        target = check_numeric_target(y)
+        prediction = np.asarray(estimator.predict(X), dtype=np.float64)
+        residuals = Residuals(prediction.reshape(len(prediction), -1), target)
+        check_same_shape(residuals.prediction, target)
+        _check_enough_rows(estimator, len(target))
+        spread = np.array([center_and_deviation(each, None)[1] for each in target.T])
+        scores = NoiseProfile.fit(residuals, spread).scores(residuals)
     return scores[:, 0] if scores.shape[1] == 1 else scores
-
-
-def _target_scores(regressor: Any, X: Any, y: ArrayLike) -> NDArray:
-    target = check_numeric_target(y)
-    prediction = np.asarray(regressor.predict(X), dtype=np.float64)
-    residuals = Residuals(prediction.reshape(len(prediction), -1), target)
-    check_same_shape(residuals.prediction, target)
-    _check_enough_rows(regressor, len(target))
-    spread = np.array([center_and_deviation(column, None)[1] for column in target.T])
-    return NoiseProfile.fit(residuals, spread).scores(residuals)
-
-
-def _label_scores(classifier: Any, X: Any, y: ArrayLike) -> NDArray:
-    logs = log_probabilities(classifier, X)
-    labels, is_known = judging.known_labels(classifier.classes_, y, logs)
-    _check_enough_rows(classifier, int(is_known.sum()))
-    known = questions(logs[is_known], labels[is_known])
-    noise = [LabelNoise.fit(*question) for question in known]
-    return judging.chances_of_error(noise, logs, labels, is_known)
 
 
 def _check_enough_rows(estimator: Any, n_rows: int) -> None:
@@ -210,12 +202,10 @@ def _trimmed_power_mean(
     weight = np.ones(len(errors)) if weight is None else weight
     order = np.argsort(errors, axis=0)
     cumulative = np.cumsum(weight[order], axis=0)
-    kept = np.diff(
-        np.minimum(cumulative, (1 - trim) * cumulative[-1]), axis=0, prepend=0
-    )
+    within = np.minimum(cumulative, (1 - trim) * cumulative[-1])
+    kept = np.diff(within, axis=0, prepend=0)
     # A sliver left by rounding must not let a huge error back in.
     kept[kept < 1e-9 * weight[order]] = 0
     ordered = np.where(kept > 0, np.take_along_axis(errors, order, axis=0), 0)
-    return float(
-        np.mean(np.average(ordered**power, axis=0, weights=kept) ** (1 / power))
-    )
+    by_output = np.average(ordered**power, axis=0, weights=kept) ** (1 / power)
+    return float(by_output.mean())

@@ -15,11 +15,8 @@ from skrobust._report.classification.worst_case import bracket_worst_case
 from skrobust._report.regression import certificates, predictions
 from skrobust._report.regression.lederer import lederer_bounds
 from skrobust._report.regression.sensitivity import measure_sensitivity
-from skrobust._report.rows.holdout import (
-    Holdout,
-    RowsNeeded,
-    weigh,
-)
+from skrobust._report.rows.holdout import Holdout, RowsNeeded, weigh
+from skrobust._report.rows.overlap import check_overlap
 from skrobust._report.rows.splitting import Given
 from skrobust._report.sections import calibration
 from skrobust._report.sections.circumstances import note_circumstances
@@ -29,7 +26,6 @@ from skrobust._report.sections.comparison import (
     compare_with_constant,
 )
 from skrobust._report.sections.drift import find_drift
-from skrobust._report.sections.overlap import check_overlap
 from skrobust._report.sections.slices import find_slices
 from skrobust._report.subject import Read, Subject, View, read_afresh
 from skrobust._table.sample import identity
@@ -67,9 +63,9 @@ def build_sections(
         source = read_afresh(subject.estimator, given.X)
 
     weights = weigh(given.weight, len(y), settings.weight_cap, subject.largest_weight())
-    sources = source and identity(source.rows)
+    source_rows = source and identity(source.rows)
     t, trained_on_all = settings.t, settings.trained_on_all
-    overlap = check_overlap(views, sources, y, weights, t, trained_on_all)
+    overlap = check_overlap(views, source_rows, y, weights, t, trained_on_all)
     holdout = overlap.holdout
     sections, losses = judge(views[0], given.X, y, holdout, settings)
     return [

@@ -136,10 +136,8 @@ def corrupted_input_scale(
     number(0, 1, "both")("share", share)
     _check(sigma=sigma, gamma=gamma)
     with np.errstate(divide="ignore", over="ignore"):
-        clean, wild = (
-            np.log(1 - share) + 2 * np.log(sigma),
-            np.log(share) + 2 * gamma**2,
-        )
+        clean = np.log(1 - share) + 2 * np.log(sigma)
+        wild = np.log(share) + 2 * gamma**2
         return float(np.exp((np.log(n_features) + np.logaddexp(clean, wild)) / 2))
 
 

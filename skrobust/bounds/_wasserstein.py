@@ -37,9 +37,9 @@ def worst_case_upper(
     """
     number(0)("radius", radius)
     reach = lipschitz * radius if radius else 0.0
-    return empirical_risk + reach * (
-        1 if misfit is None else min(1, misfit + reach / 8)
-    )
+    if misfit is None:
+        return empirical_risk + reach
+    return empirical_risk + reach * min(1, misfit + reach / 8)
 
 
 def worst_case_accuracy(

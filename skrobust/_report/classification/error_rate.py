@@ -48,10 +48,8 @@ class ErrorRates(NamedTuple):
         records = [dict(zip(keys, each, strict=True)) for each in self.classes]
         yield say.Content(classes=records)
         # A low error rate can hide a rare class that the model never finds.
-        missed = [
-            c for c in self.classes if c.errors == c.rows >= _ROWS_TO_MISS_A_CLASS
-        ]
-        if missed:
+        large = (each for each in self.classes if each.rows >= _ROWS_TO_MISS_A_CLASS)
+        if missed := [each for each in large if each.errors == each.rows]:
             largest = max(missed, key=lambda each: each.rows)
             others = f", and all of {len(missed) - 1} more" * (len(missed) > 1)
             yield say.worry(

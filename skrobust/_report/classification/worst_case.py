@@ -88,41 +88,33 @@ class WorstCase:
             self.risk_of_guessing = math.log(2) * targets.n_outputs
 
     def bracket(self, radius: float) -> Bracket:
+        """Every move that is tried is feasible, so the worst is a lower bound."""
         risk = {"empirical_risk": self.empirical_risk, "radius": radius}
         surrogate = surrogate_risk(gradient_norm=self.gradient_norm, **risk)
-        upper = None
-        if self.lipschitz is not None:
-            upper = worst_case_upper(
-                lipschitz=self.lipschitz, misfit=self.misfit, **risk
-            )
-        search = self._risk_after_one_move if self._is_brief else self._worst_risk_found
-        return Bracket(search(radius), surrogate, upper)
+        lipschitz, upper = self.lipschitz, None
+        if lipschitz is not None:
+            upper = worst_case_upper(lipschitz=lipschitz, misfit=self.misfit, **risk)
+
+        if self._is_brief:  # A looser bound, for the price of a prediction.
+            moved, distances = [], radius * self._shares(self._slopes)
+            for _, X, target, gradient, reach in self._starts(distances):
+                logits = self._model.outputs(self._moved(X, gradient, reach))
+                truths = self._model.targets.indicators(target).astype(float)
+                moved.append(self._log_loss(logits, truths))
+            lower = self._mean(np.maximum(self._losses, np.concatenate(moved)))
+        else:
+            # Share the budget among rows by their slopes, move them, and share it anew.
+            lower, slopes = -np.inf, self._slopes
+            for _ in range(1 if self.order == np.inf else _ALLOCATIONS):
+                losses, slopes = self._climb(radius * self._shares(slopes))
+                lower = max(lower, self._mean(losses))
+        return Bracket(lower, surrogate, upper)
 
     def _mean(self, values: NDArray) -> float:
         return (self._weight * values).mean().item()
 
     def _typical(self, slopes: NDArray) -> NDArray:
         return conjugate_power_mean(slopes, self.order, self._weight)
-
-    def _worst_risk_found(self, radius: float) -> float:
-        """Share the budget among rows by their slopes, move them, and share it anew.
-
-        Every try is feasible, so the best is a lower bound on the worst risk.
-        """
-        best, slopes = -np.inf, self._slopes
-        for _ in range(1 if self.order == np.inf else _ALLOCATIONS):
-            losses, slopes = self._climb(radius * self._shares(slopes))
-            best = max(best, self._mean(losses))
-        return best
-
-    def _risk_after_one_move(self, radius: float) -> float:
-        """Return a lower bound too, if a looser one, for the price of a prediction."""
-        losses, distances = [], radius * self._shares(self._slopes)
-        for _, X, target, gradient, reach in self._starts(distances):
-            logits = self._model.outputs(self._moved(X, gradient, reach))
-            truths = self._model.targets.indicators(target).astype(float)
-            losses.append(self._log_loss(logits, truths))
-        return self._mean(np.maximum(self._losses, np.concatenate(losses)))
 
     def _shares(self, slopes: NDArray) -> NDArray:
         """Return each row's move in radii. Their power mean is 1."""

@@ -199,6 +199,7 @@ class Holdout:
         mean, rival = (min(self.weights.mean(each), cap) for each in (losses, rivals))
         if not self.certifies:
             return Certificate(mean, rival, cap)
+        # Errors have a cap of 1, and must stay booleans for their exact bound.
         shares = losses if losses.dtype == bool else losses / cap
         bound, needed = cap * self.bound(shares, t), None
         if mean < rival <= bound:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sklearn.model_selection import train_test_split
 from sklearn.utils import _safe_indexing, check_consistent_length, indexable
 
-from skrobust._report.rows.repeats import copied, is_short_list
+from skrobust._report.rows.overlap import copied, is_short_list
 from skrobust._report.rows.row_frequency import RowFrequencyModel
 from skrobust._report.subject import read_afresh
 from skrobust._table.sample import identity

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.stats import hypergeom
 
 from skrobust._render.numbers import as_date, percent
@@ -98,7 +99,7 @@ def find_drift(views: Sequence[View], holdout: Holdout) -> Drift:
     return Drift(sorted(drifted, key=lambda found: -found.rows), n_rows)
 
 
-def chance_of(excursions: Any, m: int, n: int, rare: int = 0) -> Any:
+def chance_of(excursions: int | NDArray, m: int, n: int, rare: int = 0) -> Any:
     """Return the chance of so many among m fresh rows, after n training rows.
 
     `rare` of the training rows would have been excursions too, had they come later.
