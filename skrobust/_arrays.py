@@ -19,6 +19,17 @@ def is_tensor(values: object) -> bool:
     return isinstance(values, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
+def checked_tensor(values: Any, shape: tuple[int, ...], source: str) -> "torch.Tensor":
+    """Refuse what a user's `source` has returned, unless it has that shape."""
+    if not is_tensor(values) or values.shape != shape:
+        got = tuple(values.shape) if is_tensor(values) else type(values)
+        raise ValueError(
+            f"{source} must return a tensor of shape {tuple(shape)} for these "
+            f"{shape[0]} rows, got {got}."
+        )
+    return values
+
+
 def namespace(values: Array) -> ModuleType:
     """Return numpy or torch."""
     return sys.modules["torch"] if is_tensor(values) else np

@@ -2,9 +2,9 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass, fields, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from collections.abc import Callable, Iterator
+from dataclasses import fields, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,9 +16,8 @@ from sklearn.utils.validation import check_is_fitted
 from skrobust._checks import Rule, check_parameters
 from skrobust._estimators import building
 from skrobust._estimators.attributes import fitted_attributes
-from skrobust._estimators.sizing import count_for
-from skrobust._fit.backends import skorch_net
-from skrobust._fit.plan import Data, Plan
+from skrobust._estimators.sizing import check_size
+from skrobust._fit.plan import Data, Parameters, Plan
 from skrobust._fit.train import OutOfFold, train
 from skrobust._loss.base import Loss
 from skrobust._model import saving
@@ -34,52 +33,11 @@ if TYPE_CHECKING:
     import torch
 
 
-@dataclass(repr=False, eq=False)
-class BaseMLP(BaseEstimator, ABC):
+class BaseMLP(Parameters, BaseEstimator, ABC):
     """Turns parameters into a plan and a new model, and keeps what training returns.
 
     A subclass says how to read its targets, and what to minimise.
     """
-
-    loss: Any
-    hidden_layer_sizes: int | Sequence[int] | Literal["auto"] = "auto"
-    activation: str = "relu"
-    _: KW_ONLY
-    solver: Literal["adam", "sgd", "lbfgs"] = "adam"
-    alpha: float = 1e-4
-    batch_size: int | Literal["auto"] = "auto"
-    learning_rate: Literal["cosine", "constant", "invscaling", "adaptive"] = "cosine"
-    learning_rate_init: float = 0.01
-    power_t: float = 0.5
-    max_iter: int | None = None
-    shuffle: bool = True
-    random_state: Any = None
-    tol: float = 1e-4
-    verbose: bool | int = False
-    warm_start: bool = False
-    momentum: float = 0.9
-    nesterovs_momentum: bool = True
-    early_stopping: bool = False
-    validation_fraction: float = 0.1
-    beta_1: float = 0.9
-    beta_2: float = 0.98
-    epsilon: float = 1e-8
-    n_iter_no_change: float = 10
-    max_fun: int = 15000
-    b_M: float | Literal["auto"] | None = "auto"
-    weight_decay: float = 0.0
-    ema_decay: float | None = None
-    callbacks: list[Any] | None = None
-    device: Any = "auto"
-    standardize: bool = True
-    clip_inputs: float | None = 3.0
-    encoding_bins: int | Literal["auto", "mixed"] | None = "auto"
-    fit_intercept: bool = True
-    module: Any = None
-    categorical_features: Any = "from_dtype"
-    n_members: int | Literal["auto"] = "auto"
-    cv: Any = None
-    monotonic_cst: Any = None
 
     # As with a group splitter, groups that a search is given arrive unasked.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
@@ -198,7 +156,9 @@ class BaseMLP(BaseEstimator, ABC):
         if "_model" not in state:
             raise NotFittedError(f"This {type(self).__name__} has no net_ before fit.")
         if state["_net"] is None:
-            state["_net"] = skorch_net(state["_model"], state["_callbacks"])
+            from skrobust._fit.backends.torch.net import fitted_net
+
+            state["_net"] = fitted_net(state["_model"], state["_callbacks"])
         return state["_net"]
 
     def _train(
@@ -213,13 +173,10 @@ class BaseMLP(BaseEstimator, ABC):
     ) -> Self:
         """Nothing of the estimator changes before `_adopt`."""
         self._check_parameters()
-        shared = {f.name for f in fields(Plan)} & {f.name for f in fields(self)}
-        plan = Plan(incremental=incremental, **{n: getattr(self, n) for n in shared})
         state = vars(self) if incremental or self.warm_start else {}
-        earlier, plan = (
-            state.get("_model"),
-            replace(plan, last_callbacks=state.get("_callbacks")),
-        )
+        earlier, callbacks = state.get("_model"), state.get("_callbacks")
+        shared = {one.name: getattr(self, one.name) for one in fields(Parameters)}
+        plan = Plan(**shared, incremental=incremental, last_callbacks=callbacks)
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is "
@@ -227,45 +184,45 @@ class BaseMLP(BaseEstimator, ABC):
             )
         y, known = self._read_target(y, earlier.targets if earlier else known)
         if earlier is None:
-            reader, rows = building.new_reader(self, X, y, weight)
+            reader, rows = building.new_reader(plan, type(self).__name__, X, y, weight)
         else:
             rows = earlier.feature_map.reader.read(X)
         given = weighted_sample(rows, y, weight, **plan.splits_of(X, y, groups))
         if earlier is None and self.module is None:
-            building.check_size(self, plan, given, known)
+            n_outputs = y.shape[1] if known is None else known.n_outputs
+            check_size(plan, given.X.shape, n_outputs)
         data = Data.of(plan, given, has_validation=validation[0] is not None)
         typical = data.trained._replace(weight=capped(data.trained.weight))
         targets = self._target_map(data.trained, known, incremental)
         random_state = check_random_state(self.random_state)
         if earlier is None:
+            rule = type(self)._column_rule
             feature_map, features = building.new_feature_map(
-                self, reader, typical, incremental, type(self)._column_rule
+                plan, reader, typical, rule
             )
-            n_members = count_for(self, plan, data.trained)
             loss, transport = self._objective(feature_map, targets)
             network = building.new_network(
-                self,
+                plan,
                 feature_map,
                 typical._replace(X=features),
                 targets,
                 loss,
-                n_members,
                 random_state,
             )
             start = FittedModel(feature_map, network, targets, loss, transport)
         else:
             loss, transport = self._objective(earlier.feature_map, targets)
-            building.check_can_continue(self, earlier, loss)
+            building.check_can_continue(plan, earlier, loss)
             start = replace(earlier, targets=targets, loss=loss, transport=transport)
             features = start.feature_map.features_to_train_on(typical)
-        data = data.encoded(
-            start.feature_map, features, _validation_sample(start, *validation)
-        )
+        held_out = _validation_sample(start, *validation)
+        data = data.encoded(start.feature_map, features, held_out)
         seed = random_state.randint(2**31 - 1)
         outcome = train(self._completed(plan, start), start, data, given, seed)
         model = outcome.model
-        for doubt in () if incremental and earlier else self._doubts(model, data.given):
-            warnings.warn(doubt, stacklevel=3)
+        if not (incremental and earlier):
+            for doubt in self._doubts(model, data.given):
+                warnings.warn(doubt, stacklevel=3)
         if not (incremental or outcome.converged or self.max_iter is None):
             warnings.warn(
                 f"Training used all of max_iter={self.max_iter} (or of max_fun) while "
@@ -374,6 +331,5 @@ def _validation_sample(
         return None
     if X is None or y is None:
         raise ValueError("Validation rows need both X_val and y_val.")
-    return weighted_sample(
-        model.feature_map.reader.read(X), model.targets.read(y), weight
-    )
+    rows = model.feature_map.reader.read(X)
+    return weighted_sample(rows, model.targets.read(y), weight)

@@ -290,9 +290,8 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
                 f"wasserstein_radius={self.wasserstein_radius} replaces the penalty "
                 f"lambda_grad={self.lambda_grad}. Give only one of them."
             )
-        if self.solver == "lbfgs" and (
-            self.mixup is not None or self._own_augmentations()
-        ):
+        is_random = self.mixup is not None or self._own_augmentations()
+        if self.solver == "lbfgs" and is_random:
             raise ValueError(
                 "solver='lbfgs' needs a fixed objective, and mixup and augment are "
                 "random. Set them to None, or use solver='adam'."
@@ -302,13 +301,12 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
         """`known` may also be the classes that `partial_fit` was given."""
         labels = check_labels(y, for_new_model=known is None)
         if not isinstance(known, ClassTargets):
-            classes = known
-            if known is None:
-                classes = (
-                    np.unique(labels)
-                    if labels.ndim == 1
-                    else np.arange(labels.shape[1])
-                )
+            if known is not None:
+                classes = known
+            elif labels.ndim == 1:
+                classes = np.unique(labels)
+            else:
+                classes = np.arange(labels.shape[1])
             check_class_count(len(classes) if labels.ndim == 1 else 2)
             known = ClassTargets(classes, labels.ndim == 2, np.ones(len(classes)))
         return known.positions(labels), known
@@ -330,21 +328,18 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
     def _objective(
         self, feature_map: FeatureMap, targets: Any
     ) -> tuple[Loss, Transport]:
-        strength, scale = self.lambda_grad or 0.0, self.perturbation_scale
-        if isinstance(strength, str):
-            is_table = len(feature_map.scaling.row_shape) == 1
-            strength = (
-                _LAMBDA_FOR_TABLES * _reach(feature_map) ** 2
-                if is_table
-                else _LAMBDA_FOR_IMAGES
-            )
+        if self.lambda_grad != "auto":
+            strength = float(self.lambda_grad or 0)
+        elif len(feature_map.scaling.row_shape) == 1:
+            strength = _LAMBDA_FOR_TABLES * _reach(feature_map) ** 2
+        else:
+            strength = _LAMBDA_FOR_IMAGES
+        scale, names = self.perturbation_scale, feature_map.column_keys
         if scale is not None:
-            scale = per_column(
-                scale, feature_map.column_keys, 1.0, "perturbation_scale"
-            )
+            scale = per_column(scale, names, 1.0, "perturbation_scale")
         return classification_loss(self.loss, targets.multilabel), Transport(
             scale=feature_map.perturbation_scale(scale),
-            lambda_grad=float(strength) if self.wasserstein_radius is None else 0.0,
+            lambda_grad=strength if self.wasserstein_radius is None else 0.0,
             radius=float(self.wasserstein_radius or 0),
             order=float(self.wasserstein_order),
             norm=str(self.transport_norm),
@@ -362,9 +357,8 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
                 CellReplacement(_WILD_CELLS_FOR_TABLES * reach**2),
             ]
         mixup = None if self.mixup is None else np.broadcast_to(self.mixup, 2).tolist()
-        n_answers = (
-            2 if model.targets.has_independent_logits else model.targets.n_outputs
-        )
+        targets = model.targets
+        n_answers = 2 if targets.has_independent_logits else targets.n_outputs
         changes = Perturbation(
             augment, mixup, float(self.label_smoothing), n_answers, is_automatic
         )

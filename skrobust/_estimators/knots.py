@@ -1,6 +1,6 @@
 """Where the ramps that encode each column begin and end."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,11 +36,8 @@ def choose_ramps(
     bins: int | Literal["auto", "mixed"],
 ) -> Ramps | None:
     """Return the ramps that cut each quantity at its quantiles."""
-    scaling, encoder, is_number = (
-        feature_map.scaling,
-        feature_map.encoder,
-        feature_map.is_number,
-    )
+    scaling, encoder = feature_map.scaling, feature_map.encoder
+    is_number = feature_map.is_number
     wanted = encoder.wants_ramps if encoder else is_number
     if bins == "mixed" and is_number.all():
         return None
@@ -49,7 +46,10 @@ def choose_ramps(
         bins = min(_MAX_BINS, share, X.shape[0] // _ROWS_PER_BIN)
     if bins < 2:
         return None
-    levels, ramps = _levels(bins, X.shape[0]), []
+    # The quantiles are closer towards the ends, where values lie further apart.
+    edge = np.arccos(1 - 2 * np.clip(_TAIL_ROWS / X.shape[0], *_TAIL_SHARES))
+    levels = (1 - np.cos(np.linspace(edge, np.pi - edge, bins + 1))) / 2
+    ramps = []
     for index, (values, value_weight) in enumerate(columns_of(X, weight)):
         distinct, inverse = np.unique(values, return_inverse=True)
         # Ramps over two values would only repeat the column.
@@ -73,13 +73,7 @@ def choose_ramps(
     return Ramps(scaling.input_shape[0], *map(np.hstack, zip(*ramps, strict=True)))
 
 
-def _levels(bins: int, n_rows: int) -> NDArray:
-    """Set the quantiles closer towards the ends, where values lie further apart."""
-    edge = np.arccos(1 - 2 * np.clip(_TAIL_ROWS / n_rows, *_TAIL_SHARES))
-    return (1 - np.cos(np.linspace(edge, np.pi - edge, bins + 1))) / 2
-
-
-def _ramps_between(knots: NDArray, extrapolates: bool) -> tuple[Any, ...]:
+def _ramps_between(knots: NDArray, extrapolates: bool) -> tuple[NDArray, ...]:
     # The outer ramps go on rising, or the model would go flat in the tails.
     edges, slopes = np.r_[-np.inf, knots[1:-1], np.inf], _HEIGHT / np.diff(knots)
     slopes[[0, -1]] = slopes[[0, -1]].clip(max=_STEEPEST_OUTER_RAMP)

@@ -64,9 +64,8 @@ def _mixup(name: str, value: Any) -> None:
 
 def _augment(name: str, value: Any) -> None:
     steps = value if isinstance(value, (tuple, list)) else [value]
-    if value not in ("auto", None) and not all(
-        callable(s) and not isinstance(s, type) for s in steps
-    ):
+    are_callable = all(callable(step) and not isinstance(step, type) for step in steps)
+    if value not in ("auto", None) and not are_callable:
         raise TypeError(
             f"{name} must be a callable object, such as skrobust.nn.GaussianNoise(), "
             f"or a list of them, got {value!r}."

@@ -15,7 +15,7 @@ from skrobust._estimators.base import BaseMLP, can_partial_fit, fitted_model
 from skrobust._estimators.docstrings import with_shared_docs
 from skrobust._estimators.parameters import REGRESSOR_RULES
 from skrobust._fit.plan import Plan
-from skrobust._loss.base import Loss
+from skrobust._loss.base import Loss, check_range
 from skrobust._model.fitted import FittedModel, Transport
 from skrobust._model.losses import REGRESSION_LOSSES, regression_loss
 from skrobust._model.targets import NumericTargets
@@ -205,12 +205,7 @@ class RobustMLPRegressor(RegressorMixin, BaseMLP):
 
     def _read_target(self, y: Any, known: Any) -> tuple[NDArray, Any]:
         y = check_numeric_target(y) if known is None else known.read(y)
-        low, high = self._loss().target_range
-        if not low <= y.min() <= y.max() <= high:
-            limit, held = (
-                (f">= {low}", y.min()) if y.min() < low else (f"<= {high}", y.max())
-            )
-            raise ValueError(f"loss={self.loss!r} needs y {limit}, but y holds {held}.")
+        check_range(y, self._loss().target_range, f"loss={self.loss!r}")
         return y, known
 
     def _target_map(self, sample: Sample, known: Any, incremental: bool) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import psutil
 
-from skrobust._fit.plan import FEWEST_ROWS_TO_SPLIT, Plan
+from skrobust._fit.plan import FEWEST_ROWS_TO_SPLIT, Parameters, Plan
 from skrobust._table.related.splits import is_partition
 from skrobust._table.sample import Sample
 
@@ -24,18 +24,17 @@ _BYTES_PER_WEIGHT = 28
 _BYTES_PER_ACTIVATION = 12
 
 
-def count_for(estimator: Any, plan: Plan, sample: Sample) -> int:
+def count_for(plan: Plan, sample: Sample) -> int:
     """Return the number of members of a new model."""
-    is_lone = estimator.module is not None or plan.solver == "lbfgs"
-    if estimator.n_members != "auto":
-        if estimator.n_members > 1 and is_lone:
+    if plan.n_members != "auto":
+        if plan.n_members > 1 and (plan.module is not None or plan.solver == "lbfgs"):
             raise ValueError(
-                f"n_members={estimator.n_members} needs the built-in MLP, and "
+                f"n_members={plan.n_members} needs the built-in MLP, and "
                 "solver='adam' or 'sgd'. With a module or L-BFGS, set it to 1."
             )
-        return int(estimator.n_members)
+        return int(plan.n_members)
     few_rows = len(np.unique(sample.copies)) < FEWEST_ROWS_TO_SPLIT
-    if few_rows or plan.incremental or is_one_network(estimator):
+    if few_rows or plan.incremental or is_one_network(plan):
         return 1
     if isinstance(plan.cv, Integral):
         return int(plan.cv)
@@ -45,7 +44,7 @@ def count_for(estimator: Any, plan: Plan, sample: Sample) -> int:
     return n_groups if 1 < n_groups < _MEMBERS else _MEMBERS
 
 
-def is_one_network(estimator: Any) -> bool:
+def is_one_network(estimator: Parameters) -> bool:
     """Tell whether its parameters make `n_members="auto"` one, on any rows."""
     return bool(
         not isinstance(estimator.hidden_layer_sizes, str)
@@ -74,12 +73,21 @@ def widths_for(
     return tuple(-(-int(width) // n_members) * n_members for width in np.ravel(stated))
 
 
-def check_fits_in_memory(sizes: tuple[int, ...], n_ramps: int, batch_size: int) -> None:
-    """Refuse an MLP with these layer sizes before anything is allocated for it."""
-    n_columns, sizes = sizes[0], (sizes[0] + n_ramps, *sizes[1:])
+def check_size(plan: Plan, shape: tuple[int, ...], n_outputs: int) -> None:
+    """Refuse an MLP for X of this shape, before anything is allocated for it."""
+    if len(shape) > 2:
+        raise ValueError(
+            f"X has shape {shape}, and the MLP takes a table. Flatten the rows, "
+            "or pass a module such as WideResNet()."
+        )
+    n_rows, n_columns = shape
+    bins = plan.standardize and plan.encoding_bins
+    n_ramps = 0 if isinstance(bins, str) else n_columns * int(bins or 0)
+    sizes = n_columns + n_ramps, *widths_for(plan.hidden_layer_sizes, 1), n_outputs
     n_weights = sum(fan_in * fan_out for fan_in, fan_out in pairwise(sizes))
-    # The tuned step finds the ramps by a product with one more matrix.
-    n_activations = batch_size * sum(sizes) + bool(n_ramps) * n_columns * sizes[0]
+    n_activations = plan.batch_size_for(n_rows) * sum(sizes)
+    if n_ramps:  # The tuned step finds the ramps by a product with one more matrix.
+        n_activations += n_columns * sizes[0]
     needed = _BYTES_PER_WEIGHT * n_weights + _BYTES_PER_ACTIVATION * n_activations
     if needed > (memory := psutil.virtual_memory().total):
         raise MemoryError(

@@ -104,14 +104,11 @@ class RegressionObjective(Objective):
     usual_radii = (2.5, 4)
 
     def __init__(
-        self,
-        model: FittedModel[NumericTargets],
-        adapts: bool = False,
-        start_with_l1_loss: bool = False,
+        self, model: FittedModel[NumericTargets], adapts: bool, start_with_l1_loss: bool
     ) -> None:
         super().__init__(model)
         loss, targets, self.adapts = model.loss, model.targets, adapts
-        self._start_with_l1_loss = start_with_l1_loss
+        self._start_with_l1_loss = adapts and start_with_l1_loss
         self._least_noise = _LEAST_SHARE_OF_SPREAD * (targets.spread / targets.scale)
         # Under such a loss a far row's pull fades, and a wider threshold revives it.
         self._fades = loss.convex_stand_in is not None and loss.supremum == math.inf
@@ -126,12 +123,7 @@ class RegressionObjective(Objective):
             self.loss = self._loss_for(noise.astype(np.float64))
         super().use_convex_start(active)
         # Huber's threshold comes from residuals that many outliers have widened.
-        if (
-            active
-            and self.adapts
-            and self._start_with_l1_loss
-            and self.loss.convex_stand_in
-        ):
+        if active and self._start_with_l1_loss and self.loss.convex_stand_in:
             self.in_force = AbsoluteLoss()
 
     def validation_losses(self, candidates: Sequence[Outputs]) -> list[NDArray]:
@@ -180,10 +172,12 @@ class RegressionObjective(Objective):
         return bool(0 < fitted.mean(is_far.any(axis=1).astype(self._dtype)) < _FEW)
 
     def _noise_of(self, fitted: Outputs) -> NDArray:
-        residuals = fitted.y - fitted.output
-        are_few = len(residuals) < _ROWS_FOR_A_FULL_UPDATE
-        scale = residual_scale if are_few else trimmed_scale
-        return np.maximum(scale(residuals, capped(fitted.weight)), self._least_noise)
+        residuals, weight = fitted.y - fitted.output, capped(fitted.weight)
+        if len(residuals) < _ROWS_FOR_A_FULL_UPDATE:
+            noise = residual_scale(residuals, weight)
+        else:
+            noise = np.array([trimmed_scale(column, weight) for column in residuals.T])
+        return np.maximum(noise, self._least_noise)
 
     def _loss_for(self, noise: NDArray) -> Loss:
         loss: Any = self.loss

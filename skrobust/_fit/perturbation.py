@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from skrobust._arrays import Array, is_tensor, sent
+from skrobust._arrays import Array, checked_tensor, sent
 from skrobust._fit.rows import Batch
 
 # In mean weights. Moved copies of a heavier row would outweigh the real rows near them.
@@ -38,7 +38,11 @@ class Perturbation:
     ) -> Batch:
         """Take tensors and torch's generator. `scale` is as in `Transport`."""
         for augment in self.augment:
-            X = _augmented(batch.X, augment, scale, generator)
+            # A copy, because a user's function may work in place.
+            X = augment(batch.X.clone(), generator)
+            X = checked_tensor(X, batch.X.shape, "augment").to(batch.X)
+            if scale is not None:
+                X = batch.X + scale * (X - batch.X)
             if self.spares_heavy_rows and batch.weight is not None:
                 X = batch.X.where(batch.weight[:, None] > _HEAVY, X)
             batch = batch._replace(X=X)
@@ -50,17 +54,6 @@ class Perturbation:
         if not (share := self.label_smoothing):
             return batch
         return batch._replace(y=(1 - share) * batch.y + share / self.n_answers)
-
-
-def _augmented(X: Array, augment: Any, scale: Array | None, generator: Any) -> Array:
-    # A copy, because a user's function may work in place.
-    moved = augment(X.clone(), generator)
-    if not is_tensor(moved) or moved.shape != X.shape:
-        got = tuple(moved.shape) if is_tensor(moved) else type(moved)
-        raise ValueError(
-            f"augment must return a tensor of shape {tuple(X.shape)}, got {got}."
-        )
-    return moved.to(X) if scale is None else X + scale * (moved.to(X) - X)
 
 
 def _mixed(

@@ -1,7 +1,8 @@
 """The settings and the rows of one call to `fit` or `partial_fit`."""
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from importlib import import_module
 from numbers import Integral
 from types import ModuleType
@@ -23,36 +24,55 @@ _BATCH = 128
 FEWEST_ROWS_TO_SPLIT = 50
 
 
-@dataclass(frozen=True, kw_only=True)
-class Plan:
-    """Most fields are the estimators' parameters, and are documented there."""
+@dataclass(repr=False, eq=False)
+class Parameters:
+    """What both estimators take. Their docstrings describe each."""
 
-    solver: str
-    alpha: float
-    batch_size: int | Literal["auto"]
-    learning_rate: str
-    learning_rate_init: float
-    power_t: float
-    max_iter: int | None
-    shuffle: bool
-    tol: float
-    verbose: bool | int
-    momentum: float
-    nesterovs_momentum: bool
-    early_stopping: bool
-    validation_fraction: float
-    beta_1: float
-    beta_2: float
-    epsilon: float
-    n_iter_no_change: float
-    max_fun: int
-    b_M: float | Literal["auto"] | None
-    weight_decay: float
-    ema_decay: float | None
-    callbacks: list[Any] | None
-    device: Any
-    standardize: bool
-    cv: Any
+    loss: Any
+    hidden_layer_sizes: int | Sequence[int] | Literal["auto"] = "auto"
+    activation: str = "relu"
+    _: KW_ONLY
+    solver: Literal["adam", "sgd", "lbfgs"] = "adam"
+    alpha: float = 1e-4
+    batch_size: int | Literal["auto"] = "auto"
+    learning_rate: Literal["cosine", "constant", "invscaling", "adaptive"] = "cosine"
+    learning_rate_init: float = 0.01
+    power_t: float = 0.5
+    max_iter: int | None = None
+    shuffle: bool = True
+    random_state: Any = None
+    tol: float = 1e-4
+    verbose: bool | int = False
+    warm_start: bool = False
+    momentum: float = 0.9
+    nesterovs_momentum: bool = True
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    beta_1: float = 0.9
+    beta_2: float = 0.98
+    epsilon: float = 1e-8
+    n_iter_no_change: float = 10
+    max_fun: int = 15000
+    b_M: float | Literal["auto"] | None = "auto"
+    weight_decay: float = 0.0
+    ema_decay: float | None = None
+    callbacks: list[Any] | None = None
+    device: Any = "auto"
+    standardize: bool = True
+    clip_inputs: float | None = 3.0
+    encoding_bins: int | Literal["auto", "mixed"] | None = "auto"
+    fit_intercept: bool = True
+    module: Any = None
+    categorical_features: Any = "from_dtype"
+    n_members: int | Literal["auto"] = "auto"
+    cv: Any = None
+    monotonic_cst: Any = None
+
+
+@dataclass(eq=False, kw_only=True)
+class Plan(Parameters):
+    """The parameters as they stood when a call began, and what follows from them."""
+
     #: Whether this is one epoch of a stream.
     incremental: bool = False
     #: Whether the loss's threshold follows the residuals.
@@ -82,14 +102,18 @@ class Plan:
         return batch * n_parameters
 
     @property
+    def learns_input_rates(self) -> bool:
+        """Whether an MLP's weights on each input move at a rate of their own."""
+        return self.standardize and self.solver == "adam"
+
+    @property
     def wants_validation(self) -> bool:
         return self.early_stopping or self.callbacks_need_validation
 
     @property
     def callbacks_need_validation(self) -> bool:
-        return bool(
-            self.callbacks and _callbacks().need_validation_rows(self.callbacks)
-        )
+        given = self.callbacks
+        return bool(given and _callbacks().need_validation_rows(given))
 
     @property
     def callbacks_set_the_rate(self) -> bool:

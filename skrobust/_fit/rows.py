@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from skrobust._arrays import Array, namespace, to_array
 from skrobust._model.fitted import FittedModel
 from skrobust._table.related.splits import TRAINED
-from skrobust._table.sample import Sample, rows_per_block, slices
+from skrobust._table.sample import Sample, rows_per_block, slices, take_rows
 from skrobust._table.scaling import WIDE, FilledSparse
 from skrobust._table.statistics import capped
 
@@ -174,4 +174,4 @@ class Rows:
                 yield block
                 continue
             for rows in slices(len(index), size):
-                yield Batch(*(None if part is None else part[rows] for part in block))
+                yield take_rows(block, rows)

@@ -12,6 +12,8 @@ class Schedule:
     """A constant rate. A step is counted from the start of the schedule."""
 
     rate: float
+    #: Training ends once this many steps are done.
+    last_step: float = math.inf
 
     def rate_at(self, step: int) -> float:
         return self.rate
@@ -19,9 +21,6 @@ class Schedule:
     def stall(self, step: int, patience_steps: int) -> None:
         """React to a loss that has stopped improving."""
         self.last_step = step
-
-    #: Training ends once this many steps are done.
-    last_step: float = math.inf
 
     def end_epoch(self, rows_seen: int) -> None:
         """React to the end of an epoch."""

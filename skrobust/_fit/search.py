@@ -18,7 +18,6 @@ from skrobust._fit.stages import Trained, Trainer
 from skrobust._loss.base import Loss
 from skrobust._loss.classification import CrossEntropyLoss
 from skrobust._model.fitted import Network
-from skrobust._model.module import ModuleNetwork
 from skrobust._model.perceptron import Perceptron
 
 Radius = float | Literal["auto"] | None
@@ -59,11 +58,15 @@ def fit(
     is_new: bool,
 ) -> Result:
     """Choose the radius if it is "auto", and train the final model."""
+    if trainer.plan.incremental:
+        if radius == "auto":
+            radius = _usual_radius(trainer, network, few_rows=False)
+        return Result(trainer.train(network, rows, radius, 1, is_final=True), radius)
     few_rows = rows.count_distinct() < FEWEST_ROWS_TO_SPLIT
     has_budget = _iterations_per_radius(trainer, rows) > 0
     can_judge = has_budget and (validation is not None or not few_rows)
-    if radius == "auto" and not (can_judge and _feels_a_ball(network)):
-        radius = usual_radius(trainer, network, few_rows)
+    if radius == "auto" and (network.is_normalised or not can_judge):
+        radius = _usual_radius(trainer, network, few_rows)
     if is_new and isinstance(network, Perceptron) and network.n_members > 1:
         return _fit_members(trainer, network, rows, validation, radius, can_judge)
     if radius != "auto":
@@ -76,7 +79,7 @@ def fit(
     search = Search(trainer, network, kept, partial(holding_out.outputs, rows=judged))
     if _iterations_per_radius(trainer, kept):
         search.widen(_radii(trainer, network, kept))
-    radius = search.radius or usual_radius(trainer, network, few_rows=False)
+    radius = search.radius or _usual_radius(trainer, network, few_rows=False)
     trained = trainer.finish(
         search.network, rows, validation, radius, _FINAL_EFFORT, search.focused
     )
@@ -131,7 +134,7 @@ def _fit_members(
     is_log_loss = type(loss) is CrossEntropyLoss and not loss.q
     if is_searched and is_log_loss and not plan.perturbation.label_smoothing:
         assert isinstance(trained.network, Perceptron)
-        factor = sharpening_factor(loss, held_out)
+        factor = _sharpening_factor(loss, held_out)
         trained = trained._replace(network=trained.network.with_outputs_changed(factor))
         radius = math.ceil(round(10 * radius * factor, 6)) / 10
         held_out = held_out._replace(output=factor * held_out.output)
@@ -178,19 +181,16 @@ class Search:
         """Try growing radii until the held-out rows object."""
         plan, objective = self._trainer.plan, self._trainer.objective
         self._try(radii[0])
-        has_input_rates = (
-            self.network.is_built_in and plan.standardize and plan.solver == "adam"
-        )
-        if has_input_rates and self._rows.inputs.shape[1] > len(self._rows):
+        is_wide = self._rows.inputs.shape[1] > len(self._rows)
+        if is_wide and self.network.is_built_in and plan.learns_input_rates:
             self._focus()
         # On few rows a radius can lose by chance, and another try is cheap.
         is_small = len(self.held_out.y) < _ROWS_TO_TRUST_ONE_MISS
         self._walk(radii[1:], patience=2 if is_small else 1)
         if self.radius == radii[0] and objective.loss.keeps_totals:
             # A few large amounts can make up a total, and then many rows say little.
-            ladder = [
-                _scaled(self.network, r) for r in (*_TIGHTEST_RADII, *objective.radii)
-            ]
+            own_radii = *_TIGHTEST_RADII, *objective.radii
+            ladder = [_scaled(self.network, radius) for radius in own_radii]
             tighter = [radius for radius in ladder[::-1] if radius < self.radius]
             self._walk(tighter[: max(len(radii) - len(self.losses), 0)], patience=1)
         if objective.soften(self.held_out):
@@ -214,8 +214,13 @@ class Search:
         """With more inputs than rows, see whether a few of them predict better."""
         has_paid = self.focused
         for _ in range(_FOCUSING_ROUNDS):
+            # Shrink the weights on each input by how small they are beside the largest.
             assert isinstance(self.network, Perceptron)
-            self.network, self.focused = focus_inputs(self.network), True
+            first, *later = self.network.weights
+            norms = to_array(to_tensor(first).norm(dim=1, keepdim=True))
+            shares = norms / norms.max(axis=2, keepdims=True).clip(1e-30)
+            self.network = replace(self.network, weights=(first * shares**2, *later))
+            self.focused = True
             gain = self._try(self.radius)
             has_paid |= gain > 0
             if gain < _WORTHWHILE_GAIN:
@@ -235,22 +240,15 @@ class Search:
         self, radius: float | None, effort: int = 1, keep_above: float = 0
     ) -> float:
         """Train one stage, and return the share by which it beats the best so far."""
-        trainer, is_first = self._trainer, self.held_out is None
-        if (
-            not is_first
-            and radius != self.radius
-            and isinstance(self.network, Perceptron)
-        ):
-            self.network = revive_units(self.network, trainer.rng)
+        trainer, network, is_first = self._trainer, self.network, self.held_out is None
+        if not is_first and radius != self.radius and isinstance(network, Perceptron):
+            network = _revive_units(network, trainer.rng)
         iterations = effort * self._iterations
-        trained = trainer.explore(
-            self.network, self._rows, radius, iterations, self.focused
-        )
+        trained = trainer.train(network, self._rows, radius, iterations, self.focused)
         self.network, held_out = trained.network, self._judge(trained.network)
         candidates = [held_out] if is_first else [self.held_out, held_out]
-        risks = list(
-            map(held_out.risk, trainer.objective.validation_losses(candidates))
-        )
+        losses = trainer.objective.validation_losses(candidates)
+        risks = [held_out.risk(row_losses) for row_losses in losses]
         gain = 1.0 if is_first else (risks[0] - risks[1]) / max(abs(risks[0]), 1e-30)
         self.losses.append(risks[-1])
         if gain > keep_above:
@@ -263,15 +261,11 @@ class Search:
         self._trainer.objective.state = self._best_state
 
 
-def usual_radius(trainer: Trainer, network: Network, few_rows: bool) -> float | None:
+def _usual_radius(trainer: Trainer, network: Network, few_rows: bool) -> float | None:
     """Return what "auto" comes to without a search."""
-    if not _feels_a_ball(network):
+    if network.is_normalised:
         return None
     return _scaled(network, trainer.objective.usual_radii[not few_rows])
-
-
-def _feels_a_ball(network: Network) -> bool:
-    return not (isinstance(network, ModuleNetwork) and network.is_normalised)
 
 
 def _ladder(trainer: Trainer, rows: Rows) -> Sequence[float]:
@@ -303,7 +297,7 @@ def _out_of_fold_judge(network: Perceptron, rows: Rows) -> Callable[[Any], Outpu
     return partial(holding_out.out_of_fold_outputs, rows=judged)
 
 
-def revive_units(network: Perceptron, rng: np.random.Generator) -> Perceptron:
+def _revive_units(network: Perceptron, rng: np.random.Generator) -> Perceptron:
     """Give idle hidden units new inputs and no say yet, so the outputs hardly change.
 
     A tight ball leaves room for few units. The others shrink to zero, where they have
@@ -324,15 +318,7 @@ def revive_units(network: Perceptron, rng: np.random.Generator) -> Perceptron:
     return replace(network, weights=tuple(weights), biases=tuple(biases))
 
 
-def focus_inputs(network: Perceptron) -> Perceptron:
-    """Shrink the weights on each input by how small they are beside the largest."""
-    first, *later = network.weights
-    norms = to_array(to_tensor(first).norm(dim=1, keepdim=True))
-    shares = norms / norms.max(axis=2, keepdims=True).clip(1e-30)
-    return replace(network, weights=(first * shares**2, *later))
-
-
-def sharpening_factor(loss: Loss, held_out: Outputs) -> float:
+def _sharpening_factor(loss: Loss, held_out: Outputs) -> float:
     """Return how far held-out rows bear out larger logits.
 
     Noise and the penalty leave a classifier less sure than it has reason to be. It is

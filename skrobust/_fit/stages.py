@@ -12,7 +12,6 @@ from skrobust._fit import schedules
 from skrobust._fit.objective import Objective
 from skrobust._fit.plan import Plan
 from skrobust._fit.rows import Outputs, Rows
-from skrobust._fit.schedules import Schedule
 from skrobust._model.fitted import Network
 
 _EPOCHS_PER_EFFORT = 70
@@ -81,18 +80,16 @@ class Stage:
     #: Of each member's weight matrices.
     radius: float | None
     iterations: int
-    schedule: Schedule
+    schedule: schedules.Schedule
     #: The model's age up to which it trains on its loss's convex stand-in.
-    convex_steps: int = 0
+    convex_steps: int
     #: Whether only the inputs with the largest weights learn at the full rate.
-    focused: bool = False
+    focused: bool
     #: Whether the user's callbacks see it. They do not see the search.
-    is_final: bool = False
-    validation: Rows | None = None
-    #: Whether the loss may stall, and so end the stage.
-    can_stall: bool = False
+    is_final: bool
+    validation: Rows | None
     #: An earlier optimizer's, to go on from.
-    memory: dict[str, Any] = field(default_factory=dict)
+    memory: dict[str, Any]
 
     steps: int = field(default=0, init=False)
     #: The least "train_loss" and "valid_loss" in the history.
@@ -141,11 +138,14 @@ class Stage:
 
         steps_per_epoch = plan.steps_per_epoch(n_rows)
         was_on_stand_in = log.steps - steps_per_epoch < self.convex_steps
+        # The default budget is sized for the whole of a cosine's fall.
+        is_sized = plan.max_iter is None and plan.learning_rate == "cosine"
+        can_stall = self.is_final and not (plan.incremental or is_sized)
         if plan.early_stopping and validated is not None:
             loss = epoch["valid_loss"]
             if loss < self._least_watched:
                 self.best = snapshot(), self.objective.state
-        elif self.can_stall and not was_on_stand_in:
+        elif can_stall and not was_on_stand_in:
             loss = epoch["train_loss"]
         else:
             return False
@@ -153,9 +153,8 @@ class Stage:
         self._least_watched = min(self._least_watched, loss)
         if self._misses > plan.n_iter_no_change:
             self._misses = 0
-            self.schedule.stall(
-                self.steps, int(plan.n_iter_no_change) * steps_per_epoch
-            )
+            patience = int(plan.n_iter_no_change) * steps_per_epoch
+            self.schedule.stall(self.steps, patience)
         return self.steps >= self.schedule.last_step
 
     def end(self, epochs: list[dict[str, Any]], stopped: bool) -> None:
@@ -182,6 +181,8 @@ class Trainer:
     log: Log
     rng: np.random.Generator
     n_members: int
+    #: The optimizer's memory that a stream goes on from.
+    memory: dict[str, Any]
     #: The step at which the network last got its first weights.
     born_at: int = 0
 
@@ -193,26 +194,6 @@ class Trainer:
         limits = _STEPS_PER_EFFORT if self.n_members == 1 else _MEMBERS_STEPS
         steps = np.clip(_EPOCHS_PER_EFFORT * steps_per_epoch, *limits)
         return math.ceil(effort * max(steps / steps_per_epoch, _MIN_EPOCHS_PER_EFFORT))
-
-    def explore(
-        self,
-        network: Network,
-        rows: Rows,
-        radius: float | None,
-        iterations: int,
-        focused: bool,
-    ) -> Trained:
-        """Train for the radius search."""
-        n_steps = iterations * self.plan.steps_per_epoch(len(rows))
-        return self._train(
-            network,
-            rows,
-            radius,
-            iterations=iterations,
-            schedule=schedules.Cosine(float(self.plan.learning_rate_init), n_steps),
-            convex_steps=self._convex_steps(rows, iterations),
-            focused=focused,
-        )
 
     def finish(
         self,
@@ -231,42 +212,37 @@ class Trainer:
             iterations = int(plan.max_iter) - done
         if self.log.bar is not None:
             self.log.bar.total = done + iterations
-        n_steps = iterations * plan.steps_per_epoch(len(rows))
-        return self._train(
-            network,
-            rows,
-            radius,
+        return self.train(
+            network, rows, radius, iterations, focused, validation, is_final=True
+        )
+
+    def train(
+        self,
+        network: Network,
+        rows: Rows,
+        radius: float | None,
+        iterations: int,
+        focused: bool = False,
+        validation: Rows | None = None,
+        is_final: bool = False,
+    ) -> Trained:
+        """Train one stage: of the search, of the final model, or of a stream."""
+        objective, log = self.objective, self.log
+        n_steps = iterations * self.plan.steps_per_epoch(len(rows))
+        stage = Stage(
+            self.plan,
+            objective,
+            log,
+            self.rng,
+            radius=radius and radius / network.joined_radius,
             iterations=iterations,
-            schedule=self._users_schedule(schedules.Cosine, n_steps),
+            schedule=self._schedule(n_steps, is_final),
             convex_steps=self._convex_steps(rows, iterations),
             focused=focused,
-            is_final=True,
+            is_final=is_final,
             validation=validation,
-            # The default budget is sized for the whole of a cosine's fall.
-            can_stall=plan.max_iter is not None or plan.learning_rate != "cosine",
+            memory=self.memory,
         )
-
-    def stream(
-        self, network: Network, rows: Rows, radius: float | None, memory: dict[str, Any]
-    ) -> Trained:
-        """Train one more epoch, continuing from an optimizer's memory."""
-        return self._train(
-            network,
-            rows,
-            radius,
-            iterations=1,
-            schedule=self._users_schedule(schedules.Streaming, self.log.steps),
-            convex_steps=_CONVEX_STEPS,
-            is_final=True,
-            memory=memory,
-        )
-
-    def _train(
-        self, network: Network, rows: Rows, radius: float | None, **settings: Any
-    ) -> Trained:
-        objective, log = self.objective, self.log
-        own_radius = radius and radius / network.joined_radius
-        stage = Stage(self.plan, objective, log, self.rng, own_radius, **settings)
         objective.use_convex_start(log.steps < stage.convex_steps)
         trained = self.backend.train(network, rows, stage)
         if stage.best is not None:
@@ -277,6 +253,8 @@ class Trainer:
 
     def _convex_steps(self, rows: Rows, iterations: int) -> int:
         """Return the age up to which the model trains on its convex stand-in."""
+        if self.plan.incremental:
+            return _CONVEX_STEPS
         if self.objective.loss.convex_stand_in is None:
             return 0
         steps_per_epoch = self.plan.steps_per_epoch(len(rows))
@@ -288,18 +266,18 @@ class Trainer:
         stage = int(_CONVEX_SHARE * iterations) * steps_per_epoch
         return max(first, self.log.steps + stage)
 
-    def _users_schedule(
-        self, cosine: Callable[[float, int], schedules.Schedule], steps: int
-    ) -> schedules.Schedule:
+    def _schedule(self, n_steps: int, is_final: bool) -> schedules.Schedule:
+        """The user's choice holds for the final stage, and not for the search."""
         plan, rate = self.plan, float(self.plan.learning_rate_init)
-        if plan.callbacks_set_the_rate:
+        if is_final and plan.callbacks_set_the_rate:
             return schedules.Schedule(rate)
-        if plan.learning_rate == "cosine":
-            return cosine(rate, steps)
+        if plan.incremental and plan.learning_rate == "cosine":
+            return schedules.Streaming(rate, self.log.steps)
+        if not is_final or plan.learning_rate == "cosine":
+            return schedules.Cosine(rate, n_steps)
         if plan.solver == "sgd" and plan.learning_rate == "adaptive":
             return schedules.Adaptive(rate)
         if plan.solver == "sgd" and plan.learning_rate == "invscaling":
-            return schedules.InverseScaling(
-                rate, float(plan.power_t), self.log.rows_seen
-            )
+            power = float(plan.power_t)
+            return schedules.InverseScaling(rate, power, self.log.rows_seen)
         return schedules.Schedule(rate)

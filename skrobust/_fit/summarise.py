@@ -5,21 +5,18 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from skrobust._arrays import to_array, to_tensor
+from skrobust._arrays import to_array
 from skrobust._fit.plan import Data, Plan
 from skrobust._fit.search import Result
 from skrobust._model.fitted import FittedModel
-from skrobust._model.losses import is_listed
+from skrobust._model.losses import as_argument
 from skrobust._model.summary import Coverage, Moments, TrainingSummary
 from skrobust._model.targets import ClassTargets, NumericTargets
 from skrobust._model.uncertainty.intervals import Intervals
-from skrobust._model.uncertainty.judging import assumed_noise
 from skrobust._model.uncertainty.label_noise import LabelNoise, questions
 from skrobust._model.uncertainty.noise import ROWS_PER_BIN, NoiseProfile, Residuals
 from skrobust._table.sample import Sample
 from skrobust._table.statistics import capped
-
-Regressor = FittedModel[NumericTargets]
 
 
 def summarise(
@@ -30,92 +27,80 @@ def summarise(
     if model.summary is not None:
         sketch = model.summary.sketch.joined(sketch)
     earlier = model.summary and model.summary.coverage
-    coverage = Coverage.of(model.feature_map, sample, earlier)
+    coverage = Coverage.of(sample, earlier)
     summary = TrainingSummary(result.radius, len(sample.y), sketch, coverage=coverage)
     if model.targets.is_classifier:
-        return replace(summary, label_noise=_label_noise(model, sample.y, result))
-    outputs = model.outputs(sample.X)
+        label_noise = _label_noise(model.targets, sample.y, result)
+        return replace(summary, label_noise=label_noise)
+
+    targets, outputs = model.targets, model.outputs(sample.X)
     moments = _moments(plan, model, sample, outputs)
     if distinct is not sample:
         outputs = model.outputs(distinct.X)
-    prediction = model.targets.predictions(outputs)
+    prediction, spread = targets.predictions(outputs), targets.spread
     fitted = Residuals(prediction, distinct.y, distinct.weight, distinct.X)
-    unseen = _held_out(model, data, result)
+
+    unseen, intervals = None, []
+    if (held_out := result.held_out) is not None:
+        output, y = (part.astype(np.float64) for part in held_out[:2])
+        prediction, weight = targets.predictions(output), capped(held_out.weight)
+        if result.is_out_of_fold and len(y) == len(data.trained.y):
+            # The held-out rows are the trained ones, so their features are known too.
+            unseen = Residuals(prediction, data.trained.y, weight, data.trained.X)
+        else:
+            unseen = Residuals(prediction, targets.center + targets.scale * y, weight)
+        by_output = zip(fitted.outputs(), unseen.outputs(), spread, strict=True)
+        for trained, held, own_spread in by_output:
+            own = Intervals.fit(held, own_spread, trained.y)
+            intervals.append(own.covering(trained))
+
     if unseen and result.is_out_of_fold:
-        noise = NoiseProfile.fit(unseen, model.targets.spread)
+        noise = NoiseProfile.fit(unseen, spread)
+    elif plan.incremental and model.summary and len(fitted.y) < ROWS_PER_BIN:
+        noise = model.summary.noise.nudged_to(fitted)
+    elif plan.incremental:
+        # Trees would cost more than the epoch that a stream gives each chunk.
+        noise = NoiseProfile.fit(fitted._replace(features=None), spread)
     else:
-        noise = _noise(plan, model, fitted, unseen)
-    intervals = () if unseen is None else _intervals(model, fitted, unseen)
-    return replace(summary, moments=moments, noise=noise, intervals=intervals)
+        noise = NoiseProfile.fit(fitted, spread)
+        if unseen is not None:
+            noise = noise.widened_to(unseen, fitted, spread)
+    return replace(summary, moments=moments, noise=noise, intervals=tuple(intervals))
 
 
 @np.errstate(over="ignore")
-def _moments(plan: Plan, model: Regressor, sample: Sample, outputs: NDArray) -> Moments:
+def _moments(
+    plan: Plan, model: FittedModel[NumericTargets], sample: Sample, outputs: NDArray
+) -> Moments:
     loss, target = model.loss, model.targets.scaled(sample.y)
-    last = model.summary and model.summary.moments
-    constant = to_array(
-        loss.best_constant(target if is_listed(loss) else to_tensor(target))
-    )
+    was_searched, was_fitted = plan.b_M == "auto", plan.follows_noise
+    if last := model.summary and model.summary.moments:
+        was_searched = was_searched or last.radius_was_searched
+        was_fitted = was_fitted or last.threshold_was_fitted
+    constant = to_array(loss.best_constant(as_argument(loss, target)))
+    constant_outputs = np.broadcast_to(constant, target.shape)
     squares = map(model.network.squared_norms, model.inputs(sample.X))
     return Moments(
         risk=model.row_losses(outputs, target).mean().item(),
-        constant_risk=model.row_losses(np.broadcast_to(constant, target.shape), target)
-        .mean()
-        .item(),
+        constant_risk=model.row_losses(constant_outputs, target).mean().item(),
         constant=constant,
         mean_squared_input=sum(part.sum().item() for part in squares) / len(target),
         mean_squared_target=np.square(target).mean(axis=0),
         weighted=sample.weight is not None and bool(np.ptp(sample.weight)),
-        radius_was_searched=plan.b_M == "auto"
-        or bool(last and last.radius_was_searched),
-        threshold_was_fitted=plan.follows_noise
-        or bool(last and last.threshold_was_fitted),
-    )
-
-
-def _held_out(model: Regressor, data: Data, result: Result) -> Residuals | None:
-    """Where the held-out rows are the trained ones, their features are known too."""
-    if (held_out := result.held_out) is None:
-        return None
-    targets, trained = model.targets, data.trained
-    output, y = (part.astype(np.float64) for part in held_out[:2])
-    prediction, weight = targets.predictions(output), capped(held_out.weight)
-    if result.is_out_of_fold and len(y) == len(trained.y):
-        return Residuals(prediction, trained.y, weight, trained.X)
-    return Residuals(prediction, targets.center + targets.scale * y, weight)
-
-
-def _noise(
-    plan: Plan, model: Regressor, fitted: Residuals, unseen: Residuals | None
-) -> NoiseProfile:
-    """For a model that has no held-out residual for each row."""
-    spread = model.targets.spread
-    if plan.incremental and model.summary and len(fitted.y) < ROWS_PER_BIN:
-        return model.summary.noise.nudged_to(fitted)
-    # Trees would cost more than the epoch that a stream gives each chunk.
-    noise = NoiseProfile.fit(
-        fitted._replace(features=None) if plan.incremental else fitted,
-        spread,
-    )
-    return noise if unseen is None else noise.widened_to(unseen, fitted, spread)
-
-
-def _intervals(
-    model: Regressor, fitted: Residuals, unseen: Residuals
-) -> tuple[Intervals, ...]:
-    outputs = zip(fitted.outputs(), unseen.outputs(), model.targets.spread, strict=True)
-    return tuple(
-        Intervals.fit(held_out, spread, trained.y).covering(trained)
-        for trained, held_out, spread in outputs
+        radius_was_searched=was_searched,
+        threshold_was_fitted=was_fitted,
     )
 
 
 def _label_noise(
-    model: FittedModel[ClassTargets], labels: NDArray, result: Result
+    targets: ClassTargets, labels: NDArray, result: Result
 ) -> tuple[LabelNoise, ...]:
-    targets = model.targets
-    if (held_out := result.held_out) is None:
-        return assumed_noise(targets, labels)
-    logs = targets.log_probabilities(held_out.output.astype(np.float64))
-    given = targets.likeliest(held_out.y)
-    return tuple(LabelNoise.fit(*question) for question in questions(logs, given))
+    if (held_out := result.held_out) is not None:
+        logs = targets.log_probabilities(held_out.output.astype(np.float64))
+        given = targets.likeliest(held_out.y)
+        return tuple(LabelNoise.fit(*question) for question in questions(logs, given))
+    if targets.multilabel:
+        counts = [np.array([len(labels) - yes, yes]) for yes in labels.sum(axis=0)]
+    else:
+        counts = [np.bincount(labels, minlength=len(targets.classes))]
+    return tuple(map(LabelNoise.assumed, counts))

@@ -24,30 +24,21 @@ def _pools(api: str) -> ThreadpoolController:
 
 
 @contextmanager
-def _without_subnormals() -> Iterator[None]:
-    """Dead units' weights decay into subnormal floats, which many CPUs are slow on.
-
-    The setting belongs to the thread, and so reaches NumPy too.
-    """
-    import torch
-
-    was_on = sys.float_info.min / 2 == 0
-    torch.set_flush_denormal(True)
-    try:
-        yield
-    finally:
-        torch.set_flush_denormal(was_on)
-
-
-@contextmanager
 def one_torch_thread() -> Iterator[None]:
     """Leave the other cores to NumPy. Only the calling thread is affected."""
     import torch
 
     # torch sets a thread's own limit on first use, which would undo ours.
     torch.get_num_threads()
-    with _pools("openmp").limit(limits=1), _without_subnormals():
-        yield
+    # Dead units' weights decay into subnormal floats, which many CPUs are slow on. The
+    # setting belongs to the thread, and so reaches NumPy too.
+    was_flushing = sys.float_info.min / 2 == 0
+    torch.set_flush_denormal(True)
+    try:
+        with _pools("openmp").limit(limits=1):
+            yield
+    finally:
+        torch.set_flush_denormal(was_flushing)
 
 
 @contextmanager

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm.auto import tqdm
 
-from skrobust._arrays import to_tensor
 from skrobust._fit import holding_out, search
 from skrobust._fit.backends import choose_backend
 from skrobust._fit.objective import Objective, RegressionObjective
@@ -19,8 +18,8 @@ from skrobust._fit.search import Radius, Result
 from skrobust._fit.stages import Log, Trainer, diverged
 from skrobust._fit.summarise import summarise
 from skrobust._fit.threads import WORTH_THREADS, one_thread
-from skrobust._model.fitted import FittedModel, Network
-from skrobust._model.losses import UserLoss, is_listed
+from skrobust._model.fitted import FittedModel
+from skrobust._model.losses import UserLoss, as_argument
 from skrobust._model.module import ModuleNetwork
 from skrobust._model.perceptron import Perceptron
 from skrobust._model.summary import Progress
@@ -62,7 +61,9 @@ def train(
         model = replace(model, loss=replace(model.loss, device=backend.device))
     log = Log(earlier.steps, earlier.rows_seen)
     objective = _objective(plan, model, data)
-    trainer = Trainer(backend, plan, objective, log, rng, model.network.n_members)
+    memory = earlier.optimizer if plan.incremental else {}
+    n_members = model.network.n_members
+    trainer = Trainer(backend, plan, objective, log, rng, n_members, memory)
     result = _train_network(trainer, model, data)
 
     objective.use_convex_start(False)
@@ -73,9 +74,8 @@ def train(
         result = result._replace(held_out=held_out)
     if isinstance(network := model.network, Perceptron):
         if plan.standardize and not model.targets.is_classifier:
-            network = network.with_outputs_changed(
-                ~_constant_outputs(start, data.given)
-            )
+            is_constant = _constant_outputs(start, data.given)
+            network = network.with_outputs_changed(~is_constant)
         # In float32 a row's prediction would depend on the rows beside it.
         model = replace(model, network=network.astype(np.float64))
 
@@ -92,9 +92,8 @@ def train(
         criterion=objective.state,
         rate=result.trained.rate,
     )
-    model = replace(
-        model, summary=summarise(plan, model, data, result), progress=progress
-    )
+    summary = summarise(plan, model, data, result)
+    model = replace(model, summary=summary, progress=progress)
     out_of_fold = None
     held_out, features = result.held_out, data.given.X
     # Repeated rows may have been thinned, and very many are judged by a sample.
@@ -108,9 +107,7 @@ def _objective(plan: Plan, model: FittedModel, data: Data) -> Objective:
     if model.targets.is_classifier:
         return Objective(model)
     for sample in filter(None, (data.trained, data.validation)):
-        model.loss.check_targets(
-            sample.y if is_listed(model.loss) else to_tensor(sample.y)
-        )
+        model.loss.check_targets(as_argument(model.loss, sample.y))
     # The absolute loss's kink troubles the other solvers, and on few rows any of them.
     start_with_l1_loss = (
         plan.solver == "adam"
@@ -141,9 +138,12 @@ def _train_network(trainer: Trainer, model: FittedModel, data: Data) -> Result:
     probe = rows.spaced(_PROBE_ROWS)
     before = holding_out.outputs(network, probe)
     if objective.adapts and not objective.state["noise"].all():
+        from skrobust.nn._converting import module_of
+
         # Training amplifies the first threshold's rounding, so torch's is used on every
         # back end.
-        objective.observe(holding_out.outputs(_as_module(network), probe))
+        in_torch = ModuleNetwork((), network.n_outputs, None, module_of(network))
+        objective.observe(holding_out.outputs(in_torch, probe))
     with ExitStack() as stack:
         work = plan.multiplications_per_step(network.n_parameters, len(rows))
         if network.is_built_in and work < WORTH_THREADS:
@@ -152,14 +152,8 @@ def _train_network(trainer: Trainer, model: FittedModel, data: Data) -> Result:
             total = 1 if plan.incremental else plan.max_iter
             bar = tqdm(total=total, desc="Iteration", file=sys.stdout)
             trainer.log.bar = stack.enter_context(bar)
-        if plan.incremental:
-            if radius == "auto":
-                radius = search.usual_radius(trainer, network, few_rows=False)
-            memory = model.progress.optimizer
-            result = Result(trainer.stream(network, rows, radius, memory), radius)
-        else:
-            is_new = model.summary is None
-            result = search.fit(trainer, network, rows, validation, radius, is_new)
+        is_new = model.summary is None
+        result = search.fit(trainer, network, rows, validation, radius, is_new)
 
         network = result.trained.network
         if not np.isfinite(network.flattened()).all():
@@ -175,12 +169,6 @@ def _train_network(trainer: Trainer, model: FittedModel, data: Data) -> Result:
             return result
         held_out = holding_out.outputs(network, validation)
         return result._replace(held_out=held_out, is_out_of_fold=False)
-
-
-def _as_module(network: Network) -> Network:
-    from skrobust.nn._converting import module_of
-
-    return ModuleNetwork((), network.n_outputs, None, module_of(network))
 
 
 def _balanced(

@@ -92,10 +92,7 @@ class Loss(ABC):
 
     def check_targets(self, target: Array) -> None:
         """Raise a ValueError if the loss is not defined for one of the targets."""
-        (low, high), least, most = self.target_range, target.min(), target.max()
-        if least < low or most > high:
-            limit, held = (f">= {low}", least) if least < low else (f"<= {high}", most)
-            raise ValueError(f"{self!r} needs y {limit}, but y holds {held.item()}.")
+        check_range(target, self.target_range, repr(self))
 
     def best_constant(self, target: Array) -> Array:
         """Return the outputs, of shape (n_outputs,), to compare a network with."""
@@ -108,6 +105,14 @@ class Loss(ABC):
     def like(self, tensor: Array) -> Self:
         """Return the loss with its own tensors on that one's device, in its dtype."""
         return self
+
+
+def check_range(target: Array, limits: tuple[float, float], loss_name: str) -> None:
+    low, high = limits
+    if (least := target.min().item()) < low:
+        raise ValueError(f"{loss_name} needs y >= {low}, but y holds {least}.")
+    if (most := target.max().item()) > high:
+        raise ValueError(f"{loss_name} needs y <= {high}, but y holds {most}.")
 
 
 def column_quantiles(values: Array, level: float) -> Array:

@@ -37,8 +37,15 @@ class RegressionLoss(Loss):
         """Return the derivative of each entry's loss in its prediction."""
 
 
+class _MeanLoss(RegressionLoss):
+    """A loss that estimates the mean."""
+
+    def best_constant(self, target: Array) -> Array:
+        return self.link(target.mean(axis=0))
+
+
 @dataclass(frozen=True)
-class SquaredLoss(RegressionLoss):
+class SquaredLoss(_MeanLoss):
     """Half the squared residual. It estimates the mean and is not Lipschitz."""
 
     def elementwise(self, prediction: Array, target: Array) -> Array:
@@ -47,12 +54,9 @@ class SquaredLoss(RegressionLoss):
     def gradient(self, prediction: Array, target: Array) -> Array:
         return prediction - target
 
-    def best_constant(self, target: Array) -> Array:
-        return self.link(target.mean(axis=0))
-
 
 @dataclass(frozen=True)
-class PoissonLoss(RegressionLoss):
+class PoissonLoss(_MeanLoss):
     """Half the Poisson deviance, where the prediction is the log of the mean."""
 
     link = LogLink()
@@ -66,12 +70,9 @@ class PoissonLoss(RegressionLoss):
     def gradient(self, prediction: Array, target: Array) -> Array:
         return self.link.inverse(prediction) - target
 
-    def best_constant(self, target: Array) -> Array:
-        return self.link(target.mean(axis=0))
-
 
 @dataclass(frozen=True)
-class TweedieLoss(RegressionLoss):
+class TweedieLoss(_MeanLoss):
     """Half the Tweedie deviance, where the prediction is the log of the mean.
 
     Parameters
@@ -103,9 +104,6 @@ class TweedieLoss(RegressionLoss):
     def gradient(self, prediction: Array, target: Array) -> Array:
         xp = namespace(prediction)
         return xp.exp((1 - self.power) * prediction) * (xp.exp(prediction) - target)
-
-    def best_constant(self, target: Array) -> Array:
-        return self.link(target.mean(axis=0))
 
     def check_targets(self, target: Array) -> None:
         super().check_targets(target)

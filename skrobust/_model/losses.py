@@ -79,6 +79,11 @@ def is_listed(loss: Loss) -> bool:
     return type(loss) in (CrossEntropyLoss, *REGRESSION_LOSSES.values())
 
 
+def as_argument(loss: Loss, values: NDArray) -> Array:
+    """Return the values in the library that the loss is written for."""
+    return values if is_listed(loss) else to_tensor(values)
+
+
 def row_losses(loss: Loss, outputs: NDArray, target: NDArray) -> NDArray:
     """Apply any loss to arrays. A user's own is written for tensors."""
     if is_listed(loss):

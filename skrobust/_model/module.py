@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from skrobust._arrays import cast_like, is_tensor, to_array, to_tensor
+from skrobust._arrays import cast_like, checked_tensor, is_tensor, to_array, to_tensor
 from skrobust._model.perceptron import Layers, Pullback
 
 if TYPE_CHECKING:
@@ -75,9 +75,8 @@ class ModuleNetwork:
     @property
     def dtype(self) -> np.dtype:
         """The NumPy dtype that holds the module's values."""
-        return np.dtype(
-            np.float64 if self.first_parameter.itemsize == 8 else np.float32
-        )
+        is_double = self.first_parameter.itemsize == 8
+        return np.dtype(np.float64 if is_double else np.float32)
 
     @property
     def n_parameters(self) -> int:
@@ -173,13 +172,7 @@ def checked_outputs(outputs: "Tensor", shape: tuple[int, ...]) -> "Tensor":
     """Give a module's outputs the targets' shape, so that nothing broadcasts."""
     if is_tensor(outputs) and outputs.ndim == 1:
         outputs = outputs[:, None]
-    if not is_tensor(outputs) or outputs.shape != shape:
-        got = tuple(outputs.shape) if is_tensor(outputs) else type(outputs)
-        raise ValueError(
-            f"module must return a tensor of shape {tuple(shape)} for these "
-            f"{shape[0]} rows, got {got}."
-        )
-    return outputs
+    return checked_tensor(outputs, shape, "module")
 
 
 def with_pullback(

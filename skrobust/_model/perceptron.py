@@ -68,6 +68,7 @@ class Perceptron:
     directions: NDArray | None = None
 
     is_built_in: ClassVar[bool] = True
+    is_normalised: ClassVar[bool] = False
 
     @classmethod
     def drawn(
@@ -87,9 +88,8 @@ class Perceptron:
         weights, biases = [], []
         for fan_in, fan_out in pairwise(sizes):
             limit = math.sqrt(gain / (fan_in + fan_out))
-            drawn = random_state.uniform(
-                -limit, limit, (n_members, fan_in + 1, fan_out)
-            )
+            shape = n_members, fan_in + 1, fan_out
+            drawn = random_state.uniform(-limit, limit, shape)
             weights.append(drawn[:, :-1].mT.copy())
             if fit_intercept:
                 biases.append(drawn[:, -1:].mT.copy())
@@ -156,17 +156,18 @@ class Perceptron:
         `inputs` has a row for each row of data. The results have a column for each,
         which BLAS multiplies fastest: shape (n_members, n_units, n_rows).
         """
-        first = inputs.T
-        if isinstance(first, np.ndarray):
-            first = (
-                first.copy() if self.ramps is None else self.ramps.encode(first.copy())
-            )
+        first = inputs.T.copy() if isinstance(inputs, np.ndarray) else inputs.T
+        if self.ramps is not None:
+            first = self.ramps.encode(first)
         values, slopes = [first], []
         for depth, weight in enumerate(self.weights):
             if isinstance(values[-1], np.ndarray):
                 z = weight @ values[-1]
             else:
-                z = _times_sparse(weight, inputs)
+                columns, rows = used_columns(inputs)
+                used = weight.reshape(-1, weight.shape[2]).take(columns, axis=1)
+                z = np.ascontiguousarray((rows @ used.T).T)
+                z = z.reshape(*weight.shape[:2], -1)
             if self.biases:
                 z += self.biases[depth]
             if depth < len(self.weights) - 1:
@@ -194,10 +195,10 @@ class Perceptron:
         return self.ramps.owners @ gradient
 
     @np.errstate(all="ignore")
-    def member_outputs(self, inputs: Matrix) -> NDArray:
-        """Return shape (n_members, n_rows, n_outputs)."""
+    def outputs(self, inputs: Matrix) -> NDArray:
+        """Return shape (n_rows, n_outputs)."""
         if not isinstance(inputs, np.ndarray):
-            return self.forward(inputs)[0][-1].mT
+            return self.forward(inputs)[0][-1].mT.sum(axis=0) / self.n_members
         n_rows, pieces = len(inputs), []
         size = min(_ROWS_PER_PASS, n_rows + -n_rows % _ROWS_PER_TILE)
         for start in range(0, n_rows, size):
@@ -205,12 +206,8 @@ class Perceptron:
             # break the ties between equal rows. So the last row fills each pass up.
             rows = np.arange(start, start + size).clip(max=n_rows - 1)
             pieces.append(self.forward(inputs[rows])[0][-1])
-        return np.concatenate(pieces, axis=2)[..., :n_rows].mT
-
-    @np.errstate(all="ignore")
-    def outputs(self, inputs: Matrix) -> NDArray:
-        """Return shape (n_rows, n_outputs)."""
-        return self.member_outputs(inputs).sum(axis=0) / self.n_members
+        by_member = np.concatenate(pieces, axis=2)[..., :n_rows].mT
+        return by_member.sum(axis=0) / self.n_members
 
     def outputs_and_pullback(self, inputs: NDArray) -> tuple[NDArray, Pullback]:
         with np.errstate(all="ignore"):
@@ -294,18 +291,16 @@ class Perceptron:
             own_radius = margin * radius / self.joined_radius
             for depth, weight in enumerate(weights):
                 norms = np.linalg.norm(weight.astype(float), axis=(1, 2), keepdims=True)
-                weights[depth] = (weight / (norms / own_radius).clip(1)).astype(
-                    self.dtype
-                )
+                excess = (norms / own_radius).clip(1)
+                weights[depth] = (weight / excess).astype(self.dtype)
         return replace(self, weights=tuple(weights))
 
     def with_outputs_changed(
         self, factor: NDArray | float = 1.0, shift: NDArray | float = 0.0
     ) -> Self:
         """Multiply each output by a factor and, if there are biases, shift it."""
-        factor, shift = (
-            np.reshape(v, (-1, 1)).astype(self.dtype) for v in (factor, shift)
-        )
+        factor = np.reshape(factor, (-1, 1)).astype(self.dtype)
+        shift = np.reshape(shift, (-1, 1)).astype(self.dtype)
         last_bias = [bias * factor + shift for bias in self.biases[-1:]]
         return replace(
             self,
@@ -316,18 +311,15 @@ class Perceptron:
     def layers(self) -> Layers:
         """Return copies of the members joined. A layer without a bias gets zeros."""
         weights = [weight.mT for weight in self.weights]
-        biases = [bias[..., 0] for bias in self.biases] or [
-            np.zeros(weight.shape[:2]) for weight in self.weights
-        ]
+        zeros = [np.zeros(weight.shape[:2]) for weight in self.weights]
+        biases = [bias[..., 0] for bias in self.biases] or zeros
         last_bias = biases.pop().mean(axis=0)
         if len(weights) == 1:
             return [weights[0].mean(axis=0)], [last_bias]
         first, *hidden, last = weights
         trade = self.joined_radius / math.sqrt(self.n_members)
-        joined = [
-            trade * np.hstack(list(first)),
-            *(trade * block_diag(*w) for w in hidden),
-        ]
+        joined = [trade * np.hstack(list(first))]
+        joined += [trade * block_diag(*blocks) for blocks in hidden]
         joined.append(np.vstack(list(last)) / (self.n_members * trade ** len(joined)))
         traded = [bias.ravel() * trade**n for n, bias in enumerate(biases, start=1)]
         return joined, [*traded, last_bias]
@@ -347,10 +339,9 @@ class Perceptron:
                 on_ramps = first[ramps.n_inputs :] * moves[ramps.columns, None]
                 ways = [moving, on_ramps * ramps.slopes[:, None]]
                 if ramps.tails.any():
+                    on_tails = on_ramps * ramps.tails[2, :, None]
                     ways.append(np.zeros_like(moving))
-                    np.add.at(
-                        ways[2], ramps.columns, on_ramps * ramps.tails[2, :, None]
-                    )
+                    np.add.at(ways[2], ramps.columns, on_tails)
                 moving = math.sqrt(len(ways)) * np.vstack(ways)
             *body, last = moving, *later
             members.append(math.prod(np.linalg.norm(w, 2) for w in body) * last)
@@ -362,12 +353,6 @@ def used_columns(inputs: sparse.csr_array) -> tuple[NDArray, sparse.csr_array]:
     columns, places = np.unique(inputs.indices, return_inverse=True)
     shape = inputs.shape[0], len(columns)
     return columns, sparse.csr_array((inputs.data, places, inputs.indptr), shape=shape)
-
-
-def _times_sparse(weight: NDArray, inputs: sparse.csr_array) -> NDArray:
-    columns, rows = used_columns(inputs)
-    used = weight.reshape(-1, weight.shape[2]).take(columns, axis=1)
-    return np.ascontiguousarray((rows @ used.T).T).reshape(*weight.shape[:2], -1)
 
 
 def _transposed_times(weight: NDArray, delta: NDArray) -> NDArray:

@@ -1,8 +1,8 @@
 """The fixed piecewise-linear encoding ahead of the first layer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -23,10 +23,8 @@ class Ramps:
     tails: NDArray
 
     def astype(self, dtype: DTypeLike) -> Self:
-        floats = self.starts, self.ends, self.slopes, self.tails
-        return type(self)(
-            self.n_inputs, self.columns, *(v.astype(dtype) for v in floats)
-        )
+        names = "starts", "ends", "slopes", "tails"
+        return replace(self, **{n: getattr(self, n).astype(dtype) for n in names})
 
     @cached_property
     def sources(self) -> NDArray:
@@ -46,52 +44,41 @@ class Ramps:
         np.minimum(encoded, layout.ends, out=encoded)
         encoded -= layout.at_zero
         encoded *= layout.slopes
-        encoded += (self._beyond(X) * layout.tail_slopes)[layout.tail_of]
+        encoded += (layout.beyond(X) * layout.tail_slopes)[layout.tail_of]
         return encoded
 
     def jacobian(self, X: NDArray) -> NDArray:
         """Return each encoded value's slope in its own input."""
         layout, values = self._layout, X[self.sources]
         rises = (layout.starts <= values) & (values <= layout.ends)
-        in_tail = (self._beyond(X) != 0) * layout.tail_slopes
+        in_tail = (layout.beyond(X) != 0) * layout.tail_slopes
         return rises * layout.slopes + in_tail[layout.tail_of]
-
-    def _beyond(self, X: NDArray) -> NDArray:
-        layout = self._layout
-        values = X[layout.tail_sources]
-        return values - np.minimum(np.maximum(values, layout.lows), layout.highs)
 
     @cached_property
     def _layout(self) -> "_Layout":
-        def padded(for_inputs: float, values: NDArray) -> NDArray:
-            column = np.r_[np.full(self.n_inputs, for_inputs), values][:, None]
-            return column.astype(self.slopes.dtype)
-
-        starts, ends = padded(-np.inf, self.starts), padded(np.inf, self.ends)
-        tails = np.hstack([padded(0, row) for row in self.tails])
-        _, first, tail_of = np.unique(
-            np.c_[self.sources, tails], axis=0, return_index=True, return_inverse=True
-        )
-        return _Layout(
-            starts,
-            ends,
-            padded(1, self.slopes),
-            np.zeros_like(starts).clip(starts, ends),
-            tail_of.ravel(),
-            self.sources[first],
-            *tails[first].T[..., None],
-        )
+        return _Layout(self)
 
 
-class _Layout(NamedTuple):
+class _Layout:
     """Each input counts as an endless ramp, and a column's ramps share one tail."""
 
-    starts: NDArray
-    ends: NDArray
-    slopes: NDArray
-    at_zero: NDArray
-    tail_of: NDArray
-    tail_sources: NDArray
-    lows: NDArray
-    highs: NDArray
-    tail_slopes: NDArray
+    def __init__(self, ramps: Ramps) -> None:
+        def padded(for_inputs: float, values: NDArray) -> NDArray:
+            column = np.r_[np.full(ramps.n_inputs, for_inputs), values][:, None]
+            return column.astype(ramps.slopes.dtype)
+
+        self.starts = padded(-np.inf, ramps.starts)
+        self.ends = padded(np.inf, ramps.ends)
+        self.slopes = padded(1, ramps.slopes)
+        self.at_zero = np.zeros_like(self.starts).clip(self.starts, self.ends)
+        tails = np.hstack([padded(0, row) for row in ramps.tails])
+        _, first, tail_of = np.unique(
+            np.c_[ramps.sources, tails], axis=0, return_index=True, return_inverse=True
+        )
+        self.tail_of, self.tail_sources = tail_of.ravel(), ramps.sources[first]
+        self.lows, self.highs, self.tail_slopes = tails[first].T[..., None]
+
+    def beyond(self, X: NDArray) -> NDArray:
+        """Return how far each input lies in its tail."""
+        values = X[self.tail_sources]
+        return values - np.minimum(np.maximum(values, self.lows), self.highs)

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from skrobust._model.uncertainty.intervals import Intervals
 from skrobust._model.uncertainty.label_noise import LabelNoise
 from skrobust._model.uncertainty.noise import NoiseProfile
-from skrobust._table.feature_map import FeatureMap
 from skrobust._table.related.sketch import RowSketch
 from skrobust._table.sample import Matrix, Sample
 
@@ -28,7 +27,7 @@ class Coverage:
     columns: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, feature_map: FeatureMap, sample: Sample, earlier: Self | None) -> Self:
+    def of(cls, sample: Sample, earlier: Self | None) -> Self:
         """`sample` holds features. `earlier` covers the calls before this one."""
         weights = [earlier.largest_weight if earlier else None]
         weights.append(None if sample.weight is None else float(sample.weight.max()))
@@ -78,11 +77,11 @@ def _extremes(features: Matrix) -> tuple[NDArray, NDArray, NDArray]:
     return low, high, np.bincount(where[np.isnan(values)], minlength=width) > 0
 
 
+@np.errstate(over="ignore")
 def _rounded_up(values: NDArray) -> NDArray:
     """Round to float32, which halves what a wide model saves of its ranges."""
-    with np.errstate(over="ignore"):
-        near = values.astype(np.float32)
-        return np.where(near < values, np.nextafter(near, np.inf), near)
+    near = values.astype(np.float32)
+    return np.where(near < values, np.nextafter(near, np.inf), near)
 
 
 @dataclass(frozen=True)

@@ -117,14 +117,13 @@ class ClassTargets:
             )
         if self.multilabel:
             return labels.astype(bool)
-        present, inverse = np.unique(labels, return_inverse=True)
-        position = {label: index for index, label in enumerate(classes)}
-        if unknown := [label for label in present.tolist() if label not in position]:
+        positions, unknown = positions_among(self.classes, labels)
+        if unknown:
             raise ValueError(
                 f"y holds {brief(unknown)}, which are not among the classes "
                 f"{brief(classes)}."
             )
-        return np.array([position[label] for label in present.tolist()])[inverse]
+        return positions
 
     def weighted(self, sample: Sample) -> Sample:
         """Return the rows with the weights that they have in the loss."""
@@ -148,18 +147,15 @@ class ClassTargets:
             return chances.argmax(axis=1)
         return 1 * ((chances if self.multilabel else chances[:, 0]) > 0.5)
 
-    def class_logits(self, outputs: NDArray) -> NDArray:
-        """Give each class a logit. Of two classes, the first one's is 0."""
-        if self.n_outputs > 1:
-            return outputs
-        return np.hstack([np.zeros_like(outputs), outputs])[:, : len(self.classes)]
-
     @np.errstate(all="ignore")
     def log_probabilities(self, outputs: NDArray) -> NDArray:
         """Return one column a class, or a label."""
         if self.multilabel:
             return log_expit(outputs)
-        return log_softmax(self.class_logits(outputs), axis=1)
+        if self.n_outputs == 1:  # Of two classes, the first one's logit is 0.
+            both = np.hstack([np.zeros_like(outputs), outputs])
+            outputs = both[:, : len(self.classes)]
+        return log_softmax(outputs, axis=1)
 
     def predictions(self, outputs: NDArray, cut: float = 0.0) -> NDArray:
         """Return the labels. An independent logit says yes above `cut`."""
@@ -171,3 +167,11 @@ class ClassTargets:
 
 
 TargetMap: TypeAlias = NumericTargets | ClassTargets
+
+
+def positions_among(classes: NDArray, labels: NDArray) -> tuple[NDArray, list[Any]]:
+    """Return each label's position or -1, and the distinct labels that have none."""
+    position = {label: index for index, label in enumerate(classes.tolist())}
+    present, inverse = np.unique(labels, return_inverse=True)
+    found = np.array([position.get(label, -1) for label in present.tolist()])
+    return found[inverse], present[found < 0].tolist()

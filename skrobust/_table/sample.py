@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from skrobust._table.parse.table import Table
 
 Matrix: TypeAlias = NDArray | sparse.csr_array
 
+_Arrays = TypeVar("_Arrays", bound=tuple[Any, ...])
 _VALUES_PER_BLOCK = 2**20
 
 
@@ -31,14 +32,10 @@ class Sample(NamedTuple):
     groups: Any = None
     roles: NDArray | None = None
 
-    def take(self, rows: NDArray) -> Self:
-        parts: Any = (None if part is None else part[rows] for part in self)
-        return type(self)(*parts)
-
     def without_zero_weights(self) -> Self:
         if self.weight is None or self.weight.all():
             return self
-        return self.take(np.flatnonzero(self.weight))
+        return take_rows(self, np.flatnonzero(self.weight))
 
     def without_repeats(self) -> Self:
         """Sort the rows, and replace repeated ones by one with their total weight.
@@ -54,7 +51,14 @@ class Sample(NamedTuple):
         weight = np.ones(len(X)) if self.weight is None else self.weight[order]
         kept = order[starts]
         rows = self.X[kept] if isinstance(self.X, Table) else X[kept]
-        return self.take(kept)._replace(X=rows, weight=np.add.reduceat(weight, starts))
+        totals = np.add.reduceat(weight, starts)
+        return take_rows(self, kept)._replace(X=rows, weight=totals)
+
+
+def take_rows(arrays: _Arrays, rows: NDArray | slice) -> _Arrays:
+    """Return those rows of each field of a named tuple. None stays None."""
+    parts: Any = (None if part is None else part[rows] for part in arrays)
+    return type(arrays)(*parts)
 
 
 def identity(X: Matrix | Table) -> Matrix:

@@ -58,23 +58,20 @@ def residual_scale(residuals: NDArray, weight: NDArray | None) -> NDArray:
     return np.array(sizes) / _NORMAL_MEDIAN_DEVIATION
 
 
-def trimmed_scale(residuals: NDArray, weight: NDArray | None) -> NDArray:
-    """Do `residual_scale` without the rows that lie far out by that very scale.
+def trimmed_scale(residuals: NDArray, weight: NDArray | None) -> float:
+    """Do `residual_scale` for a vector, without the rows far out by that very scale.
 
     With 40% outliers, the median size is twice the honest rows' own.
     """
-    scales = []
-    for column in np.abs(residuals.T):
-        order = np.argsort(column)
-        sizes = column[order]
-        totals = np.cumsum(np.ones(len(sizes)) if weight is None else weight[order])
-        scale = np.inf
-        for _ in range(_TRIMMING_ROUNDS):
-            n_kept = np.searchsorted(sizes, _TRIMMED_BEYOND * scale, side="right")
-            kept = totals[max(int(n_kept), 1) - 1]
-            scale = sizes[np.searchsorted(totals, kept / 2)] / _NORMAL_MEDIAN_DEVIATION
-        scales.append(scale)
-    return np.array(scales, dtype=np.float64)
+    order = np.argsort(np.abs(residuals))
+    sizes = np.abs(residuals[order])
+    totals = np.cumsum(np.ones(len(sizes)) if weight is None else weight[order])
+    scale = np.inf
+    for _ in range(_TRIMMING_ROUNDS):
+        n_kept = np.searchsorted(sizes, _TRIMMED_BEYOND * scale, side="right")
+        kept = totals[max(int(n_kept), 1) - 1]
+        scale = sizes[np.searchsorted(totals, kept / 2)] / _NORMAL_MEDIAN_DEVIATION
+    return float(scale)
 
 
 def spread_despite_ties(
@@ -118,10 +115,8 @@ def center_and_winsorized_deviation(
     center, spread = center_and_range(values, weight)
     spread = max(spread, spread_despite_ties(values, weight, center))
     tamed = values.clip(*quantiles(values, weight, [_WILD_SHARE, 1 - _WILD_SHARE]))
-    tamed = (tamed - center).clip(
-        -_WILD_SPREADS * spread, _WILD_SPREADS * spread
-    ) / spread
-    variance = np.average(
-        (tamed - np.average(tamed, weights=weight)) ** 2, weights=weight
-    )
+    farthest = _WILD_SPREADS * spread
+    tamed = (tamed - center).clip(-farthest, farthest) / spread
+    mean = np.average(tamed, weights=weight)
+    variance = np.average((tamed - mean) ** 2, weights=weight)
     return center, spread * min(float(np.sqrt(variance)) or 1.0, _MOST_SPREADS)

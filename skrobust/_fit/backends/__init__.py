@@ -1,7 +1,6 @@
 """The ways to train a network. Each is a `Backend`, and is imported on first use."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -39,10 +38,3 @@ def choose_backend(
 
     kind = LbfgsBackend if plan.solver == "lbfgs" else TorchBackend
     return kind(model, device, dtype, noise_seed, plan.last_callbacks)
-
-
-def skorch_net(model: FittedModel, callbacks: Any) -> Any:
-    """Return an estimator's `net_`. `callbacks` are as in `Trained`."""
-    from skrobust._fit.backends.torch.net import fitted_net
-
-    return fitted_net(model, callbacks)

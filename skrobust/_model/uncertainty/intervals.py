@@ -51,32 +51,27 @@ class Intervals:
     @classmethod
     def fit(cls, rows: Residuals, spread: float, targets: NDArray) -> Self:
         """`rows` were held out. `targets` are those of all training rows."""
-        errors = rows.y - rows.prediction
+        errors = rows.errors
         knots, bins = rows.bins(_ROWS_PER_BIN)
-        tails = np.array(
-            [
-                [
-                    quantiles(side[part], rows.weight_of(part), 1 - _TAILS)
-                    for part in bins
-                ]
-                for side in (-errors, errors)
-            ]
-        ).clip(_LEAST_SHARE_OF_SPREAD * spread)
+        tails = np.empty((2, len(bins), len(_TAILS)))
+        for knot, part in enumerate(bins):
+            weight = rows.weight_of(part)
+            tails[0, knot] = quantiles(-errors[part], weight, 1 - _TAILS)
+            tails[1, knot] = quantiles(errors[part], weight, 1 - _TAILS)
+        tails = tails.clip(_LEAST_SHARE_OF_SPREAD * spread)
         trees, units = _tail_trees(rows.for_trees(), knots, tails), tails[..., 0].T
-        below, above = _row_units(knots, units, trees, rows.prediction, rows.features)
-        scaled = errors / np.where(errors > 0, above, below)
-        overall = _quantiles_for_new_rows(scaled, rows.weight)
-        table = [
-            np.where(
-                np.minimum(_LEVELS, 1 - _LEVELS) * len(part) < _FEWEST_BEYOND,
-                overall,
-                _quantiles_for_new_rows(scaled[part], rows.weight_of(part)),
-            )
-            for part in bins
-        ]
         limits = np.array([_lower_limit(targets), -_lower_limit(-targets)])
         slack, n_rows = float(_NEAR_A_LIMIT * spread), len(errors)
-        return cls(knots, units, trees, np.sort(table), _LEVELS, limits, slack, n_rows)
+        table = np.empty((len(bins), len(_LEVELS)))
+        fitted = cls(knots, units, trees, table, _LEVELS, limits, slack, n_rows)
+
+        scaled = fitted._scaled_errors(rows)
+        overall = _quantiles_for_new_rows(scaled, rows.weight)
+        for knot, part in enumerate(bins):
+            own = _quantiles_for_new_rows(scaled[part], rows.weight_of(part))
+            n_beyond = np.minimum(_LEVELS, 1 - _LEVELS) * len(part)
+            table[knot] = np.sort(np.where(n_beyond < _FEWEST_BEYOND, overall, own))
+        return fitted
 
     def covering(self, fitted: Residuals) -> Self:
         """Widen to cover at least the training rows, as the final model predicts them.
@@ -84,18 +79,10 @@ class Intervals:
         A member that was stopped early errs in its own way, and their mean in another.
         """
         rows = fitted.for_trees()
-        errors = rows.y - rows.prediction
-        below, above = _row_units(
-            self.knots, self.units, self.trees, rows.prediction, rows.features
-        )
-        scaled = errors / np.where(errors > 0, above, below)
-        ends = [np.interp(rows.prediction, self.knots, own) for own in self.table.T]
-        lacking = np.array(
-            [
-                quantiles(scaled - end, rows.weight, level)
-                for end, level in zip(ends, self.levels, strict=True)
-            ]
-        )
+        scaled, lacking = self._scaled_errors(rows), np.empty(len(self.levels))
+        for index, level in enumerate(self.levels):
+            end = np.interp(rows.prediction, self.knots, self.table[:, index])
+            lacking[index] = quantiles(scaled - end, rows.weight, level)
         is_outward = lacking * (self.levels - 0.5) > 0
         return replace(self, table=np.sort(self.table + lacking * is_outward))
 
@@ -108,9 +95,7 @@ class Intervals:
         self, prediction: NDArray, features: Matrix | None, coverage: float
     ) -> NDArray:
         """Return shape (n_rows, 2). Each end misses as many rows as the other."""
-        below, above = _row_units(
-            self.knots, self.units, self.trees, prediction, features
-        )
+        below, above = self._row_units(prediction, features)
         ends = []
         for level in ((1 - coverage) / 2, (1 + coverage) / 2):
             at_knots = [np.interp(level, self.levels, row) for row in self.table]
@@ -119,27 +104,22 @@ class Intervals:
         clipped = np.column_stack(ends).clip(*self.limits)
         return np.where(abs(clipped - self.limits) < self.slack, self.limits, clipped)
 
+    def _row_units(self, prediction: NDArray, features: Matrix | None) -> NDArray:
+        usual = [np.interp(prediction, self.knots, side) for side in self.units.T]
+        return np.array(usual) * self.trees.factors(prediction, features).T
 
-def _row_units(
-    knots: NDArray,
-    units: NDArray,
-    trees: Trees,
-    prediction: NDArray,
-    features: Matrix | None,
-) -> NDArray:
-    usual = np.array([np.interp(prediction, knots, side) for side in units.T])
-    return usual * trees.factors(prediction, features).T
+    def _scaled_errors(self, rows: Residuals) -> NDArray:
+        below, above = self._row_units(rows.prediction, rows.features)
+        return rows.errors / np.where(rows.errors > 0, above, below)
 
 
 def _tail_trees(rows: Residuals, knots: NDArray, tails: NDArray) -> Trees:
     """Move each side out where too many rows pass its tails' usual quantiles."""
-    errors = rows.y - rows.prediction
-    sizes = np.array(
-        [
-            [side / np.interp(rows.prediction, knots, curve) for curve in curves.T]
-            for side, curves in zip((-errors, errors), tails, strict=True)
-        ]
-    ).T
+    sides = []
+    for errors, curves in zip((-rows.errors, rows.errors), tails, strict=True):
+        ends = [np.interp(rows.prediction, knots, curve) for curve in curves.T]
+        sides.append(errors / np.array(ends))
+    sizes = np.array(sides).T
     usual = np.average(sizes > 1, axis=0, weights=rows.weight)
 
     def pull(factors: NDArray) -> NDArray:

@@ -1,6 +1,6 @@
 """What a fitted model says of rows beyond its prediction: flags and intervals."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,8 @@ from sklearn.utils import check_consistent_length
 
 from skrobust._checks import brief
 from skrobust._model.fitted import FittedModel
-from skrobust._model.targets import ClassTargets
+from skrobust._model.targets import ClassTargets, positions_among
 from skrobust._model.uncertainty.label_noise import LabelNoise, questions
-from skrobust._table.sample import Matrix
 from skrobust._table.validation import (
     check_labels,
     check_numeric_target,
@@ -22,9 +21,10 @@ from skrobust._table.validation import (
 def target_scores(model: FittedModel, X: Any, y: Any) -> NDArray:
     """Return residuals in units of the noise, with shape (n_rows, n_outputs)."""
     target, noise = check_numeric_target(y), model.summary.noise
-    pieces = [
-        (own, *noise.deviations(own, features)) for own, features in _pieces(model, X)
-    ]
+    pieces = []
+    for features in model.feature_map.read_in_pieces(X):
+        own = model.predictions(features)
+        pieces.append((own, *noise.deviations(own, features)))
     prediction, below, above = map(np.concatenate, zip(*pieces, strict=True))
     check_same_shape(prediction, target)
     return (target - prediction) / np.where(target > prediction, above, below)
@@ -46,14 +46,12 @@ def intervals(model: FittedModel, X: Any, coverage: float) -> NDArray:
             f"at most {max(highest, 0):.4g}, got {coverage}. Ask for less, or fit on "
             "more rows."
         )
-    pieces = [
-        [
-            output.around(own, features, coverage)
-            for output, own in zip(outputs, prediction.T, strict=True)
-        ]
-        for prediction, features in _pieces(model, X)
-    ]
-    return np.concatenate([np.stack(piece, axis=-1) for piece in pieces])
+    pieces = []
+    for features in model.feature_map.read_in_pieces(X):
+        pairs = zip(outputs, model.predictions(features).T, strict=True)
+        ends = [output.around(own, features, coverage) for output, own in pairs]
+        pieces.append(np.stack(ends, axis=-1))
+    return np.concatenate(pieces)
 
 
 def label_scores(model: FittedModel[ClassTargets], X: Any, y: Any) -> NDArray:
@@ -66,14 +64,6 @@ def label_scores(model: FittedModel[ClassTargets], X: Any, y: Any) -> NDArray:
     return chances_of_error(model.summary.label_noise, logs, labels, is_known)
 
 
-def assumed_noise(targets: ClassTargets, labels: NDArray) -> tuple[LabelNoise, ...]:
-    if targets.multilabel:
-        counts = [np.array([len(labels) - yes, yes]) for yes in labels.sum(axis=0)]
-    else:
-        counts = [np.bincount(labels, minlength=len(targets.classes))]
-    return tuple(map(LabelNoise.assumed, counts))
-
-
 def known_labels(classes: NDArray, y: Any, logs: NDArray) -> tuple[NDArray, NDArray]:
     """Return y as positions in `classes`, or as 0 and 1, and mark the rows that are."""
     labels = check_labels(y)
@@ -81,16 +71,14 @@ def known_labels(classes: NDArray, y: Any, logs: NDArray) -> tuple[NDArray, NDAr
     if labels.ndim == 2:
         check_same_shape(logs, labels)
         return labels, np.ones(len(labels), dtype=bool)
-    position = {label: index for index, label in enumerate(classes.tolist())}
-    present, inverse = np.unique(labels, return_inverse=True)
-    found = np.array([position.get(label, -1) for label in present.tolist()])
+    found, unknown = positions_among(classes, labels)
     # One unknown label is a typo. Several, and no known one, are another encoding.
-    if found.max() < 0 and len(present) > 1:
+    if found.max() < 0 and len(unknown) > 1:
         raise ValueError(
-            f"y holds {brief(present.tolist())}, and none is among the classes "
+            f"y holds {brief(unknown)}, and none is among the classes "
             f"{brief(classes.tolist())}."
         )
-    return found[inverse].clip(0), found[inverse] >= 0
+    return found.clip(0), found >= 0
 
 
 def chances_of_error(
@@ -102,8 +90,3 @@ def chances_of_error(
         for own, (asked, answers) in pairs
     ]
     return np.where(is_known[:, None], np.column_stack(chances), 1.0)
-
-
-def _pieces(model: FittedModel, X: Any) -> Iterator[tuple[NDArray, Matrix]]:
-    for features in model.feature_map.read_in_pieces(X):
-        yield model.predictions(features), features

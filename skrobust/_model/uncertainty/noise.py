@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from skrobust._model.uncertainty.trees import Trees
-from skrobust._table.sample import Matrix
+from skrobust._table.sample import Matrix, take_rows
 from skrobust._table.statistics import median, quantiles, residual_scale, trimmed_scale
 
 # A median of fewer residuals is too noisy: its low draws would flag honest rows.
@@ -40,6 +40,10 @@ class Residuals(NamedTuple):
     weight: NDArray | None = None
     features: Matrix | None = None
 
+    @property
+    def errors(self) -> NDArray:
+        return self.y - self.prediction
+
     def outputs(self) -> list[Self]:
         """Return each output's own, in vectors. Very many outputs lose the features."""
         features = self.features if self.y.shape[1] <= _MOST_OUTPUTS else None
@@ -54,11 +58,7 @@ class Residuals(NamedTuple):
         if len(self.y) <= most:
             return self
         rows = np.random.default_rng(0).choice(len(self.y), most, replace=False)
-        return self.take(np.sort(rows))
-
-    def take(self, rows: NDArray) -> Self:
-        parts: Any = (None if part is None else part[rows] for part in self)
-        return type(self)(*parts)
+        return take_rows(self, np.sort(rows))
 
     def bins(self, n_rows: int) -> tuple[NDArray, list[NDArray]]:
         """Cut one output's rows by prediction. Return each bin's median and rows."""
@@ -94,12 +94,11 @@ class NoiseProfile:
         knots, scales, skews, floors, trees = [], [], [], [], []
         for rows, own_spread in zip(residuals.outputs(), spread, strict=True):
             floor = max(_LEAST_SHARE_OF_SPREAD * own_spread, _least_despite_ties(rows))
-            errors = rows.y - rows.prediction
+            errors = rows.errors
             if rows.features is not None:
                 trees.append(_noise_trees(rows.for_trees(), floor))
-                errors = (
-                    errors / trees[-1].factors(rows.prediction, rows.features)[:, 0]
-                )
+                factors = trees[-1].factors(rows.prediction, rows.features)
+                errors = errors / factors[:, 0]
             middles, bins = rows.bins(ROWS_PER_BIN)
             sides = [_sides(errors[part], rows.weight_of(part)) for part in bins]
             below, above = np.maximum(sides, floor).T
@@ -115,10 +114,8 @@ class NoiseProfile:
         noise = np.empty((2, *prediction.shape))
         for output, own in enumerate(prediction.T):
             knots, scales = self.knots[output], self.scales[output]
-            skews = self.skews[output]
-            noise[..., output] = [
-                np.interp(own, knots, side) for side in (scales, scales * skews)
-            ]
+            noise[0, :, output] = np.interp(own, knots, scales)
+            noise[1, :, output] = np.interp(own, knots, scales * self.skews[output])
             if self.trees:
                 noise[..., output] *= self.trees[output].factors(own, features)[:, 0]
         own_error = _LEAST_SHARE_OF_DISTANCE * np.abs(prediction - self.center)
@@ -127,8 +124,7 @@ class NoiseProfile:
     def scores(self, residuals: Residuals) -> NDArray:
         """Return residuals in units of the noise on their side."""
         below, above = self.deviations(residuals.prediction, residuals.features)
-        errors = residuals.y - residuals.prediction
-        return errors / np.where(errors > 0, above, below)
+        return residuals.errors / np.where(residuals.errors > 0, above, below)
 
     def widened_to(self, unseen: Residuals, fitted: Residuals, spread: NDArray) -> Self:
         """Match rows that training never saw, whose residuals are the honest ones.
@@ -151,26 +147,22 @@ class NoiseProfile:
         return replace(self, scales=scales)
 
 
-def _scale(errors: NDArray, weight: NDArray | None) -> float:
-    return float(trimmed_scale(errors[:, None], weight)[0])
-
-
 def _sides(errors: NDArray, weight: NDArray | None) -> list[float]:
     """Return the scales below and above zero. The longer side gets its own."""
-    sides = [_scale(errors, weight)] * 2
+    sides = [trimmed_scale(errors, weight)] * 2
     # Outliers can be the majority of one side.
     is_near = np.abs(errors) <= _FARTHEST_OF_A_SIDE * sides[0]
     for side, rows in enumerate(is_near & [errors < 0, errors > 0]):
         if rows.sum() >= max(len(errors), ROWS_PER_BIN) / 4:
-            own = _scale(errors[rows], None if weight is None else weight[rows])
+            own = trimmed_scale(errors[rows], None if weight is None else weight[rows])
             sides[side] = max(sides[side], own)
     return sides
 
 
 def _noise_trees(rows: Residuals, floor: float) -> Trees:
-    sizes = np.maximum(np.abs(rows.y - rows.prediction), floor / 2)
+    sizes = np.maximum(np.abs(rows.errors), floor / 2)
     middles, bins = rows.bins(ROWS_PER_BIN)
-    usual = [_scale(sizes[part], rows.weight_of(part)) for part in bins]
+    usual = [trimmed_scale(sizes[part], rows.weight_of(part)) for part in bins]
     sizes = (sizes / np.interp(rows.prediction, middles, usual))[:, None]
 
     def pull(factors: NDArray) -> NDArray:
@@ -197,6 +189,6 @@ def _least_despite_ties(rows: Residuals) -> float:
     pile = totals.argmax()
     if is_common[pile] and shares[pile] < 1 - COMMON_SHARE:
         untied = level_of_row != pile
-        scale = _scale((rows.y - rows.prediction)[untied], rows.weight_of(untied))
+        scale = trimmed_scale(rows.errors[untied], rows.weight_of(untied))
         least = max(least, min(shares[pile], _MOST_SHARE_OF_UNTIED) * scale)
     return least

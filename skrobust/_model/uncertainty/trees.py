@@ -79,10 +79,8 @@ class Trees:
     def factors(self, prediction: NDArray, features: Matrix | None) -> NDArray:
         """Return shape (n_rows, n_factors)."""
         used, position = np.unique(self.columns.ravel(), return_inverse=True)
-        values, trees = (
-            _gathered(prediction, features, used),
-            np.arange(len(self.leaves)),
-        )
+        values = _gathered(prediction, features, used)
+        trees = np.arange(len(self.leaves))
         logs = np.empty((len(prediction), self.leaves.shape[2]))
         for rows in gen_batches(len(prediction), _ROWS_PER_PIECE):
             passes = values[rows, position.reshape(self.columns.shape)] > self.edges

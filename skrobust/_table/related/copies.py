@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from skrobust._table.parse.table import Table
 from skrobust._table.related.hashing import row_hashes
-from skrobust._table.sample import Matrix, Sample, identity
+from skrobust._table.sample import Matrix, Sample, identity, take_rows
 
 # Where this share of all possible rows occurs, future rows are repeats as well.
 _FULL_GRID = 0.9
@@ -43,7 +43,8 @@ def thinned(sample: Sample) -> Sample:
     rank = np.arange(len(y)) - np.repeat(np.cumsum(counts) - counts, counts)
     kept = np.sort(order[rank < n_kept[twins[order]]])
     shares = (np.bincount(twins, weight) / (usual * n_kept))[twins[kept]]
-    return sample.take(kept)._replace(weight=None if (shares == 1).all() else shares)
+    weight = None if (shares == 1).all() else shares
+    return take_rows(sample, kept)._replace(weight=weight)
 
 
 def _repeats_are_draws(rows: Matrix | Table, y: NDArray, groups: NDArray) -> bool:
