@@ -13,9 +13,9 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from skrobust._arrays import to_array
 from skrobust._checks import Rule, check_parameters
 from skrobust._estimators import building
-from skrobust._estimators.attributes import fitted_attributes
 from skrobust._estimators.sizing import check_size
 from skrobust._fit.plan import Data, Parameters, Plan
 from skrobust._fit.train import OutOfFold, train
@@ -196,9 +196,8 @@ class BaseMLP(Parameters, BaseEstimator, ABC):
         targets = self._target_map(data.trained, known, incremental)
         random_state = check_random_state(self.random_state)
         if earlier is None:
-            rule = type(self)._column_rule
             feature_map, features = building.new_feature_map(
-                plan, reader, typical, rule
+                plan, reader, typical, type(self)._column_rule
             )
             loss, transport = self._objective(feature_map, targets)
             network = building.new_network(
@@ -253,7 +252,7 @@ class BaseMLP(Parameters, BaseEstimator, ABC):
 
     def _adopt(self, model: FittedModel, callbacks: Any) -> None:
         """In one assignment, so that another thread never sees half of a refit."""
-        attributes = fitted_attributes(model)
+        attributes = _fitted_attributes(model)
         attributes |= {"_model": model, "_callbacks": callbacks, "_net": None}
         attributes["_fitted_names"] = (*attributes, "_fitted_names")
         self.__dict__ = self._unfitted_state() | attributes
@@ -333,3 +332,45 @@ def _validation_sample(
         raise ValueError("Validation rows need both X_val and y_val.")
     rows = model.feature_map.reader.read(X)
     return weighted_sample(rows, model.targets.read(y), weight)
+
+
+def _fitted_attributes(model: FittedModel) -> dict[str, Any]:
+    """The weights and scales are copies, so that changing one changes nothing."""
+    coefs, intercepts = model.network.layers()
+    feature_map, targets, progress = model.feature_map, model.targets, model.progress
+    attributes = feature_map.reader.attributes()
+    if targets.is_classifier:
+        is_logistic = targets.has_independent_logits
+        attributes["classes_"] = targets.classes
+        attributes["class_weight_"] = targets.class_weight
+        attributes["lambda_grad_"] = model.transport.lambda_grad
+        attributes["out_activation_"] = "logistic" if is_logistic else "softmax"
+    else:
+        loss: Any = model.loss
+        threshold = None
+        if loss.efficient_scale is not None:
+            threshold = to_array(loss.scale) * targets.scale
+            threshold = threshold.item() if threshold.size == 1 else threshold
+        attributes["loss_scale_"] = threshold
+        attributes["target_center_"] = targets.center.copy()
+        attributes["target_scale_"] = targets.scale.copy()
+        attributes["out_activation_"] = targets.link.inverse_name
+    return attributes | {
+        "column_kinds_": feature_map.reader.kinds,
+        "b_M_": model.summary.radius,
+        "n_members_": model.network.n_members,
+        "hidden_layer_sizes_": model.network.hidden_layer_sizes,
+        "coefs_": coefs,
+        "intercepts_": intercepts,
+        "n_layers_": len(coefs) + 1,
+        "n_outputs_": model.network.n_outputs,
+        "input_center_": feature_map.by_column(feature_map.scaling.center),
+        "input_scale_": feature_map.by_column(feature_map.scaling.scale),
+        "n_iter_": progress.n_iter,
+        "t_": progress.rows_seen,
+        "loss_": progress.losses[-1],
+        "loss_curve_": progress.losses,
+        "best_loss_": progress.best_loss,
+        "validation_scores_": progress.validation_scores,
+        "best_validation_score_": progress.best_validation_score,
+    }

@@ -21,7 +21,7 @@ from skrobust._fit.plan import Plan
 from skrobust._loss.base import Loss
 from skrobust._model.fitted import FittedModel, Transport
 from skrobust._model.losses import classification_loss
-from skrobust._model.targets import ClassTargets
+from skrobust._model.targets import ClassTargets, TargetMap
 from skrobust._model.uncertainty import judging
 from skrobust._model.uncertainty.label_noise import WORTH_A_LOOK
 from skrobust._table.feature_map import FeatureMap
@@ -311,7 +311,7 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
             known = ClassTargets(classes, labels.ndim == 2, np.ones(len(classes)))
         return known.positions(labels), known
 
-    def _target_map(self, sample: Sample, known: Any, incremental: bool) -> Any:
+    def _target_map(self, sample: Sample, known: Any, incremental: bool) -> TargetMap:
         if self.class_weight is None:
             return replace(known, class_weight=np.ones(len(known.classes)))
         if known.multilabel:

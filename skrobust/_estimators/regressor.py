@@ -18,7 +18,7 @@ from skrobust._fit.plan import Plan
 from skrobust._loss.base import Loss, check_range
 from skrobust._model.fitted import FittedModel, Transport
 from skrobust._model.losses import REGRESSION_LOSSES, regression_loss
-from skrobust._model.targets import NumericTargets
+from skrobust._model.targets import NumericTargets, TargetMap
 from skrobust._model.uncertainty import judging
 from skrobust._table.feature_map import FeatureMap
 from skrobust._table.sample import Sample
@@ -200,7 +200,7 @@ class RobustMLPRegressor(RegressorMixin, BaseMLP):
                 f"median. For another quantile, set quantile={self.alpha}."
             )
 
-    def _loss(self) -> Any:
+    def _loss(self) -> Loss:
         return regression_loss(self.loss, self.get_params(deep=False))
 
     def _read_target(self, y: Any, known: Any) -> tuple[NDArray, Any]:
@@ -208,7 +208,7 @@ class RobustMLPRegressor(RegressorMixin, BaseMLP):
         check_range(y, self._loss().target_range, f"loss={self.loss!r}")
         return y, known
 
-    def _target_map(self, sample: Sample, known: Any, incremental: bool) -> Any:
+    def _target_map(self, sample: Sample, known: Any, incremental: bool) -> TargetMap:
         typical = sample._replace(weight=capped(sample.weight))
         return known or NumericTargets.fit(typical, self._loss(), self.standardize)
 
@@ -219,10 +219,9 @@ class RobustMLPRegressor(RegressorMixin, BaseMLP):
     def _objective(
         self, feature_map: FeatureMap, targets: Any
     ) -> tuple[Loss, Transport]:
-        loss = self._loss()
+        loss: Any = self._loss()
         if self._has_named_threshold(loss) and self.loss_scale != "auto":
-            threshold = float(self.loss_scale) / targets.scale
-            loss = replace(loss, scale=threshold)
+            loss = replace(loss, scale=float(self.loss_scale) / targets.scale)
         scale = feature_map.perturbation_scale()
         return loss, Transport(scale, float(self.lambda_grad or 0))
 

@@ -17,7 +17,6 @@ from skrobust._table.related.splits import (
     deal_folds,
     held_out_rows,
     is_partition,
-    roles_in_folds,
 )
 
 _SEARCH_FRACTION = 0.2
@@ -70,15 +69,15 @@ def for_members(
     if rows.count_distinct("groups") < n_folds:
         groups = np.arange(len(rows))
     strata = rows.labels[rows.index].reshape(len(rows), -1)[:, 0]
-    roles = roles_in_folds(deal_folds(groups, strata, n_folds, rng), n_folds)
-    return rows.with_roles(roles[:, members % n_folds]), in_cv
+    folds = deal_folds(groups, strata, n_folds, rng)
+    roles = np.where(folds[:, None] == members % n_folds, HELD_OUT, TRAINED)
+    return rows.with_roles(roles), in_cv
 
 
 def outputs(network: Network, rows: Rows) -> Outputs:
     blocks = rows.batches(may_stay_sparse=network.reads_sparse)
-    return Outputs.joined(
-        [Outputs(network.outputs(b.X), b.y, b.weight) for b in blocks]
-    )
+    pieces = [Outputs(network.outputs(X), y, weight) for X, y, weight, _ in blocks]
+    return Outputs.joined(pieces)
 
 
 def out_of_fold_outputs(network: Perceptron, rows: Rows) -> Outputs:

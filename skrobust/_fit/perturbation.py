@@ -46,33 +46,28 @@ class Perturbation:
             if self.spares_heavy_rows and batch.weight is not None:
                 X = batch.X.where(batch.weight[:, None] > _HEAVY, X)
             batch = batch._replace(X=X)
-        if self.mixup is not None:
-            batch = _mixed(batch, scale, rng, *self.mixup)
-        return batch
+        if self.mixup is None:
+            return batch
+
+        # Move each row up to half of the way to a random other row of the batch.
+        X, y, weight, roles = batch
+        drawn = rng.beta(self.mixup[0], self.mixup[1], len(X))
+        share = sent(np.minimum(drawn, 1 - drawn), X.device, X.dtype)
+        partner = sent(rng.permutation(len(X)), X.device)
+        step = share.reshape(-1, *[1] * (X.ndim - 1))
+        if scale is not None:
+            step = step * (scale > 0)
+        X = X + step * (X[partner] - X)
+        if weight is not None:
+            # The loss is linear in the target, so each label keeps its own weight.
+            borrowed = share * weight[partner]
+            weight = (1 - share) * weight + borrowed
+            share = borrowed / weight
+        # A member that is blind to either row is blind to their mixture.
+        roles = None if roles is None else roles.minimum(roles[partner])
+        return Batch(X, y + share[:, None] * (y[partner] - y), weight, roles)
 
     def smoothed(self, batch: Batch) -> Batch:
         if not (share := self.label_smoothing):
             return batch
         return batch._replace(y=(1 - share) * batch.y + share / self.n_answers)
-
-
-def _mixed(
-    batch: Batch, scale: Array | None, rng: np.random.Generator, a: float, b: float
-) -> Batch:
-    """Move each row up to half of the way to a random other row of the batch."""
-    X, y, weight, roles = batch
-    drawn = rng.beta(a, b, len(X))
-    share = sent(np.minimum(drawn, 1 - drawn), X.device, X.dtype)
-    partner = sent(rng.permutation(len(X)), X.device)
-    step = share.reshape(-1, *[1] * (X.ndim - 1))
-    if scale is not None:
-        step = step * (scale > 0)
-    X = X + step * (X[partner] - X)
-    if weight is not None:
-        # The loss is linear in the target, so each label keeps its own weight.
-        borrowed = share * weight[partner]
-        weight = (1 - share) * weight + borrowed
-        share = borrowed / weight
-    # A member that is blind to either row is blind to their mixture.
-    roles = None if roles is None else roles.minimum(roles[partner])
-    return Batch(X, y + share[:, None] * (y[partner] - y), weight, roles)

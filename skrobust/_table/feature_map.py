@@ -13,7 +13,7 @@ from skrobust._table.reading import FeatureReader
 from skrobust._table.related.hashing import row_hashes
 from skrobust._table.sample import Matrix, Sample, identity, slices
 from skrobust._table.scaling import InputScaling
-from skrobust._table.statistics import ColumnRule
+from skrobust._table.statistics import ColumnRule, center_and_range
 
 _ENCODING_FOLDS = 5
 _VALUES_PER_PIECE = 2**22
@@ -42,25 +42,17 @@ class FeatureMap:
         indicators: bool,
     ) -> tuple[Self, Matrix]:
         """Also return the features to train on. With no `rule`, numbers are kept."""
-        features, weight = sample.X, sample.weight
+        X, weight = sample.X, sample.weight
         if reader.table is None:
-            scaling = (
-                InputScaling.fit(features, weight, clip, indicators, rule)
-                if rule
-                else InputScaling.identity(features)
-            )
-            return cls(reader, scaling), features
+            if rule is None:
+                return cls(reader, InputScaling.identity(X)), X
+            return cls(reader, InputScaling.fit(X, weight, clip, indicators, rule)), X
         encoder, features = _cross_fitted(reader, sample)
-        is_scaled = encoder.is_scaled & (bool(rule) | ~encoder.is_number)
-        rules = {"center_and_scale": rule} if rule else {}
-        scaling = InputScaling.fit(
-            features,
-            weight,
-            clip if rule else None,
-            indicators,
-            is_scaled=is_scaled,
-            **rules,
-        )
+        is_scaled = encoder.is_scaled
+        if rule is None:  # What is derived from other columns still needs a scale.
+            rule, clip = center_and_range, None
+            is_scaled &= ~encoder.is_number
+        scaling = InputScaling.fit(features, weight, clip, indicators, rule, is_scaled)
         return cls(reader, scaling, encoder, _fingerprint(sample)), features
 
     def read(self, X: Any) -> Matrix:
@@ -83,13 +75,9 @@ class FeatureMap:
 
     def features_to_train_on(self, sample: Sample) -> Matrix:
         """Rows that come again must not find their own targets in their features."""
-        if (
-            self.encoder
-            and self.uses_target
-            and _fingerprint(sample) == self.fingerprint
-        ):
+        if self.uses_target and _fingerprint(sample) == self.fingerprint:
             encoder, features = _cross_fitted(self.reader, sample)
-            if encoder.names == self.encoder.names:
+            if list(encoder.names) == self.feature_names:
                 return features
         return self.encode(sample.X)
 
@@ -110,18 +98,16 @@ class FeatureMap:
     @property
     def sources(self) -> NDArray:
         """The column of X that each feature comes from."""
-        return (
-            self.encoder.sources
-            if self.encoder
-            else np.arange(len(self.scaling.center))
-        )
+        if self.encoder:
+            return self.encoder.sources
+        return np.arange(len(self.scaling.center))
 
     @property
     def is_number(self) -> NDArray:
         """Marks the features that are numbers of X. No others are ever perturbed."""
-        return (
-            self.encoder.is_number if self.encoder else np.ones(len(self.sources), bool)
-        )
+        if self.encoder:
+            return self.encoder.is_number
+        return np.ones(len(self.sources), bool)
 
     @property
     def feature_names(self) -> list[str]:
@@ -153,9 +139,8 @@ def _cross_fitted(
     assert sample.groups is not None
     groups = np.unique(sample.groups, return_inverse=True)[1]
     folds = np.random.default_rng(0).permutation(groups.max() + 1) % _ENCODING_FOLDS
-    return TableEncoder.fit(
-        reader.table, sample.X, sample.y, sample.weight, folds[groups]
-    )
+    folds = folds[groups]
+    return TableEncoder.fit(reader.table, sample.X, sample.y, sample.weight, folds)
 
 
 def _fingerprint(sample: Sample) -> int:

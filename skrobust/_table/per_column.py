@@ -19,8 +19,7 @@ def column_positions(keys: Any, names: Sequence[Any], parameter: str) -> list[in
     keys = [keys] if np.isscalar(keys) else list(keys)
     if any(isinstance(key, (bool, np.bool_)) for key in keys):
         raise ValueError(f"{parameter} takes names or positions, not a boolean mask.")
-    unknown = [key for key in keys if key not in position]
-    if unknown:
+    if unknown := [key for key in keys if key not in position]:
         raise ValueError(
             f"{parameter} names {brief(unknown)}, which X has no column for."
         )

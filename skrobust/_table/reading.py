@@ -12,13 +12,13 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
+from skrobust._table.parse.cells import is_real_or_none
 from skrobust._table.parse.reader import TableReader
 from skrobust._table.parse.table import Table
 from skrobust._table.sample import Matrix
 from skrobust._table.validation import check_features, refuse_blank_features
 
 _FEW_CELLS = 2**16
-_PLAIN_CELLS = (int, float, np.integer, np.floating, np.bool_, type(None))
 
 
 @dataclass(frozen=True)
@@ -113,10 +113,8 @@ class FeatureReader:
 
     def _parse(self, X: Any) -> Matrix | Table:
         if self.table is None:
-            is_counted = (
-                self.counts_dates and isinstance(X, np.ndarray) and X.dtype.kind in "mM"
-            )
-            if not (is_counted or is_numeric(X)):
+            holds_times = isinstance(X, np.ndarray) and X.dtype.kind in "mM"
+            if not ((self.counts_dates and holds_times) or is_numeric(X)):
                 X = TableReader.of_numbers(X).read(X).identity()
             return check_features(X, self.allows_blanks)
         return self._checked(self.table.read(X.toarray() if sparse.issparse(X) else X))
@@ -158,17 +156,12 @@ def is_numeric(X: Any) -> bool:
         return True
     if _is_frame(X):
         frame = nw.from_native(X, eager_only=True)
-        dtypes = frame.schema.dtypes()
-        return frame.is_empty() or all(
-            d.is_numeric() or d == nw.Boolean for d in dtypes
-        )
+        are_numbers = (d.is_numeric() or d == nw.Boolean for d in frame.schema.dtypes())
+        return frame.is_empty() or all(are_numbers)
     if X.dtype.kind != "O" or X.ndim != 2:
         return X.dtype.kind in "biufc" or X.ndim != 2 or not X.size
     blank = type(getattr(sys.modules.get("pandas"), "NA", None))
-    return all(
-        issubclass(kind, (*_PLAIN_CELLS, blank)) and kind is not np.timedelta64
-        for kind in set(map(type, X.flat))
-    )
+    return all(map(is_real_or_none, set(map(type, X.flat)) - {blank}))
 
 
 def _is_typed_row(row: Any) -> bool:

@@ -49,9 +49,8 @@ class FilledSparse:
         n_rows = entries.shape[0]
         row = np.r_[entries.row, np.arange(n_rows).repeat(len(filled))]
         column = np.r_[entries.col, np.tile(filled, n_rows)]
-        values = np.r_[
-            entries.data - self.fill[entries.col], np.tile(self.fill[filled], n_rows)
-        ]
+        offsets = entries.data - self.fill[entries.col]
+        values = np.r_[offsets, np.tile(self.fill[filled], n_rows)]
         return sparse.csr_array((values, (row, column)), shape=entries.shape)
 
 
@@ -88,9 +87,12 @@ class InputScaling:
         for index, (values, value_weight) in enumerate(columns_of(X, weight)):
             if len(values) and (is_scaled is None or is_scaled[index]):
                 center[index], scale[index] = center_and_scale(values, value_weight)
-        indicated = (
-            _columns_with_blanks(X) if indicators and X.ndim == 2 else np.arange(0)
-        )
+        if not indicators or X.ndim > 2:
+            indicated = np.arange(0)
+        elif isinstance(X, np.ndarray):
+            indicated = np.flatnonzero(np.isnan(X.min(axis=0)))
+        else:
+            indicated = np.unique(X.indices[np.isnan(X.data)]).astype(np.int64)
         return cls(X.shape[1:], center, scale, clip, indicated)
 
     @property
@@ -143,9 +145,8 @@ class InputScaling:
         self, X: sparse.csr_array, dtype: DTypeLike, convert: _Convert
     ) -> FilledSparse:
         def with_values(values: NDArray) -> sparse.csr_array:
-            return sparse.csr_array(
-                (values.astype(dtype), X.indices, X.indptr), X.shape
-            )
+            entries = values.astype(dtype), X.indices, X.indptr
+            return sparse.csr_array(entries, X.shape)
 
         arrays = X.data, self.center[X.indices], self.scale[X.indices]
         stored = with_values(self._scaled_values(*map(convert, arrays)))
@@ -173,12 +174,6 @@ def scale_features(
     return clip * ratio / xp.sqrt(1 + ratio * ratio)
 
 
-def _columns_with_blanks(X: Matrix) -> NDArray:
-    if isinstance(X, np.ndarray):
-        return np.flatnonzero(np.isnan(X.min(axis=0)))
-    return np.unique(X.indices[np.isnan(X.data)]).astype(np.int64)
-
-
 def columns_of(
     X: Matrix, weight: NDArray | None
 ) -> Iterator[tuple[NDArray, NDArray | None]]:
@@ -186,14 +181,10 @@ def columns_of(
     split = _dense_columns if isinstance(X, np.ndarray) else _sparse_columns
     for column, column_weight in split(X, weight):
         values = column.astype(np.float64)
-        present = ~np.isnan(values)
-        if present.all():
-            yield values, column_weight
-        else:
-            yield (
-                values[present],
-                None if column_weight is None else column_weight[present],
-            )
+        if (is_blank := np.isnan(values)).any():
+            values = values[~is_blank]
+            column_weight = None if column_weight is None else column_weight[~is_blank]
+        yield values, column_weight
 
 
 def _dense_columns(

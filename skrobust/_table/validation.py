@@ -64,7 +64,15 @@ def check_numeric_target(y: Any) -> NDArray:
     if given.dtype.kind in "mM":
         refuse_blank_targets(np.isnat(given))
     elif given.dtype.kind in "OU":
-        _refuse_text_targets(given)
+        for place, cell in np.ndenumerate(np.atleast_1d(given)):
+            if isinstance(cell, str) and not is_plain_number(cell):
+                raise ValueError(
+                    f"Input y holds {quote(str(cell))} at position {place[0]}, which "
+                    "is not a plain number. If it marks a blank, read the file with "
+                    "na_values (null_values in polars) and drop those rows. Write "
+                    "amounts without units or separators. If y holds classes, use "
+                    "WDROClassifier."
+                )
     y = check_array(
         with_nan_for_blanks(y),
         ensure_2d=False,
@@ -84,17 +92,6 @@ def refuse_blank_targets(blank: NDArray) -> None:
             f"Input y contains NaN, NaT or None in {len(rows):,} of {len(blank):,} "
             f"rows, first at position {rows[0]}. Drop the rows without a target."
         )
-
-
-def _refuse_text_targets(y: NDArray) -> None:
-    for place, cell in np.ndenumerate(np.atleast_1d(y)):
-        if isinstance(cell, str) and not is_plain_number(cell):
-            raise ValueError(
-                f"Input y holds {quote(str(cell))} at position {place[0]}, which is "
-                "not a plain number. If it marks a blank, read the file with na_values "
-                "(null_values in polars) and drop those rows. Write amounts without "
-                "units or separators. If y holds classes, use WDROClassifier."
-            )
 
 
 def check_same_shape(prediction: NDArray, y: NDArray) -> None:

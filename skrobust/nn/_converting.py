@@ -45,9 +45,7 @@ def perceptron_of(module: Any) -> Perceptron:
         n_ramps = len(arrays["columns"])
         arrays.setdefault("tails", np.zeros((3, n_ramps), weights[0].dtype))
         ramps = Ramps(weights[0].shape[2] - n_ramps, **arrays)
-    directions = (
-        None if module.directions is None else np.array(module.directions, "i1")
-    )
+    directions = module.directions and np.array(module.directions, np.int8)
     return Perceptron(
         tuple(weights), tuple(biases), module.activation, ramps, directions
     )

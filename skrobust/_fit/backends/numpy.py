@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy import sparse
 
 from skrobust._fit import holding_out
 from skrobust._fit.backends.optimizers import FlatWeights, optimizer_for
@@ -43,7 +42,8 @@ class NumpyBackend:
         assert isinstance(network, Perceptron)
         plan, objective = stage.plan, stage.objective
         values = network.flattened()
-        flat = FlatWeights.of(network, values, np.zeros_like(values))
+        matrix_sizes = [weight.size for weight in network.weights]
+        flat = FlatWeights(values, np.zeros_like(values), matrix_sizes, values, network)
         optimizer = optimizer_for(flat, stage)
         backprop = Backprop(network, flat.values, flat.gradient, objective)
         stays_sparse = backprop.reads_sparse and not plan.perturbation.moves_rows
@@ -67,12 +67,11 @@ class NumpyBackend:
                 with optimizer.live_weights():
                     loss = objective.train_loss(steps(penalties), objective.in_force)
                     penalty = sum(penalties) + len(penalties) * flat.l2_penalty(l2)
+                loss = loss + penalty / (len(rows) * network.n_members)
                 epoch = {
                     "batches": [{}],
                     "epoch": len(history) + 1,
-                    "train_loss": float(
-                        loss + penalty / (len(rows) * network.n_members)
-                    ),
+                    "train_loss": float(loss),
                     "train_batch_count": len(penalties),
                 }
                 history.append(epoch)
@@ -84,21 +83,13 @@ class NumpyBackend:
         return Trained(backprop.network, history, optimizer.memory, {})
 
     def _perturbed(self, batch: Batch, stage: Stage) -> Batch:
-        perturbation, scale = (
-            stage.plan.perturbation,
-            stage.objective.perturbation_scale,
-        )
+        perturbation = stage.plan.perturbation
         if perturbation.moves_rows:
-            *parts, scales = map(_shared, (*batch, scale))
-            moved = perturbation.moved(
-                Batch(*parts), scales, stage.rng, self._generator
-            )
+            arrays = *batch, stage.objective.perturbation_scale
+            *parts, scale = (v if v is None else torch.from_numpy(v) for v in arrays)
+            moved = perturbation.moved(Batch(*parts), scale, stage.rng, self._generator)
             batch = Batch(*(v if v is None else v.numpy(force=True) for v in moved))
         return perturbation.smoothed(batch)
-
-
-def _shared(values: np.ndarray | None) -> torch.Tensor | None:
-    return None if values is None else torch.from_numpy(values)
 
 
 class Backprop:
@@ -175,10 +166,16 @@ class Backprop:
     def _store(self, deltas: list[NDArray], inputs: list[Any]) -> None:
         ones = np.ones((deltas[0].shape[2], 1), deltas[0].dtype)
         for depth, (delta, values) in enumerate(zip(deltas, inputs, strict=True)):
+            gradient = self._gradient.weights[depth]
             if isinstance(values, np.ndarray):
-                np.matmul(delta, values.mT, out=self._gradient.weights[depth])
+                np.matmul(delta, values.mT, out=gradient)
             else:
-                _store_for_sparse(delta, values.T, self._gradient.weights[depth])
+                columns, rows = used_columns(values.T)
+                product = rows.T @ delta.reshape(-1, delta.shape[2]).T
+                gradient.fill(0)
+                units = gradient.reshape(-1, gradient.shape[2])
+                for unit, own in zip(units, product.T, strict=True):
+                    unit[columns] = own
             if self._gradient.biases:
                 np.matmul(delta, ones, out=self._gradient.biases[depth])
 
@@ -186,12 +183,3 @@ class Backprop:
 def _by_row(values: NDArray) -> NDArray:
     """Return a layer's values as a loss takes them: (n_members * n_rows, n_units)."""
     return np.ascontiguousarray(values.mT).reshape(-1, values.shape[1])
-
-
-def _store_for_sparse(delta: NDArray, X: sparse.csr_array, gradient: NDArray) -> None:
-    columns, rows = used_columns(X)
-    product = rows.T @ delta.reshape(-1, delta.shape[2]).T
-    gradient.fill(0)
-    units = gradient.reshape(-1, gradient.shape[2])
-    for unit, values in zip(units, product.T, strict=True):
-        unit[columns] = values

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from skrobust._arrays import Array, cast_like, is_tensor, namespace
+from skrobust._arrays import Array, cast_like, namespace, numpy_can_view
 from skrobust._fit.stages import Stage
 from skrobust._model.perceptron import Perceptron
 from skrobust._table.sample import slices
@@ -37,10 +37,6 @@ class FlatWeights:
     #: If they are a perceptron's, one of the same shape.
     like: Perceptron | None = None
 
-    @classmethod
-    def of(cls, network: Perceptron, values: Array, gradient: Array) -> Self:
-        return cls(values, gradient, [w.size for w in network.weights], values, network)
-
     def limits(self) -> list[NDArray]:
         """Return the weights' least and greatest values, or nothing if all are free."""
         layers = [] if self.like is None else self.like.weight_limits()
@@ -52,8 +48,15 @@ class FlatWeights:
 
 
 def optimizer_for(flat: FlatWeights, stage: Stage) -> "Optimizer":
+    """Return a new optimizer, with what applies of the stage's earlier memory."""
     rule = Momentum if stage.plan.solver == "sgd" else Adam
-    return rule(flat, stage).recall(stage.memory)
+    optimizer, earlier = rule(flat, stage), stage.memory
+    # L-BFGS takes no steps, and leaves a memory that is out of date.
+    if earlier.get("steps") and set(rule.moment_names) <= set(earlier):
+        optimizer.memory["steps"] = earlier["steps"]
+        for name in (optimizer.memory.keys() & earlier.keys()) - {"steps"}:
+            optimizer.memory[name][:] = cast_like(earlier[name], flat.values)
+    return optimizer
 
 
 class Optimizer(ABC):
@@ -85,9 +88,8 @@ class Optimizer(ABC):
         length = _PIECE if self._xp is np else len(values)
         self._pieces = list(slices(len(values), length))
         self._radius = stage.radius and cast_like(np.array(stage.radius), values)
-        self._norms = cast_like(
-            np.empty((len(self._matrices), self._n_members, 1)), values
-        )
+        norms = np.empty((len(self._matrices), self._n_members, 1))
+        self._norms = cast_like(norms, values)
         self._limits = [cast_like(side, values) for side in flat.limits()]
         self._project()
 
@@ -97,15 +99,6 @@ class Optimizer(ABC):
             self.memory[name] = namespace(flat.values).zeros_like(flat.values)
         if plan.ema_decay:
             self.memory["other_weights"] = 1 * flat.with_statistics
-
-    def recall(self, memory: dict[str, Any]) -> Self:
-        """Take over what applies of an earlier optimizer's memory."""
-        # L-BFGS takes no steps, and leaves a memory that is out of date.
-        if memory.get("steps") and set(self.moment_names) <= set(memory):
-            self.memory["steps"] = memory["steps"]
-            for name in (self.memory.keys() & memory.keys()) - {"steps"}:
-                self.memory[name][:] = cast_like(memory[name], self.flat.values)
-        return self
 
     def update(self) -> None:
         """Take one step, and overwrite the gradient."""
@@ -121,9 +114,8 @@ class Optimizer(ABC):
                 pulled += options["l2"] * weights
             if options["weight_decay"]:
                 weights *= 1 - options["lr"] * options["weight_decay"]
-            values -= self._displacement(
-                rate, piece, gradient, *(m[piece] for m in moments)
-            )
+            own_moments = (moment[piece] for moment in moments)
+            values -= self._displacement(rate, piece, gradient, *own_moments)
         self._project()
         if options["ema_decay"]:
             average = _quickest_view(memory["other_weights"])
@@ -184,7 +176,7 @@ class Adam(Optimizer):
         betas = float(plan.beta_1), float(plan.beta_2)
         super().__init__(flat, stage, betas=betas, eps=float(plan.epsilon))
         self._first_shape, self._focused = None, stage.focused
-        if plan.standardize and flat.like is not None and flat.like.hidden_layer_sizes:
+        if plan.learns_input_rates and flat.like and flat.like.hidden_layer_sizes:
             n_inputs = flat.like.weights[0].shape[2]
             self._first_shape = self._n_members, -1, n_inputs
             rates = np.ones(self._n_members * n_inputs)
@@ -193,27 +185,24 @@ class Adam(Optimizer):
 
     def _descent_rate(self, steps: int) -> float:
         is_due = steps % _STEPS_BETWEEN_INPUT_RATES == 1
-        if self._first_shape and (is_due or self._weight_rates is None):
-            self._spread_input_rates(renew=is_due)
+        xp, shape = self._xp, self._first_shape
+        if shape and (is_due or self._weight_rates is None):
+            rates = _quickest_view(self.memory["input_rates"]).reshape(shape)
+            if is_due:
+                first = self._matrices[0].reshape(shape)
+                norms = xp.sqrt(xp.einsum("kui,kui->ki", first, first))[:, None]
+                # A model that predicts a constant can decay all of them to zero.
+                if self._focused:
+                    rates[:] = norms / (xp.amax(norms, 2)[:, None] + 1e-30)
+                else:
+                    relative = norms / (norms.mean(2)[:, None] + 1e-30)
+                    rates[:] = xp.sqrt(relative.clip(0.1, 5))
+            if self._weight_rates is None:
+                self._weight_rates = xp.ones_like(self._values)
+            self._weight_rates[: self.flat.matrix_sizes[0]].reshape(shape)[:] = rates
         beta_1, beta_2 = self.options["betas"]
         unbiased = math.sqrt(1 - beta_2**steps) / (1 - beta_1**steps)
         return self.options["lr"] * unbiased * (1 - beta_1) / math.sqrt(1 - beta_2)
-
-    def _spread_input_rates(self, renew: bool) -> None:
-        xp, shape = self._xp, self._first_shape
-        rates = _quickest_view(self.memory["input_rates"]).reshape(shape)
-        if renew:
-            first = self._matrices[0].reshape(shape)
-            norms = xp.sqrt(xp.einsum("kui,kui->ki", first, first))[:, None]
-            # A model that predicts a constant can decay all of them to zero.
-            if self._focused:
-                rates[:] = norms / (xp.amax(norms, 2)[:, None] + 1e-30)
-            else:
-                relative = norms / (norms.mean(2)[:, None] + 1e-30)
-                rates[:] = xp.sqrt(relative.clip(0.1, 5))
-        if self._weight_rates is None:
-            self._weight_rates = xp.ones_like(self._values)
-        self._weight_rates[: self.flat.matrix_sizes[0]].reshape(shape)[:] = rates
 
     def _displacement(self, rate: float, piece: slice, *vectors: Array) -> Array:
         # Each pass over the vector counts on a small network. So the moments lack their
@@ -264,10 +253,4 @@ def _quickest_view(values: Array) -> Array:
     `Backprop` runs on NumPy's threads. Keeping the update there too stops torch's
     threads from competing with them.
     """
-    if (
-        is_tensor(values)
-        and values.is_cpu
-        and values.dtype != namespace(values).bfloat16
-    ):
-        return values.numpy()
-    return values
+    return values.numpy() if numpy_can_view(values) else values

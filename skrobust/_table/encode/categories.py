@@ -82,10 +82,9 @@ class LevelStatistics:
         def statistics(without_fold: int | None) -> NDArray:
             counts, sums = y.totals(labels.codes, len(labels.keys), without_fold)
             # As if of all rows, or a level would seem commoner in `predict`.
-            sizes = (
-                np.log1p(counts * len(labels) / (counts.sum() or 1.0)) / LOG_COUNT_UNIT
-            )
-            values = np.c_[sums / (counts[:, None] + _PRIOR_ROWS), sizes]
+            sizes = np.log1p(counts * len(labels) / (counts.sum() or 1.0))
+            means = sums / (counts[:, None] + _PRIOR_ROWS)
+            values = np.c_[means, sizes / LOG_COUNT_UNIT]
             if not keep_singles:
                 codes = labels.codes[y.folds != without_fold]
                 values[np.bincount(codes, minlength=len(counts)) < 2] = 0
@@ -97,9 +96,8 @@ class LevelStatistics:
             held_out[rows] = statistics(fold)[labels.codes[rows]]
         values = statistics(None)
         known = values[:, -1] > 0
-        return cls(
-            labels.keys[known], np.pad(values[known], [(0, 1), (0, 0)])
-        ), held_out
+        with_unknown = np.pad(values[known], [(0, 1), (0, 0)])
+        return cls(labels.keys[known], with_unknown), held_out
 
     def transform(self, row_keys: NDArray) -> NDArray:
         return self.values[_places(self.keys, row_keys)]

@@ -1,6 +1,5 @@
 """A parsed table to the matrix of floats that a network's inputs are scaled from."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
@@ -93,11 +92,10 @@ class TableEncoder:
         encodings: list[Encoding | None] = []
         features: list[tuple[int, Feature]] = []
         columns: tuple[Any, ...] = table.columns
-        for source, (name, found) in enumerate(
-            zip(reader.names, reader.formats, strict=True)
-        ):
+        for source, found in enumerate(reader.formats):
+            name, cells = reader.names[source], columns[source]
             encoding: Encoding | None = None
-            cells, made = columns[source], list[Feature]()
+            made: list[Feature] = []
             if isinstance(found, LabelFormat):
                 encoding, made = LabelEncoding.fit(
                     name, cells, found.kind == "text", weight, supervision
@@ -115,7 +113,12 @@ class TableEncoder:
         sources, made_in_all = zip(*features, strict=True)
         names, roles, *_ = zip(*made_in_all, strict=True)
         encoder = cls(tuple(encodings), gaps, names, np.array(sources), roles)
-        return encoder, _stack(made_in_all, len(table))
+        # Fill a few rows at a time, which stay in the cache from column to column.
+        matrix = np.empty((len(table), len(names)))
+        for rows in gen_batches(len(table), _ROWS_PER_CHUNK):
+            for index, (_, _, values, codes) in enumerate(made_in_all):
+                matrix[rows, index] = values[rows if codes is None else codes[rows]]
+        return encoder, matrix
 
     @property
     def is_number(self) -> NDArray:
@@ -147,9 +150,8 @@ class TableEncoder:
             if isinstance(encoding, LabelEncoding):
                 blocks += encoding.transform(cells)
             elif encoding:
-                blocks += [
-                    made.values[:, None] for made in encoding.features("", cells)
-                ]
+                features = encoding.features("", cells)
+                blocks += [feature.values[:, None] for feature in features]
         blocks += [_days_between(columns[i], columns[j])[:, None] for i, j in self.gaps]
         matrix = np.empty((len(table), len(self.names)))
         return np.concatenate(blocks, axis=1, out=matrix)
@@ -170,15 +172,6 @@ def _without_target(
 
 def _days_between(first: NDArray, second: NDArray) -> NDArray:
     return (second - first) / DAY
-
-
-def _stack(features: Sequence[Feature], n_rows: int) -> NDArray:
-    """Fill a few rows at a time, which stay in the cache from column to column."""
-    matrix = np.empty((n_rows, len(features)))
-    for rows in gen_batches(n_rows, _ROWS_PER_CHUNK):
-        for index, feature in enumerate(features):
-            matrix[rows, index] = feature.on(rows)
-    return matrix
 
 
 def _check_size(reader: TableReader, n_rows: int) -> None:

@@ -17,6 +17,3 @@ class Feature(NamedTuple):
     role: Literal["number", "measure", "score", "code"]
     values: NDArray
     codes: NDArray | None = None
-
-    def on(self, rows: slice) -> NDArray:
-        return self.values[rows if self.codes is None else self.codes[rows]]

@@ -1,7 +1,7 @@
 """An encoding of free text, which keeps none of the text."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -13,6 +13,7 @@ from sklearn.utils.sparsefuncs_fast import inplace_csr_row_normalize_l2
 
 from skrobust._table.encode.targets import Supervision
 from skrobust._table.parse.labels import Labels
+from skrobust._table.sample import slices
 
 # Pieces of words match other spellings, which matters most in a short text. Whole
 # words cost a tenth as much, so they are read much further.
@@ -41,9 +42,13 @@ class TextScores:
     @classmethod
     def fit(cls, labels: Labels, y: Supervision) -> tuple[Self, NDArray]:
         """Also return each row's scores, from the rows of the other folds."""
-        studied = _affordable(labels)
+        # Learn from as many texts as is affordable: the commonest, then by their key.
+        codes = np.argsort(-np.bincount(labels.codes), kind="stable")[:_MOST_TEXTS]
+        lengths = [min(len(labels.texts[code]), CHARACTERS_FOR_WORDS) for code in codes]
+        studied = codes[np.cumsum(lengths) <= _MOST_CHARACTERS]
         texts = [labels.texts[code] for code in studied]
-        present = sparse.vstack([_hash(chunk) for chunk in _chunks(texts)], "csr")
+        chunks = slices(len(texts), _TEXTS_PER_CHUNK)
+        present = sparse.vstack([_hash(texts[chunk]) for chunk in chunks], "csr")
         n_texts = np.bincount(present.indices, minlength=BUCKETS)
         # What only one text holds can tell nothing about another.
         idf = np.where(n_texts > 1, 1 + np.log(len(studied) / n_texts.clip(1)), 0)
@@ -75,17 +80,10 @@ class TextScores:
 
     def score(self, texts: Sequence[str]) -> NDArray:
         scores = [
-            _to_tf_idf(_hash(chunk), self.idf) @ self.coefficients
-            for chunk in _chunks(texts)
+            _to_tf_idf(_hash(texts[chunk]), self.idf) @ self.coefficients
+            for chunk in slices(len(texts), _TEXTS_PER_CHUNK)
         ]
         return np.concatenate([self.coefficients[:0], *scores])
-
-
-def _affordable(labels: Labels) -> NDArray:
-    """Return the codes of the texts to learn from: the commonest, then by their key."""
-    codes = np.argsort(-np.bincount(labels.codes), kind="stable")[:_MOST_TEXTS]
-    lengths = [min(len(labels.texts[code]), CHARACTERS_FOR_WORDS) for code in codes]
-    return codes[np.cumsum(lengths) <= _MOST_CHARACTERS]
 
 
 def _hash(texts: Sequence[str]) -> sparse.csr_array:
@@ -122,11 +120,6 @@ def _hash(texts: Sequence[str]) -> sparse.csr_array:
 def _bucket(numbers: NDArray) -> NDArray:
     """The remainder by a power of two, without the slow division."""
     return numbers & (BUCKETS - 1)
-
-
-def _chunks(texts: Sequence[str]) -> Iterator[Sequence[str]]:
-    for start in range(0, len(texts), _TEXTS_PER_CHUNK):
-        yield texts[start : start + _TEXTS_PER_CHUNK]
 
 
 def _to_tf_idf(counts: sparse.csr_array, idf: NDArray) -> sparse.csr_array:

@@ -85,7 +85,7 @@ class Column:
             times = self.cells.to_numpy()
             if times.dtype.kind in "Mm":
                 return times
-        if all(map(_is_real_or_none, map(type, self._objects))):
+        if all(map(is_real_or_none, map(type, self._objects))):
             return np.array(self._objects, dtype=np.float64)
         return None
 
@@ -134,18 +134,17 @@ class Column:
         """Return an error that shows where `text` is, followed by `problem`."""
         texts, codes = self.distinct
         rows = np.flatnonzero(codes == texts.index(text))
-        is_header = len(rows) == 1 and rows[0] < _HEADER_ROWS < len(self)
-        return ValueError(
+        message = (
             f"Column {quote(self.name)} holds {quote(text)} in row {rows[0]} (counting "
             f"from 0), {problem} If the column holds codes, fit with "
             f"categorical_features=[{quote(self.name)}]."
-            + (
+        )
+        if len(rows) == 1 and rows[0] < _HEADER_ROWS < len(self):
+            message += (
                 f" If row {rows[0]} is a title, a header or a row of units, skip it "
                 "when you read the file."
-                if is_header
-                else ""
             )
-        )
+        return ValueError(message)
 
     @cached_property
     def _is_filled(self) -> list[bool]:
@@ -214,7 +213,7 @@ def _pandas_cells(series: Any) -> nw.Series[Any] | NDArray:
 
 
 @cache
-def _is_real_or_none(kind: type) -> bool:
+def is_real_or_none(kind: type) -> bool:
     return issubclass(kind, (*_REALS, type(None))) and kind is not np.timedelta64
 
 

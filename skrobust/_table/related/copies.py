@@ -64,7 +64,7 @@ def _repeats_are_draws(rows: Matrix | Table, y: NDArray, groups: NDArray) -> boo
 
 def _level_counts(X: Matrix) -> NDArray:
     if isinstance(X, np.ndarray):
-        return np.array([len(np.unique(cells)) for cells in X.reshape(len(X), -1).T])
+        return np.array([len(np.unique(column)) for column in X.reshape(len(X), -1).T])
     cells = np.unique(np.column_stack([X.indices, np.nan_to_num(X.data)]), axis=0)
     has_zeros = np.bincount(X.indices, minlength=X.shape[1]) < X.shape[0]
     return np.bincount(cells[:, 0].astype(int), minlength=X.shape[1]) + has_zeros

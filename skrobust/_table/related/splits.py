@@ -52,15 +52,8 @@ def deal_folds(
     return folds[group_of_row]
 
 
-def roles_in_folds(folds: NDArray, n_folds: int) -> NDArray:
-    """Return each row's part in each split, with shape (n_rows, n_folds)."""
-    return np.where(folds[:, None] == np.arange(n_folds), HELD_OUT, TRAINED).astype(
-        "i1"
-    )
-
-
 def roles_in_cv(cv: Any, X: Any, y: NDArray, groups: Any) -> NDArray:
-    """Do `roles_in_folds` for the last splits of a splitter or of index pairs."""
+    """Return each row's part in the last splits, with shape (n_rows, n_splits)."""
     y = y[:, 0] if y.shape[1:] == (1,) else y
     splits = deque(check_cv(cv).split(X, y, groups), maxlen=MOST_SPLITS)
     if not splits:
@@ -68,10 +61,8 @@ def roles_in_cv(cv: Any, X: Any, y: NDArray, groups: Any) -> NDArray:
     roles = np.zeros((len(y), len(splits)), dtype="i1")
     for column, (trained, held_out) in zip(roles.T, splits, strict=True):
         try:
-            column[np.asarray(trained)], column[np.asarray(held_out)] = (
-                TRAINED,
-                HELD_OUT,
-            )
+            column[np.asarray(trained)] = TRAINED
+            column[np.asarray(held_out)] = HELD_OUT
         except IndexError as error:
             raise ValueError(f"cv must give positions of X's rows: {error}.") from error
     return roles

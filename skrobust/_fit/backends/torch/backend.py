@@ -24,7 +24,7 @@ from skrobust._fit.backends.torch.devices import (
     explained_out_of_memory,
     has_room,
 )
-from skrobust._fit.backends.torch.net import RowsDataset, new_net
+from skrobust._fit.backends.torch.net import Criterion, RowsDataset, net_class
 from skrobust._fit.backends.torch.step import (
     TensorBackprop,
     TorchOptimizer,
@@ -55,21 +55,18 @@ class TorchBackend:
         self.generator = torch.Generator(device).manual_seed(noise_seed)
         self._resident: dict[int, Resident] = {}
 
+    @explained_out_of_memory()
     def prepare(self, network: Network) -> Network:
         if isinstance(network, Perceptron):
             return network.astype(self._dtype)
-        if not any(
-            parameter.requires_grad for parameter in network.module.parameters()
-        ):
+        if not any(p.requires_grad for p in network.module.parameters()):
             raise ValueError("The module has no parameters to train.")
-        with explained_out_of_memory():
-            return replace(
-                network, module=copy.deepcopy(network.module).to(self.device)
-            )
+        module = copy.deepcopy(network.module).to(self.device)
+        return replace(network, module=module)
 
+    @explained_out_of_memory()
     def train(self, network: Network, rows: Rows, stage: Stage) -> Trained:
-        with explained_out_of_memory():
-            return Run(self, network, stage).train(rows)
+        return Run(self, network, stage).train(rows)
 
     def on_device(self, rows: Rows) -> Rows:
         """Send dense inputs once for all stages or, if too large, block by block."""
@@ -91,15 +88,15 @@ class Run:
         self.module = copy.deepcopy(module_of(network))
         self.flat = flatten(self.module, network.n_members, backend.device)
         self.optimizer = optimizer_for(self.flat, stage)
-        self.net = new_net(
+        self.net = net_class(backend.model.targets)(
             self.module,
-            stage.objective,
-            backend.model.targets,
+            Criterion(stage.objective),
             lambda: TorchOptimizer(self.optimizer),
+            backend.model.targets,
             lr=plan.learning_rate_init,
             max_epochs=stage.iterations,
             verbose=plan.verbose,
-        )
+        ).initialize()
         self.gradients = gradients_for(self.module, self.flat, self.net.criterion_)
         self._callbacks = plan.callbacks if stage.is_final else None
         #: Whether the events of each batch have a listener.
@@ -139,8 +136,8 @@ class Run:
         epochs = net.history.to_list()
         stage.end(epochs[n_earlier:] or epochs[-1:], stopped or net.asked_to_stop_)
         memory = {
-            n: to_array(v) if is_tensor(v) else v
-            for n, v in self.optimizer.memory.items()
+            name: to_array(value) if is_tensor(value) else value
+            for name, value in self.optimizer.memory.items()
         }
         if not self._callbacks:
             return Trained(self.snapshot(), epochs, memory, {})
@@ -234,10 +231,8 @@ class Run:
     def _follows_schedule(self) -> bool:
         """Any other rate than the schedule's last was set by a callback, and stays."""
         net = self.net
-        if (
-            not net.rate_was_set_
-            and self.optimizer.options["lr"] != net.scheduled_rate_[0]
-        ):
+        is_changed = self.optimizer.options["lr"] != net.scheduled_rate_[0]
+        if is_changed and not net.rate_was_set_:
             net.rate_was_set_ = True
         return not net.rate_was_set_
 
@@ -248,17 +243,13 @@ class Run:
                 "own module before fit instead."
             )
         stage, n_members = self._stage, self._network.n_members
-        perturbation, l2 = (
-            stage.plan.perturbation,
-            float(stage.plan.alpha) / rows.mean_weight,
-        )
+        perturbation, generator = stage.plan.perturbation, self._backend.generator
+        l2 = float(stage.plan.alpha) / rows.mean_weight
         penalty: Any = 0.0
         first_step, n_rows = stage.steps, 0
 
         def perturbed(batch: Batch) -> Batch:
-            batch = perturbation.moved(
-                batch, self._scale, stage.rng, self._backend.generator
-            )
+            batch = perturbation.moved(batch, self._scale, stage.rng, generator)
             return perturbation.smoothed(batch).for_members(n_members)
 
         def step(batch: Batch) -> Tensor:
@@ -269,9 +260,8 @@ class Run:
 
         may_stay_sparse = not (perturbation.moves_rows or self._is_watched)
         may_stay_sparse &= self.gradients.reads_sparse
-        batches = self.batches(
-            stage.shuffled(rows), self.net.batch_size, may_stay_sparse
-        )
+        shuffled = stage.shuffled(rows)
+        batches = self.batches(shuffled, self.net.batch_size, may_stay_sparse)
         self.module.train()
         with self.stepping_threads(), self.optimizer.live_weights():
             steps = self._announced(map(perturbed, batches), step, "train")

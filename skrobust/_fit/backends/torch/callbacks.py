@@ -6,12 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from skorch.callbacks import (
-    BatchScoring,
-    Callback,
-    EpochScoring,
-    LRScheduler,
-)
+from skorch.callbacks import BatchScoring, Callback, EpochScoring, LRScheduler
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 _BATCH_HOOKS = ("on_batch_begin", "on_batch_end", "on_grad_computed")
@@ -25,7 +20,7 @@ class Copies(NamedTuple):
     copies: list[Any]
 
 
-def copied(callbacks: list[Any] | None) -> list[Any]:
+def copied(callbacks: list[Any]) -> list[Any]:
     """Return copies to train with, so that the user's own stay as they were.
 
     The copies are shallow, and so reach the same writer or trial as the user's.
@@ -42,30 +37,27 @@ def copied(callbacks: list[Any] | None) -> list[Any]:
         # One may refer to another, as `LoadInitState` does to its checkpoint.
         held = {name: twins.get(id(value), value) for name, value in vars(one).items()}
         vars(twins[id(one)]).update(held)
-    return [
-        (item[0], twins[id(item[1])])
-        if isinstance(item, (tuple, list))
-        else twins[id(item)]
-        for item in callbacks or []
-    ]
+    copies: list[Any] = []
+    for item, one in zip(callbacks, _unnamed(callbacks), strict=True):
+        copies.append(twins[id(one)] if item is one else (item[0], twins[id(one)]))
+    return copies
 
 
-def are_the_same(callbacks: list[Any] | None, others: list[Any] | None) -> bool:
+def are_the_same(callbacks: list[Any], others: list[Any]) -> bool:
     return list(map(id, _unnamed(callbacks))) == list(map(id, _unnamed(others)))
 
 
-def schedulers(callbacks: list[Any] | None) -> list[LRScheduler]:
+def schedulers(callbacks: list[Any]) -> list[LRScheduler]:
     return [one for one in _unnamed(callbacks) if isinstance(one, LRScheduler)]
 
 
-def need_validation_rows(callbacks: list[Any] | None) -> bool:
-    return any(
-        str(getattr(callback, "monitor", "")).startswith("valid_")
-        or (
-            isinstance(callback, (BatchScoring, EpochScoring)) and not callback.on_train
-        )
-        for callback in _unnamed(callbacks)
-    )
+def need_validation_rows(callbacks: list[Any]) -> bool:
+    for callback in _unnamed(callbacks):
+        if str(getattr(callback, "monitor", "")).startswith("valid_"):
+            return True
+        if isinstance(callback, (BatchScoring, EpochScoring)) and not callback.on_train:
+            return True
+    return False
 
 
 def ignore_history(callbacks: list[Any]) -> None:
@@ -94,7 +86,7 @@ def restore_rate(
     options.update({k: v for k, v in state.get("options", {}).items() if k in options})
 
 
-def watch_batches(callbacks: list[Any] | None) -> bool:
+def watch_batches(callbacks: list[Any]) -> bool:
     """Tell whether the per-batch events, which stall a GPU, have a listener."""
     return any(
         getattr(type(callback), hook) is not getattr(Callback, hook)
@@ -108,9 +100,8 @@ def watch_batches(callbacks: list[Any] | None) -> bool:
 def noting_ctrl_c(presses: list[int]) -> Iterator[None]:
     """skorch's callbacks stop training by a KeyboardInterrupt. Note the real ones."""
     handler = signal.getsignal(signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread() or not callable(
-        handler
-    ):
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or not callable(handler):
         yield
         return
 
@@ -125,7 +116,5 @@ def noting_ctrl_c(presses: list[int]) -> Iterator[None]:
         signal.signal(signal.SIGINT, handler)
 
 
-def _unnamed(callbacks: list[Any] | None) -> list[Any]:
-    return [
-        item[1] if isinstance(item, (tuple, list)) else item for item in callbacks or []
-    ]
+def _unnamed(callbacks: list[Any]) -> list[Any]:
+    return [item[1] if isinstance(item, (tuple, list)) else item for item in callbacks]

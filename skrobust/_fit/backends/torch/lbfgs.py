@@ -109,9 +109,6 @@ def _loss_and_gradient(
 def _projected(flat: FlatWeights, free: Tensor, radius: float | None) -> Tensor:
     if radius is None:
         return free
-    *matrices, rest = free.split(
-        [*flat.matrix_sizes, len(free) - sum(flat.matrix_sizes)]
-    )
-    return torch.cat(
-        [*(project_onto_ball(matrix, radius) for matrix in matrices), rest]
-    )
+    n_others = len(free) - sum(flat.matrix_sizes)
+    *matrices, others = free.split([*flat.matrix_sizes, n_others])
+    return torch.cat([*(project_onto_ball(w, radius) for w in matrices), others])

@@ -180,22 +180,17 @@ class RowsDataset(Dataset):
         return torch.from_numpy(self._rows.labels[self._rows.index])
 
 
-def new_net(
-    module: nn.Module,
-    objective: Objective,
-    targets: TargetMap,
-    optimizer: Callable[[], Any] | None = None,
-    **options: Any,
-) -> Net:
-    kind = ClassifierNet if targets.is_classifier else Net
-    return kind(
-        module, Criterion(objective), optimizer, targets, **options
-    ).initialize()
+def net_class(targets: TargetMap) -> type[Net]:
+    return ClassifierNet if targets.is_classifier else Net
 
 
 def fitted_net(model: FittedModel, callbacks: Any) -> Net:
-    """Return a net that predicts with the model's own weights, and has its history."""
-    net = new_net(module_of(model.network), Objective(model), model.targets)
+    """Return a net that predicts with the model's own weights, and has its history.
+
+    `callbacks` are as in `Trained`.
+    """
+    module, criterion = module_of(model.network), Criterion(Objective(model))
+    net = net_class(model.targets)(module, criterion, None, model.targets).initialize()
     net.history.extend(model.progress.epochs)
     if callbacks is not None:
         net.callbacks = net.callbacks_ = callbacks.copies

@@ -1,13 +1,11 @@
 """One step of a torch module: its flat parameters, gradients and optimizer."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from skrobust._arrays import cast_like, is_tensor, to_array
+from skrobust._arrays import cast_like, is_tensor, numpy_can_view, to_array
 from skrobust._fit.backends.numpy import Backprop
 from skrobust._fit.backends.optimizers import FlatWeights, Optimizer
 from skrobust._fit.backends.torch.net import Criterion
@@ -27,17 +25,16 @@ def flatten(module: nn.Module, n_members: int, device: torch.device) -> FlatWeig
     module.to(device)
     matrices = weight_matrices(module)
     others = [p for p in module.parameters() if p.requires_grad and p.ndim < 2]
-    sizes = [p.numel() for p in matrices + others]
+    trained = matrices + others
+    sizes = [p.numel() for p in trained]
     statistics = [b for name, b in module.named_buffers() if "running_" in name]
     statistic_sizes = [b.numel() for b in statistics]
-    whole = (matrices + others)[0].new_empty(sum(sizes + statistic_sizes))
+    whole = trained[0].new_empty(sum(sizes + statistic_sizes))
     values, *views = whole.split([sum(sizes), *statistic_sizes])
     for statistic, view in zip(statistics, views, strict=True):
         statistic.data = view.view_as(statistic).copy_(statistic)
     gradient = torch.zeros_like(values)
-    pieces = zip(
-        matrices + others, values.split(sizes), gradient.split(sizes), strict=True
-    )
+    pieces = zip(trained, values.split(sizes), gradient.split(sizes), strict=True)
     for parameter, own_values, own_gradient in pieces:
         layout = parameter.shape, torch.empty_like(parameter).stride()
         parameter.data = own_values.as_strided(*layout).copy_(parameter.detach())
@@ -98,7 +95,7 @@ class Autograd:
         if penalty is None:
             total.backward()
             return output.detach(), 0.0
-        with _explained_missing_derivative():
+        try:
             gradients = input_gradients(losses, inputs, create_graph=True)
             if n_members > 1:
                 gradients = gradients.flatten(0, 1)
@@ -106,6 +103,14 @@ class Autograd:
                 gradients = gradients * self._scale
             term = times * penalty(gradients, batch.weight)
             (total + term).backward()
+        except torch.OutOfMemoryError:
+            raise
+        except RuntimeError as error:
+            raise ValueError(
+                "The penalty on input gradients differentiates the module and the loss "
+                f"twice, and torch could not: {error} Set lambda_grad=0 and no "
+                "wasserstein_radius, or replace that operation."
+            ) from error
         return output.detach(), term.detach()
 
 
@@ -122,23 +127,8 @@ def gradients_for(
     module: Any, flat: FlatWeights, criterion: Criterion
 ) -> Autograd | TensorBackprop:
     objective, like = criterion.objective, flat.like
-    is_numpy = flat.values.is_cpu and flat.values.dtype != torch.bfloat16
-    if like and is_numpy and Backprop.covers(like, objective.loss, objective.penalty):
-        return TensorBackprop(
-            like, flat.values.numpy(), flat.gradient.numpy(), objective
-        )
+    is_covered = Backprop.covers(like, objective.loss, objective.penalty)
+    if like and is_covered and numpy_can_view(flat.values):
+        values, gradient = flat.values.numpy(), flat.gradient.numpy()
+        return TensorBackprop(like, values, gradient, objective)
     return Autograd(module, flat, criterion)
-
-
-@contextmanager
-def _explained_missing_derivative() -> Iterator[None]:
-    try:
-        yield
-    except torch.OutOfMemoryError:
-        raise
-    except RuntimeError as error:
-        raise ValueError(
-            "The penalty on input gradients differentiates the module and the loss "
-            f"twice, and torch could not: {error} Set lambda_grad=0 and no "
-            "wasserstein_radius, or replace that operation."
-        ) from error
