@@ -146,7 +146,7 @@ _ATTRIBUTES = """
     input_scale_ : ndarray of shape (`n_features_in_`,)
         What each column is then divided by, or NaN.
     net_ : skorch.NeuralNet
-        The fitted net, from scaled inputs to scaled outputs.
+        The fitted net, from scaled inputs to scaled outputs. It is built on first use.
     loss_ : float
         The last training loss, on the scaled data and with the L2 penalty.
     loss_curve_ : list of float

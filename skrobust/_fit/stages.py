@@ -127,9 +127,11 @@ class Stage:
         if validated is not None:
             (losses,) = self.objective.validation_losses([validated])
             epoch["valid_loss"] = float(validated.mean(losses))
-        for name in {"train_loss", "valid_loss"} & epoch.keys():
-            epoch[f"{name}_best"] = epoch[name] < self.least.get(name, math.inf)
-            self.least[name] = min(self.least.get(name, math.inf), epoch[name])
+        for name in ("train_loss", "valid_loss"):
+            if name in epoch:
+                least = self.least.get(name, math.inf)
+                epoch[f"{name}_best"] = epoch[name] < least
+                self.least[name] = min(least, epoch[name])
         log.steps += epoch["train_batch_count"]
         log.rows_seen += n_rows
         log.record(epoch["train_loss"])
