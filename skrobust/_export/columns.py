@@ -1,12 +1,13 @@
 """A graph's inputs, and their way to the features that `TableEncoder` makes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from skrobust._export.graph import STRING, Graph, Value, concatenate
-from skrobust._export.hashes import blake2b_keys
-from skrobust._export.strings import levels, per_distinct
+from skrobust._export.strings import keys_of, levels, per_distinct
 from skrobust._export.text import text_scores
 from skrobust._export.zones import on_the_clocks
 from skrobust._table.encode.categories import LabelEncoding, OneHot
@@ -17,9 +18,10 @@ from skrobust._table.encode.encoder import (
     TableEncoder,
 )
 from skrobust._table.feature_map import FeatureMap
+from skrobust._table.parse.cells import quote
 from skrobust._table.parse.dates import DateFormat
 from skrobust._table.parse.durations import DAY, HOUR
-from skrobust._table.parse.labels import DECIMAL
+from skrobust._table.parse.labels import DECIMAL, LabelFormat, level_keys
 
 ROWS = "rows"
 
@@ -38,10 +40,38 @@ def read_features(feature_map: FeatureMap) -> Value:
         columns = _named_inputs(feature_map)
     if table is None or encoder is None:
         return concatenate([column.expand_dims(1) for column in columns], 1)
+    encodings = list(encoder.encodings)
     for index, found in enumerate(table.formats):
+        if isinstance(found, LabelFormat) and found.hash_name != "murmur3":
+            encodings[index] = _with_new_keys(encoder, index, table.names[index], found)
         if isinstance(found, DateFormat) and found.zone:
             columns[index] = on_the_clocks(columns[index], found.zone)
+    encoder = replace(encoder, encodings=tuple(encodings))
     return _encoded(encoder, columns, feature_map.column_names)
+
+
+def _with_new_keys(
+    encoder: TableEncoder, column: int, name: str, found: LabelFormat
+) -> LabelEncoding:
+    """Return an older model's encoding, keyed by the levels that its features name."""
+    encoding = encoder.encodings[column]
+    assert isinstance(encoding, LabelEncoding)
+    texts = ["", *(feature.removeprefix(f"{name}=") for feature in encoder.names)]
+    new_key = dict(
+        zip(level_keys(texts, found.hash_name), level_keys(texts), strict=True)
+    )
+    changed = {}
+    for field in ("one_hot", "statistics"):
+        if (part := getattr(encoding, field)) is None:
+            continue
+        if not all(key in new_key for key in part.keys):
+            raise ValueError(
+                "This model was fitted by skrobust 0.2.0, and knows some levels of "
+                f"column {quote(name)} only by hashes that an ONNX file does not "
+                "compute. Fit it again, without warm_start, and export that."
+            )
+        changed[field] = replace(part, keys=np.array([new_key[k] for k in part.keys]))
+    return replace(encoding, **changed)
 
 
 def _holds_numbers(encoder: TableEncoder) -> bool:
@@ -72,11 +102,11 @@ def _encoded(
 ) -> Value:
     encodings, graph = encoder.encodings, columns[0].graph
     labelled = [i for i, e in enumerate(encodings) if isinstance(e, LabelEncoding)]
-    keys = dict(zip(labelled, _keys([columns[i] for i in labelled]), strict=True))
+    labels = dict(zip(labelled, _levels([columns[i] for i in labelled]), strict=True))
     features: list[Value] = []
     for index, (encoding, column) in enumerate(zip(encodings, columns, strict=True)):
         if isinstance(encoding, LabelEncoding):
-            features += _label_features(encoding, column, keys[index])
+            features += _label_features(encoding, *labels[index])
         elif isinstance(encoding, DateEncoding):
             features += _date_features(encoding, column.expand_dims(1))
         elif isinstance(encoding, DurationEncoding) and encoding.is_time_of_day:
@@ -92,14 +122,18 @@ def _encoded(
     return concatenate(features, 1)
 
 
-def _keys(columns: Sequence[Value]) -> list[Value]:
-    """Hash the columns as one, because a hash takes hundreds of steps."""
+def _levels(columns: Sequence[Value]) -> list[tuple[Value, Value]]:
+    """Return each column's levels and keys. One pass over all takes fewer steps."""
     if not columns:
         return []
-    texts = concatenate([_as_text(column) for column in columns], 0)
-    keys = per_distinct(texts, lambda cells: blake2b_keys(levels(cells)))
-    by_column = keys.reshape(len(columns), -1)
-    return [by_column.take(index) for index in range(len(columns))]
+    cells = concatenate([_as_text(column) for column in columns], 0)
+    distinct, inverse, _ = cells.unique()
+    texts, n = levels(distinct), len(columns)
+    by_column = [
+        cells.graph.node("Split", [own.take(inverse)], [own.dtype] * n, num_outputs=n)
+        for own in (texts, keys_of(texts))
+    ]
+    return list(zip(*by_column, strict=True))
 
 
 def _as_text(column: Value) -> Value:
@@ -121,8 +155,7 @@ def _label_features(encoding: LabelEncoding, texts: Value, keys: Value) -> list[
             keys.graph.constant(statistics.values).take(places).astype(float)
         )
     if text := encoding.text:
-        scores = per_distinct(texts, lambda cells: text_scores(text, levels(cells)))
-        features.append(scores)
+        features.append(per_distinct(texts, partial(text_scores, text)))
     return features
 
 

@@ -103,14 +103,10 @@ class Value:
     def reshape(self, *shape: Any) -> "Value":
         return self.op("Reshape", self.graph.vector(*shape))
 
-    def pad(self, before: Any, after: Any, axis: int) -> "Value":
-        """Add zeros or empty strings. ONNX's Pad does not do the latter."""
-        padding = self.like("" if self.dtype == STRING else 0)
-        ends = [
-            padding.op("Expand", self.graph.vector(*[self.size(0)] * axis, n))
-            for n in (before, after)
-        ]
-        return concatenate([ends[0], self, ends[1]], axis)
+    def pad(self, count: Any, axis: int) -> "Value":
+        """Append empty strings, which ONNX's Pad cannot."""
+        shape = self.graph.vector(*[self.size(0)] * axis, count)
+        return concatenate([self, self.like("").op("Expand", shape)], axis)
 
     def size(self, axis: int) -> "Value":
         return self.op("Shape", dtype=np.int64).take(axis)
@@ -214,6 +210,21 @@ class Graph:
         self._nodes = outer
         dtypes = [value.dtype for value in after[1:]]
         return self.node("Loop", [times, True, *state], dtypes, body=body)
+
+    def choose(
+        self, condition: Value, compute: Callable[[], Value], otherwise: Value
+    ) -> Value:
+        """Return `compute()`, if the condition holds, and else skip it."""
+        outer, branches = self._nodes, {}
+        for name, branch in (
+            ("then_branch", compute),
+            ("else_branch", lambda: otherwise),
+        ):
+            self._nodes = []
+            result = _declared(branch().op("Identity"))
+            branches[name] = helper.make_graph(self._nodes, name, [], [result])
+        self._nodes = outer
+        return self.node("If", [condition], [otherwise.dtype], **branches)[0]
 
     def to_model(self) -> onnx.ModelProto:
         graph = helper.make_graph(

@@ -16,7 +16,7 @@ import numpy as np
 
 from skrobust._export.graph import Value, concatenate
 from skrobust._table.parse.cells import BLANKS, INVISIBLE
-from skrobust._table.parse.labels import DECIMAL, LONGEST_CODE
+from skrobust._table.parse.labels import DECIMAL, KEY_SEEDS, LONGEST_CODE
 from skrobust._table.parse.numbers import BOOLEANS
 
 # Each is padded to the longest among them, so this bounds what one long text costs.
@@ -28,7 +28,7 @@ def per_distinct(texts: Value, function: Callable[[Value], Value]) -> Value:
     distinct, inverse, _ = texts.unique()
     size = distinct.size(0).clip(1, _TEXTS_PER_CHUNK)
     n_chunks = ((distinct.size(0) + size - 1) / size).at_least(1)
-    padded = distinct.pad(0, size, axis=0)
+    padded = distinct.pad(size, axis=0)
 
     def on_chunk(index: Value) -> list[Value]:
         # Not a row of a matrix: of that, onnxruntime gathers only the first string.
@@ -41,13 +41,43 @@ def per_distinct(texts: Value, function: Callable[[Value], Value]) -> Value:
 
 
 def levels(cells: Value) -> Value:
-    """Return the level that each cell stands for."""
+    """Return the level that each of a vector's cells stands for."""
+    accents = "".join(sorted({spelling[-1] for spelling in _compositions()}))
+    texts = _edited(cells, ~matches(cells, f"[^{accents}]*"), _composed)
+    word = f"[^{''.join(_spaces())}{INVISIBLE}]+"
+    texts = _edited(texts, ~matches(texts, f"({word}( {word})*)?"), _single_spaced)
+    is_code = matches(texts, f".{{0,{LONGEST_CODE}}}") & matches(texts, DECIMAL.pattern)
+    has_zeros = matches(texts, r"-?0[0-9].*|.*\.([0-9]*0)?")
+    texts = _edited(texts, is_code & has_zeros, _plain_decimals)
     aliases = dict.fromkeys(sorted(BLANKS), "") | {
         "".join(letters): str(number)
         for word, number in BOOLEANS.items()
         for letters in product(*zip(word, word.upper(), strict=True))
     }
-    return translate(_plain_decimals(_single_spaced(_composed(cells))), aliases)
+    return translate(texts, aliases)
+
+
+def _edited(texts: Value, marks: Value, edit: Callable[[Value], Value]) -> Value:
+    """Edit the marked texts. That takes dozens of steps, and most batches have none."""
+
+    def edited() -> Value:
+        return texts.replace(marks, per_distinct(texts.replace(~marks, ""), edit))
+
+    return texts.graph.choose(marks.astype(np.int64).sum(0) > 0, edited, texts)
+
+
+def murmur(texts: Value, seed: int = 0) -> Value:
+    """Return the signed 32-bit MurmurHash3, as scikit-learn's hashers use it."""
+    hashes = texts.op(
+        "com.microsoft.MurmurHash3", dtype=np.int32, seed=seed, positive=0
+    )
+    return hashes.astype(np.int64)
+
+
+def keys_of(texts: Value) -> Value:
+    """Do what `level_keys` does. A model knows its levels only by their keys."""
+    low, high = (murmur(texts, seed) for seed in KEY_SEEDS)
+    return high * 2**32 + low % 2**32
 
 
 def tokens(texts: Value, **rule: Any) -> Value:
@@ -55,8 +85,9 @@ def tokens(texts: Value, **rule: Any) -> Value:
     row = texts.op(
         "com.microsoft.Tokenizer", mark=0, mincharnum=1, pad_value="", **rule
     )
+    row = row.astype(row.dtype)  # Tells ONNX's checker, which lacks the operator.
     # Where all texts are empty there would be no column, which few operators take.
-    return row.pad(0, 1, axis=1)
+    return row.pad(1, axis=1)
 
 
 def characters(texts: Value) -> Value:
@@ -67,11 +98,11 @@ def join(pieces: Value) -> Value:
     """Join each row, by joining neighbours until one column is left."""
 
     def halve(_: Value, row: Value) -> list[Value]:
-        row = row.pad(0, row.size(1) % 2, axis=1)
         return [row.columns(0, step=2).followed_by(row.columns(1, step=2))]
 
     halvings = (pieces.size(1).astype(float).op("Log") / np.log(2)).astype(np.int64) + 1
-    return pieces.graph.loop(halvings, halve, pieces)[0].take(0, axis=1)
+    padded = pieces.pad(halvings.like(2).op("Pow", halvings) - pieces.size(1), axis=1)
+    return pieces.graph.loop(halvings, halve, padded)[0].take(0, axis=1)
 
 
 def translate(texts: Value, table: Mapping[str, str]) -> Value:
@@ -126,14 +157,12 @@ def _single_spaced(cells: Value) -> Value:
 
 def _plain_decimals(texts: Value) -> Value:
     """Drop the zeros that do not count, and a point that only zeros follow."""
-    is_short = matches(texts, f".{{0,{LONGEST_CODE}}}")
-    is_code = is_short & matches(texts, DECIMAL.pattern)
-    row = characters(texts.replace(~is_code, ""))
+    row = characters(texts)
     digit, is_point = row.index_in(list("0123456789")), row.equals(".")
     is_leading = digit.equals(0) & ~_since((digit > 0) | is_point)
     is_leading &= _next(row).index_in(list("0123456789")) >= 0
     is_trailing = _since(is_point) & ~_until(digit > 0)
-    return texts.replace(is_code, join(row.replace(is_leading | is_trailing, "")))
+    return join(row.replace(is_leading | is_trailing, ""))
 
 
 def _since(marks: Value) -> Value:
@@ -147,4 +176,4 @@ def _until(marks: Value) -> Value:
 
 
 def _next(row: Value) -> Value:
-    return row.pad(0, 1, axis=1).columns(1)
+    return row.pad(1, axis=1).columns(1)

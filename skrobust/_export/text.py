@@ -3,8 +3,14 @@
 from functools import cache
 
 from skrobust._export.graph import Value, concatenate
-from skrobust._export.hashes import murmur
-from skrobust._export.strings import all_characters, characters, join, tokens, translate
+from skrobust._export.strings import (
+    all_characters,
+    characters,
+    join,
+    murmur,
+    tokens,
+    translate,
+)
 from skrobust._table.encode.text import (
     BUCKETS,
     CHARACTERS_FOR_PIECES,
@@ -54,7 +60,7 @@ def _pieces(texts: Value) -> list[Value]:
     row = characters(start.like(" ").followed_by(start).followed_by(" "))
     pieces, entries = row, []
     for length in range(2, max(PIECE_LENGTHS) + 1):
-        row = row.pad(0, 1, axis=1).columns(1)
+        row = row.pad(1, axis=1).columns(1)
         pieces = pieces.followed_by(row)
         if length in PIECE_LENGTHS:
             found = _row_numbers(texts) * BUCKETS + _buckets(pieces)

@@ -28,7 +28,7 @@ HERE = Path(__file__).parent
 # Compressed, as the words of one text column take 256 KB that are nearly all zeros.
 SAVED = sorted(HERE.glob("format_*/columns/*.pickle.xz"))
 SAVED_AGAIN = sorted(HERE.glob("format_*/columns/from_format_1.pickle"))
-EXPORTED = ("few_levels", "pandas_times")
+EXPORTED = ("category_dtype_as_cells", "pandas_times")
 TRAINING, FRESH = slice(N_ROWS), slice(N_ROWS, None)
 #: Each form of the new cells, and the containers that give the same for it.
 FORMS = {
@@ -213,6 +213,20 @@ def test_a_saved_model_is_exported_with_the_predictions_that_it_gave(path, tmp_p
         inputs[wanted.name] = column.to_numpy(object if is_text else float)
     wanted = expected_of(path)["pandas"]["predictions"]
     assert_allclose(session.run(None, inputs)[-1], wanted, 1e-7, 1e-7)
+
+
+@pytest.mark.parametrize("name", ["few_levels", "binary"])
+def test_a_model_with_only_hashes_of_some_levels_is_exported_after_a_refit(
+    name, tmp_path
+):
+    """The first of two levels has no feature, and so no name. Nor has a rare one."""
+    model, table = load(HERE / "format_2" / "columns" / f"{name}.pickle.xz")
+    with pytest.raises(
+        ValueError, match=r"0\.2\.0.*column '(two levels|store)'.*again"
+    ):
+        to_onnx(model, tmp_path / "model.onnx")
+    to_onnx(model.fit(*rows(table, TRAINING)[:2]), tmp_path / "model.onnx")
+    assert onnxruntime.InferenceSession(tmp_path / "model.onnx").get_outputs()
 
 
 @pytest.mark.parametrize("path", SAVED, ids=label)

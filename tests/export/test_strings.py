@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skrobust._export.graph import STRING, Graph
-from skrobust._export.hashes import blake2b_keys
-from skrobust._export.strings import levels, per_distinct
+from skrobust._export.strings import keys_of, levels, per_distinct
 from skrobust._export.text import text_scores
 from skrobust._export.zones import on_the_clocks
 from skrobust._table.encode.text import BUCKETS, TextScores
@@ -40,24 +39,24 @@ CELLS = st.lists(
     ).map(lambda text: normalize("NFC", text)),
     min_size=1,
 )
-AROUND_A_BLOCK = [letter * n for letter in "aé" for n in (63, 64, 127, 128, 129, 257)]
+AROUND_A_WORD = [letter * n for letter in "aé" for n in (1, 2, 3, 4, 5, 257)]
 
 
 @pytest.fixture(scope="module")
 def keys():
-    return compiled(
-        lambda x: per_distinct(x, lambda cells: blake2b_keys(levels(cells))), STRING
-    )
+    return compiled(lambda x: keys_of(levels(x)), STRING)
 
 
 @given(cells=CELLS)
 @example(cells=[""])
-@example(cells=AROUND_A_BLOCK)
+@example(cells=AROUND_A_WORD)
 @example(cells=[normalize("NFD", "Việt, Zürich, 서울, がぎ"), "\u212b", "a \u0301"])
 @example(cells=["0", "00", "-0.0", "007.50", "10.", "100", ".5", "0" * 32, "0" * 33])
 @example(cells=[f"store {n % 300}" for n in range(700)])
 def test_keys_are_those_of_the_reader(keys, cells):
     assert_array_equal(keys(cells), labels(cells).row_keys)
+    # Alone, a cell that looks tidy is not edited.
+    assert_array_equal([keys([cell])[0] for cell in cells[:20]], keys(cells)[:20])
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +65,7 @@ def scorers():
     idf = rng.random(BUCKETS, np.float32) * (rng.random(BUCKETS) < 0.8)
     scores = TextScores(idf, rng.standard_normal((BUCKETS, 2), np.float32))
     return scores, compiled(
-        lambda x: per_distinct(x, lambda cells: text_scores(scores, levels(cells))),
+        lambda x: per_distinct(levels(x), lambda texts: text_scores(scores, texts)),
         STRING,
         ["rows", 2],
     )

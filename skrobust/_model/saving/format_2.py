@@ -11,6 +11,18 @@ import numpy as np
 def migrate(plain: dict[str, Any]) -> dict[str, Any]:
     model = plain | {"network": _network(plain["network"])}
     model["feature_map"] = model.pop("features") | {"record": "feature_map"}
+    reader = model["feature_map"]["reader"]
+    if table := reader.get("table"):
+        # Their keys cannot be made anew: the rows, and many levels, are gone.
+        formats = tuple(
+            each | {"hash_name": "blake2b"}
+            if each["record"] == "label_format"
+            else each
+            for each in table["formats"]
+        )
+        model["feature_map"]["reader"] = reader | {
+            "table": table | {"formats": formats}
+        }
     loss = model["loss"]
     if isinstance(loss, dict) and isinstance(loss.get("scale"), dict):
         model["loss"] = loss | {"scale": loss["scale"]["values"]}

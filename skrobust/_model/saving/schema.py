@@ -56,7 +56,7 @@ SCHEMA: dict[str, tuple[type, str]] = {
     "number_format": (NumberFormat, "decimal unit remark was_blank"),
     "date_format": (DateFormat, "order zone"),
     "duration_format": (DurationFormat, "is_time_of_day"),
-    "label_format": (LabelFormat, "kind n_levels"),
+    "label_format": (LabelFormat, "kind n_levels hash_name"),
     "id_format": (IdFormat, ""),
     "table_encoder": (TableEncoder, "encodings gaps names sources roles"),
     "number_encoding": (NumberEncoding, "remark"),

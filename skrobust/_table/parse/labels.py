@@ -1,18 +1,23 @@
 """Columns whose cells are names or words: categories, free text and IDs."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from hashlib import blake2b
+from itertools import repeat
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.utils import murmurhash3_32
 
 from skrobust._table.parse.cells import Column, factorize
 from skrobust._table.parse.numbers import BOOLEANS
 
 DECIMAL = re.compile(r"(-?)0*([0-9]+?)(?:\.0*|(\.[0-9]*[1-9])0*)?")
 LONGEST_CODE = 32
+#: Of the low and the high half of a key.
+KEY_SEEDS = 1, 2
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,8 @@ class LabelFormat:
 
     kind: str
     n_levels: int
+    #: What made the model's keys: "blake2b" if it was fitted by 0.2.0.
+    hash_name: str = "murmur3"
 
     def describe(self) -> str:
         noun = "level" if self.kind == "category" else "distinct text"
@@ -57,11 +64,7 @@ class LabelFormat:
 
     def read(self, column: Column) -> Labels:
         texts, codes = column.once(levels_of)
-        digests = b"".join(
-            blake2b(text.encode(errors="replace"), digest_size=8).digest()
-            for text in texts
-        )
-        return Labels(texts, np.frombuffer(digests, "<i8"), codes)
+        return Labels(texts, level_keys(texts, self.hash_name), codes)
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,19 @@ class IdFormat:
 
     def read(self, column: Column) -> None:
         return None
+
+
+def level_keys(texts: Iterable[str], hash_name: str = "murmur3") -> NDArray:
+    """Return two seeded MurmurHash3 of each text, which onnxruntime computes too."""
+    encoded = [text.encode(errors="replace") for text in texts]
+    if hash_name == "blake2b":
+        digests = (blake2b(text, digest_size=8).digest() for text in encoded)
+        return np.frombuffer(b"".join(digests), "<i8")
+    low, high = (
+        np.fromiter(map(murmurhash3_32, encoded, repeat(seed)), np.int64, len(encoded))
+        for seed in KEY_SEEDS
+    )
+    return high * 2**32 + low % 2**32
 
 
 def levels_of(column: Column) -> tuple[list[str], NDArray]:
