@@ -1,5 +1,6 @@
 import dataclasses
 import pickle
+import typing
 
 import joblib
 import numpy as np
@@ -11,6 +12,8 @@ from numpy.testing import assert_array_equal
 
 from skrobust import RobustMLPRegressor, nn
 from skrobust._model.saving.schema import SCHEMA
+from skrobust._table.encode.encoder import Encoding
+from skrobust._table.parse.kinds import Format
 
 pytestmark = short_fits
 
@@ -102,6 +105,12 @@ def test_metadata_requests_survive():
 def test_the_schema_lists_every_field(record):
     kind, listed = SCHEMA[record]
     assert listed.split() == [f.name for f in dataclasses.fields(kind) if f.compare]
+
+
+def test_the_schema_lists_every_format_and_encoding():
+    """Any other would be pickled under its private path."""
+    listed = {kind for kind, _ in SCHEMA.values()}
+    assert listed.issuperset(typing.get_args(Format | Encoding))
 
 
 def test_a_users_own_attributes_survive_a_refit_and_saving(linear):

@@ -168,7 +168,8 @@ class BaseMLP(Parameters, BaseEstimator, ABC):
         weight: Any,
         validation: tuple[Any, Any, Any] = (None, None, None),
         groups: Any = None,
-        incremental: bool = True,
+        *,
+        incremental: bool,
         known: Any = None,
     ) -> Self:
         """Nothing of the estimator changes before `_adopt`."""

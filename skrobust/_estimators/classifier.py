@@ -186,7 +186,7 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
                 "A stream's first chunk cannot tell class_weight='balanced'. Pass a "
                 "dict, such as one from sklearn.utils.compute_class_weight."
             )
-        return self._train(X, y, sample_weight, known=named)
+        return self._train(X, y, sample_weight, incremental=True, known=named)
 
     def decision_function(self, X: Any) -> NDArray:
         """Return the logits.

@@ -120,7 +120,7 @@ class RobustMLPRegressor(RegressorMixin, BaseMLP):
         self : object
             The updated estimator.
         """
-        return self._train(X, y, sample_weight)
+        return self._train(X, y, sample_weight, incremental=True)
 
     def predict(self, X: Any) -> NDArray:
         """Predict the targets.

@@ -111,7 +111,9 @@ def _encoded(
             features += _date_features(encoding, column.expand_dims(1))
         elif isinstance(encoding, DurationEncoding) and encoding.is_time_of_day:
             features += _time_of_day(column.expand_dims(1))
-        elif encoding:
+        elif encoding is not None:
+            is_as_it_is = isinstance(encoding, NumberEncoding | DurationEncoding)
+            assert is_as_it_is, f"{encoding} has no twin in ONNX."
             features.append(column.expand_dims(1))
         if isinstance(encoding, NumberEncoding) and encoding.remark:
             name = graph.free_name(f"{names[index]}: {encoding.remark}")

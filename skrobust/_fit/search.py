@@ -61,7 +61,7 @@ def fit(
     if trainer.plan.incremental:
         if radius == "auto":
             radius = _usual_radius(trainer, network, few_rows=False)
-        return Result(trainer.train(network, rows, radius, 1, is_final=True), radius)
+        return Result(trainer.train(network, rows, radius, 1, is_users=True), radius)
     few_rows = rows.count_distinct() < FEWEST_ROWS_TO_SPLIT
     has_budget = _iterations_per_radius(trainer, rows) > 0
     can_judge = has_budget and (validation is not None or not few_rows)

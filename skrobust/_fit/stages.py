@@ -85,8 +85,8 @@ class Stage:
     convex_steps: int
     #: Whether only the inputs with the largest weights learn at the full rate.
     focused: bool
-    #: Whether the user's callbacks see it. They do not see the search.
-    is_final: bool
+    #: Whether the user's budget, schedule and callbacks hold. In the search they don't.
+    is_users: bool
     validation: Rows | None
     #: An earlier optimizer's, to go on from.
     memory: dict[str, Any]
@@ -142,7 +142,7 @@ class Stage:
         was_on_stand_in = log.steps - steps_per_epoch < self.convex_steps
         # The default budget is sized for the whole of a cosine's fall.
         is_sized = plan.max_iter is None and plan.learning_rate == "cosine"
-        can_stall = self.is_final and not (plan.incremental or is_sized)
+        can_stall = self.is_users and not (plan.incremental or is_sized)
         if plan.early_stopping and validated is not None:
             loss = epoch["valid_loss"]
             if loss < self._least_watched:
@@ -215,7 +215,7 @@ class Trainer:
         if self.log.bar is not None:
             self.log.bar.total = done + iterations
         return self.train(
-            network, rows, radius, iterations, focused, validation, is_final=True
+            network, rows, radius, iterations, focused, validation, is_users=True
         )
 
     def train(
@@ -226,7 +226,7 @@ class Trainer:
         iterations: int,
         focused: bool = False,
         validation: Rows | None = None,
-        is_final: bool = False,
+        is_users: bool = False,
     ) -> Trained:
         """Train one stage: of the search, of the final model, or of a stream."""
         objective, log = self.objective, self.log
@@ -238,10 +238,10 @@ class Trainer:
             self.rng,
             radius=radius and radius / network.joined_radius,
             iterations=iterations,
-            schedule=self._schedule(n_steps, is_final),
+            schedule=self._schedule(n_steps, is_users),
             convex_steps=self._convex_steps(rows, iterations),
             focused=focused,
-            is_final=is_final,
+            is_users=is_users,
             validation=validation,
             memory=self.memory,
         )
@@ -268,14 +268,14 @@ class Trainer:
         stage = int(_CONVEX_SHARE * iterations) * steps_per_epoch
         return max(first, self.log.steps + stage)
 
-    def _schedule(self, n_steps: int, is_final: bool) -> schedules.Schedule:
-        """The user's choice holds for the final stage, and not for the search."""
+    def _schedule(self, n_steps: int, is_users: bool) -> schedules.Schedule:
+        """The user's choice does not hold for the search."""
         plan, rate = self.plan, float(self.plan.learning_rate_init)
-        if is_final and plan.callbacks_set_the_rate:
+        if is_users and plan.callbacks_set_the_rate:
             return schedules.Schedule(rate)
         if plan.incremental and plan.learning_rate == "cosine":
             return schedules.Streaming(rate, self.log.steps)
-        if not is_final or plan.learning_rate == "cosine":
+        if not is_users or plan.learning_rate == "cosine":
             return schedules.Cosine(rate, n_steps)
         if plan.solver == "sgd" and plan.learning_rate == "adaptive":
             return schedules.Adaptive(rate)

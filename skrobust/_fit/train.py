@@ -1,4 +1,4 @@
-"""One call to `fit` or `partial_fit`: a model and rows in, an older model out."""
+"""One call to `fit` or `partial_fit`: from a model and rows to a trained model."""
 
 import sys
 from contextlib import ExitStack

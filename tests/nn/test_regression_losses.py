@@ -10,15 +10,17 @@ from scipy import special, stats
 from sklearn import metrics
 
 from skrobust import nn
+from skrobust._model.losses import REGRESSION_LOSSES
 
 SCALE = 1.7
 LIPSCHITZ = [
-    nn.AbsoluteLoss(),
     nn.QuantileLoss(0.2),
     nn.QuantileLoss(0.9),
-    nn.HuberLoss(SCALE),
-    nn.CauchyLoss(SCALE),
-    nn.TukeyLoss(SCALE),
+    *(
+        loss(SCALE) if loss.efficient_scale else loss()
+        for loss in REGRESSION_LOSSES.values()
+        if loss().lipschitz_constant
+    ),
 ]
 POWERS = [1, 1.2, 1.5, 1.9, 2]
 ALL = [*LIPSCHITZ, nn.SquaredLoss(), nn.PoissonLoss(), *map(nn.TweedieLoss, POWERS)]

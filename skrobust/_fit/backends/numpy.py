@@ -65,6 +65,7 @@ class NumpyBackend:
             while not stopped and len(history) < stage.iterations:
                 penalties: list[float] = []
                 with optimizer.live_weights():
+                    # Each step is taken as `train_loss` asks for its outputs.
                     loss = objective.train_loss(steps(penalties), objective.in_force)
                     penalty = sum(penalties) + len(penalties) * flat.l2_penalty(l2)
                 loss = loss + penalty / (len(rows) * network.n_members)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from skrobust._model.losses import on_arrays
 from skrobust._render.numbers import rounded, rounded_down, rounded_up
 from skrobust._report import say
-from skrobust._report.regression.predictions import Fit
+from skrobust._report.regression.predictions import Predictions
 from skrobust._report.rows.holdout import Certificate, Holdout, Weights
 from skrobust._report.subject import Subject
 from skrobust._table.statistics import quantiles
@@ -50,7 +50,7 @@ class AbsoluteError(NamedTuple):
 class LossBound(NamedTuple):
     """In the network's units, from which the fit's `unit` leads back to y's."""
 
-    fit: Fit
+    fit: Predictions
     certificate: Certificate
     over_cap: float
     #: Whether the cap is ours, as the loss has no largest value.
@@ -124,7 +124,7 @@ def certify_errors(
 
 
 def certify_loss(
-    subject: Subject, fit: Fit, caps: NDArray, holdout: Holdout
+    subject: Subject, fit: Predictions, caps: NDArray, holdout: Holdout
 ) -> LossBound | say.Absent:
     model = subject.model
     maximum = model.largest_loss()

@@ -28,7 +28,7 @@ _USUAL: dict[type, tuple[str, float, float | None]] = {
 }
 
 
-class Fit(NamedTuple):
+class Predictions(NamedTuple):
     """The model and the best constant on a report's rows."""
 
     #: In the units of the user's y. The constant has shape (1, n_outputs).
@@ -48,7 +48,9 @@ class Fit(NamedTuple):
 
 
 @np.errstate(over="ignore")
-def predict(subject: Subject, features: Features, y: NDArray, weights: Weights) -> Fit:
+def predict(
+    subject: Subject, features: Features, y: NDArray, weights: Weights
+) -> Predictions:
     model, loss = subject.model, subject.model.loss
     outputs = np.concatenate(list(subject.outputs(features)))
     predictions = subject.predictions(outputs)
@@ -83,7 +85,7 @@ def predict(subject: Subject, features: Features, y: NDArray, weights: Weights) 
         unit *= float(model.targets.scale[0]) ** power
     if subject.unwrapped.transformers:
         name += " of the transformed target"
-    return Fit(
+    return Predictions(
         predictions=predictions,
         constant=subject.predictions(constants[best]),
         level=levels[best],

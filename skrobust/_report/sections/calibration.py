@@ -10,7 +10,7 @@ from scipy.special import ndtri
 
 from skrobust._render.numbers import percent, rounded_apart
 from skrobust._report import say
-from skrobust._report.regression.predictions import Fit
+from skrobust._report.regression.predictions import Predictions
 from skrobust._report.rows.holdout import Holdout, Weights
 from skrobust._report.subject import Subject
 from skrobust._table.statistics import quantiles
@@ -122,7 +122,7 @@ def of_probabilities(
 
 
 def of_predictions(
-    subject: Subject, fit: Fit, y: NDArray, holdout: Holdout
+    subject: Subject, fit: Predictions, y: NDArray, holdout: Holdout
 ) -> list[PredictionCalibration]:
     level, scales = fit.level, subject.model.targets.scale
     # The mean of a transformed target is, in y's units, only a typical value.

@@ -100,8 +100,9 @@ class TableEncoder:
                 encoding, made = LabelEncoding.fit(
                     name, cells, found.kind == "text", weight, supervision
                 )
-            elif plain := _without_target(found, cells, weight):
-                encoding, made = plain, plain.features(name, cells)
+            elif found.kind != "ignored":
+                encoding = _plain_encoding(found, cells, weight)
+                made = encoding.features(name, cells)
             encodings.append(encoding)
             features += [(source, feature) for feature in made]
         dates = [i for i, e in enumerate(encodings) if isinstance(e, DateEncoding)]
@@ -160,14 +161,16 @@ class TableEncoder:
         return np.array([role in roles for role in self.roles])
 
 
-def _without_target(
+def _plain_encoding(
     found: Format, cells: NDArray, weight: NDArray
-) -> NumberEncoding | DurationEncoding | DateEncoding | None:
+) -> NumberEncoding | DurationEncoding | DateEncoding:
+    """Return the encoding of a column that needs nothing of y."""
     if isinstance(found, NumberFormat):
         return NumberEncoding(found.remark)
     if isinstance(found, DurationFormat):
         return DurationEncoding(found.is_time_of_day)
-    return DateEncoding.fit(cells, weight) if isinstance(found, DateFormat) else None
+    assert isinstance(found, DateFormat), f"{found} has no encoding."
+    return DateEncoding.fit(cells, weight)
 
 
 def _days_between(first: NDArray, second: NDArray) -> NDArray:

@@ -7,12 +7,15 @@ from datetime import datetime, time, timedelta
 from decimal import Decimal
 from functools import cache, cached_property
 from itertools import compress
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 from unicodedata import normalize
 
 import narwhals.stable.v1 as nw
 import numpy as np
 from numpy.typing import NDArray
+
+#: What `column_kinds_` shows. Slices, copies and the export go by it.
+Kind = Literal["number", "category", "text", "date", "ignored"]
 
 # What programs write for a blank. It is one in any kind of column.
 BLANKS = {"?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT"}

@@ -11,7 +11,7 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from skrobust._table.parse.cells import ZERO, Column, UnreadableCell, quote, stray
+from skrobust._table.parse.cells import ZERO, Column, Kind, UnreadableCell, quote, stray
 from skrobust._table.parse.durations import CLOCK, DAY, clock_seconds, to_seconds
 from skrobust._table.parse.zones import (
     iana_name,
@@ -109,7 +109,7 @@ class DateFormat:
     `order` and `zone` are "" if training did not show them.
     """
 
-    kind: ClassVar[str] = "date"
+    kind: ClassVar[Kind] = "date"
     order: str = ""
     zone: str = ""
 

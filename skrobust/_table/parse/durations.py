@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from skrobust._table.parse.cells import ZERO, Column, quote, stray
+from skrobust._table.parse.cells import ZERO, Column, Kind, quote, stray
 
 HOUR = 3600
 DAY = 24 * HOUR
@@ -42,7 +42,7 @@ _LONGEST = 64
 class DurationFormat:
     """A column that is read as seconds, which a time of day counts from midnight."""
 
-    kind: ClassVar[str] = "date"
+    kind: ClassVar[Kind] = "date"
     is_time_of_day: bool = False
 
     @classmethod

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import murmurhash3_32
 
-from skrobust._table.parse.cells import Column, factorize
+from skrobust._table.parse.cells import Column, Kind, factorize
 from skrobust._table.parse.numbers import BOOLEANS
 
 DECIMAL = re.compile(r"(-?)0*([0-9]+?)(?:\.0*|(\.[0-9]*[1-9])0*)?")
@@ -53,7 +53,7 @@ class Labels:
 class LabelFormat:
     """A column of `kind` "category" or "text", which had `n_levels` in training."""
 
-    kind: str
+    kind: Kind
     n_levels: int
     #: What made the model's keys: "blake2b" if it was fitted by 0.2.0.
     hash_name: str = "murmur3"
@@ -71,7 +71,7 @@ class LabelFormat:
 class IdFormat:
     """A column that only names its rows."""
 
-    kind: ClassVar[str] = "ignored"
+    kind: ClassVar[Kind] = "ignored"
 
     def describe(self) -> str:
         return "an ID"

@@ -11,7 +11,14 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from skrobust._table.parse.cells import Column, Numeral, UnreadableCell, quote, stray
+from skrobust._table.parse.cells import (
+    Column,
+    Kind,
+    Numeral,
+    UnreadableCell,
+    quote,
+    stray,
+)
 
 BOOLEANS = {"true": 1, "false": 0}
 _SYMBOL = r"[$¢-¥\u20a0-\u20bf฿]"
@@ -71,7 +78,7 @@ class NumberFormat:
     12. A `remark` is a word that only some cells carry, as in "2.0 Turbo".
     """
 
-    kind: ClassVar[str] = "number"
+    kind: ClassVar[Kind] = "number"
     decimal: str = ""
     unit: str = ""
     remark: str = ""

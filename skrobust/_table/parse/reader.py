@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from skrobust._table.parse.cells import Column, quote, split_columns
+from skrobust._table.parse.cells import Column, Kind, quote, split_columns
 from skrobust._table.parse.kinds import Format, settle_formats
 from skrobust._table.parse.numbers import NumberFormat
 from skrobust._table.parse.table import Table
@@ -59,8 +59,7 @@ class TableReader:
         return cls(names, (NumberFormat(),) * len(names))
 
     @property
-    def kinds(self) -> tuple[str, ...]:
-        """For each column, "number", "category", "text", "date" or "ignored"."""
+    def kinds(self) -> tuple[Kind, ...]:
         return tuple(found.kind for found in self.formats)
 
     def describe(self) -> tuple[str, ...]:

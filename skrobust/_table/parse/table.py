@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from skrobust._table.parse.cells import Kind
 from skrobust._table.parse.labels import Labels
 from skrobust._table.related.hashing import row_hashes
 
@@ -18,7 +19,7 @@ class Table:
     """Parsed columns: floats for numbers, seconds for dates, and None if ignored."""
 
     columns: tuple[NDArray | Labels | None, ...]
-    kinds: tuple[str, ...]
+    kinds: tuple[Kind, ...]
     n_rows: int
 
     def __len__(self) -> int:

@@ -98,7 +98,7 @@ class Run:
             verbose=plan.verbose,
         ).initialize()
         self.gradients = gradients_for(self.module, self.flat, self.net.criterion_)
-        self._callbacks = plan.callbacks if stage.is_final else None
+        self._callbacks = plan.callbacks if stage.is_users else None
         #: Whether the events of each batch have a listener.
         self._is_watched = False
         self._trainable = [p.requires_grad for p in self.module.parameters()]

@@ -32,7 +32,7 @@ class LbfgsBackend(TorchBackend):
     @explained_out_of_memory()
     def train(self, network: Network, rows: Rows, stage: Stage) -> Trained:
         # Its module stays in eval mode, because dropout would make the function random.
-        run = Run(self, network, replace(stage, is_final=False))
+        run = Run(self, network, replace(stage, is_users=False))
         objective, log = stage.objective, stage.log
         log.converged = False
         last_iteration = len(log.losses) + stage.iterations
