@@ -10,7 +10,7 @@ import pandas as pd
 import psutil
 
 from skrobust._table.encode.encoder import TableEncoder
-from skrobust._table.parse.reader import TableReader
+from skrobust._table.settle.kinds import fit_reader
 
 
 def big_table(n_rows, seed=0):
@@ -48,7 +48,7 @@ if __name__ == "__main__":
     X, y = big_table(parser.parse_args().rows)
     held = psutil.Process().memory_info().rss
     with timed("settle the formats and read"):
-        reader, table = TableReader.fit_read(X, "from_dtype")
+        reader, table = fit_reader(X, y=y)
     with timed("fit the encodings"):
         _, cells = TableEncoder.fit(reader, table, y, None, np.arange(len(y)) % 5)
     peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

@@ -130,7 +130,7 @@ def test_dates_as_text(frame, spelling):
 
 def test_day_against_month_is_not_guessed(frame):
     days = [datetime(2024, 1 + row % 12, 1 + row // 12) for row in range(60)]
-    with pytest.raises(ValueError, match=r"'on' holds '0.*day.*month.*to_datetime"):
+    with pytest.raises(ValueError, match=r"'on' holds '0.*day.*month.*column_kinds"):
         briefly_fitted(frame(on=[day.strftime("%d/%m/%Y") for day in days]))
 
 
@@ -142,6 +142,7 @@ def test_a_marker_among_numbers_is_a_blank(frame, marker):
 
 SPELLINGS = {
     "$10,300.00": (10300, lambda x: f"${x:,.2f}"),
+    "1,000": (1000, "{:,.0f}".format),
     "186005 km": (186005, "{:.0f} km".format),
     "12%": (12, "{:.0f}%".format),
     "10,7": (10.5, lambda x: str(x).replace(".", ",")),
@@ -155,11 +156,6 @@ SPELLINGS = {
 def test_numbers_as_people_write_them(frame, least, spell):
     numbers = least + np.arange(60.0)
     assert_read_alike(frame(x=list(map(spell, numbers))), frame(x=numbers))
-
-
-def test_an_ambiguous_number_names_the_remedy(frame):
-    with pytest.raises(ValueError, match=r"'x' holds '1,000'.*thousands=','"):
-        briefly_fitted(frame(x=[f"{number:,}" for number in range(1000, 1060)]))
 
 
 @pytest.mark.parametrize("read", [pd.read_csv, pl.read_csv], ids=["pd", "pl"])

@@ -79,7 +79,7 @@ def test_the_notebook_shows_the_kinds_and_names_stay_text():
     for page in (model._repr_html_(), model._repr_mimebundle_()["text/html"]):
         shown = page.partition("<summary>Columns</summary>")[2]
         assert r"<td>&lt;b&gt;<span>$</span>x<span>$</span>\u202e</td>" in shown
-        assert "<td>driven</td><td>number</td><td>in km</td>" in shown
+        assert "<td>driven</td><td>number</td><td>written &#39;# km&#39;</td>" in shown
     assert "Read as" not in tiny()._repr_html_()
 
 
@@ -261,7 +261,7 @@ def test_a_model_of_typed_numbers_reads_them_as_text(frame):
     typed = frame({"size": [0.5, None], "code": [1, 2]})
     text = frame({"size": ["0.5", "?"], "code": ["1", "2"]})
     assert_array_equal(model.predict(text), model.predict(typed))
-    with pytest.raises(ValueError, match="'code' holds 'two' in row 1"):
+    with pytest.warns(UserWarning, match="'code' holds 'two' in row 1"):
         model.predict(frame({"size": [0.5, 1.0], "code": ["1", "two"]}))
 
 
@@ -297,7 +297,7 @@ def test_one_long_text_in_a_list_does_not_pad_the_others():
         ([[1.0]], "1 features"),
         ([[1.0, "Oslo"], [1.0]], "differ in length"),
         ([1.0, "Oslo"], "Reshape your data"),
-        ([["Oslo", 1.0]], "Column 0 holds 'Oslo'"),
+        ([["Oslo", 1.0]] * 6, "Column 0 holds 'Oslo'"),
     ],
 )
 def test_bad_rows_are_named_and_leave_the_model_usable(bad, cause):

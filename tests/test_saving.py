@@ -12,8 +12,8 @@ from numpy.testing import assert_array_equal
 
 from skrobust import RobustMLPRegressor, nn
 from skrobust._model.saving.schema import SCHEMA
-from skrobust._table.encode.encoder import Encoding
-from skrobust._table.parse.kinds import Format
+from skrobust._table.encode.readings import Encoding
+from skrobust._table.parse.reader import Format
 
 pytestmark = short_fits
 

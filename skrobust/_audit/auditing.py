@@ -1,5 +1,6 @@
 """The audit, from a user's table to its result."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import narwhals.stable.v1 as nw
@@ -11,7 +12,7 @@ from skrobust._audit.context import Context
 from skrobust._audit.held_out import as_rows, held_out, take
 from skrobust._audit.recorded import Recorded
 from skrobust._audit.result import Audit
-from skrobust._audit.verdicts import judge_labels, judge_targets
+from skrobust._audit.verdicts import judge_labels, judge_targets, with_spellings
 from skrobust._estimators.classifier import WDROClassifier
 from skrobust._estimators.regressor import RobustMLPRegressor
 from skrobust._model.uncertainty.label_noise import WORTH_A_LOOK
@@ -24,6 +25,7 @@ def audit(
     *,
     estimator: Any = None,
     groups: ArrayLike | None = None,
+    column_kinds: Mapping[Any, str] | None = None,
     random_state: Any = None,
 ) -> Audit:
     """Find the rows of a table whose target or label is probably wrong.
@@ -45,6 +47,9 @@ def audit(
         anything else a :class:`WDROClassifier`.
     groups : array-like of shape (n_samples,), default=None
         Rows of one group, such as a patient's, do not vouch for each other.
+    column_kinds : dict or None, default=None
+        How columns of X are read, as in :class:`RobustMLPRegressor`. With an
+        `estimator`, set it there instead.
     random_state : int, RandomState instance or None, default=None
         Seeds the folds and the default estimator.
 
@@ -72,7 +77,11 @@ def audit(
     seed = check_random_state(random_state).randint(2**31 - 1)
     if estimator is None:
         default = WDROClassifier if recorded.are_labels else RobustMLPRegressor
-        estimator = default(random_state=seed)
+        estimator = default(random_state=seed, column_kinds=column_kinds)
+    elif column_kinds:
+        raise ValueError(
+            "column_kinds is for the default estimator. Set it on your own estimator."
+        )
     unseen = held_out(
         estimator,
         X if is_given.all() else take(X, np.flatnonzero(is_given)),
@@ -83,6 +92,8 @@ def audit(
     )
     judge = judge_labels if recorded.are_labels else judge_targets
     verdicts = judge(unseen, recorded.values)
+    if (is_respelled := recorded.as_written != recorded.values).any():
+        verdicts = with_spellings(verdicts, recorded.values, is_respelled)
     scores = _in_row_order(is_given, verdicts.chances, np.nan)
     flagged = scores > WORTH_A_LOOK
     blank, predictions = np.array(None), None
@@ -94,7 +105,7 @@ def audit(
         flagged_=flagged,
         suggested_=_in_row_order(is_given, verdicts.suggested, verdicts.for_blanks),
         causes_=_in_row_order(is_given, verdicts.causes, ""),
-        recorded_=_in_row_order(is_given, recorded.values, blank),
+        recorded_=_in_row_order(is_given, recorded.as_written, blank),
         wrong_share_=float(verdicts.chances.mean()),
         context=Context.of(
             X,

@@ -18,6 +18,7 @@ from skrobust._table.reading import FeatureReader, as_table
 from skrobust._table.related.copies import copy_groups
 from skrobust._table.related.splits import MOST_SPLITS, deal_folds, united
 from skrobust._table.sample import Matrix, identity
+from skrobust._table.settle.stated import Stated
 
 _FOLDS = 5
 
@@ -57,9 +58,9 @@ def held_out(
     rng: np.random.Generator,
 ) -> HeldOut:
     """`X_blank` holds the rows that have no y, or is None."""
-    rows = _read(estimator, X)
     classes, codes = np.unique(y, return_inverse=True)
     targets = codes if is_classifier(estimator) else y[:, None]
+    rows = _read(estimator, X, targets)
     copies = copy_groups(rows, targets)
     groups = copies if groups is None else united(copies, groups)
     if not groups.any():
@@ -78,7 +79,7 @@ def held_out(
     if n_members:
         fitted = clone(estimator).set_params(cv=splits)
         kept = fit_out_of_fold(fitted, X, y, groups)
-    if kept is None:
+    if kept is None or len(kept.outputs) < len(y):  # A row of totals was left out.
         features, pieces = identity(rows), []
         for trained, unseen in splits:
             is_trivial = is_classifier(estimator) and len(set(y[trained])) == 1
@@ -97,14 +98,16 @@ def held_out(
     return HeldOut(outputs, blanks, features, copies)
 
 
-def _read(estimator: Any, X: Any) -> Matrix | Table:
+def _read(estimator: Any, X: Any, y: NDArray) -> Matrix | Table:
     """Read X as our estimators do, which tells its copies."""
     is_ours = isinstance(estimator, BaseMLP)
-    stated = estimator.categorical_features if is_ours else "from_dtype"
+    stated = Stated()
+    if is_ours:
+        stated = Stated(estimator.categorical_features, estimator.column_kinds)
     try:
         # A fit of ours gives the same warnings, and to others they do not apply.
         with warnings.catch_warnings(action="ignore"):
-            return FeatureReader.fit(X, type(estimator).__name__, True, stated)[1]
+            return FeatureReader.fit(X, type(estimator).__name__, True, stated, y)[1]
     except ValueError:
         if is_ours:
             raise

@@ -8,7 +8,8 @@ from scipy import sparse
 from sklearn.base import is_classifier, is_regressor
 
 from skrobust._checks import brief
-from skrobust._table.parse.reader import TableReader
+from skrobust._table.parse.cells import Column
+from skrobust._table.settle.kinds import holds_amounts, holds_numbers
 from skrobust._table.validation import (
     check_labels,
     check_numeric_target,
@@ -27,6 +28,8 @@ class Recorded(NamedTuple):
     are_labels: bool
     #: Why they are read as they are.
     reason: str
+    #: The labels before the spellings of each class were made one.
+    as_written: NDArray
 
     @classmethod
     def read(cls, y: Any, estimator: Any) -> Self:
@@ -50,9 +53,8 @@ class Recorded(NamedTuple):
                 f"{brief(estimator)}."
             )
         if not are_labels:
-            numbers = _parsed(values) if values.dtype.kind == "O" else None
-            targets = check_numeric_target(values if numbers is None else numbers)
-            return cls(targets[:, 0], is_given, are_labels, reason)
+            targets = check_numeric_target(values)
+            return cls(targets[:, 0], is_given, are_labels, reason, targets[:, 0])
 
         n_classes = len(set(values))
         if n_classes == 1 or n_classes > len(values) / 2:
@@ -64,7 +66,8 @@ class Recorded(NamedTuple):
         labels = check_labels(values, for_new_model=True)
         if labels.dtype.kind == "f":
             labels = labels.astype(np.int64)
-        return cls(labels, is_given, are_labels, reason)
+        as_written = values if values.dtype.kind == "O" else labels
+        return cls(labels, is_given, are_labels, reason, as_written)
 
 
 def _column(y: Any) -> NDArray:
@@ -114,18 +117,10 @@ def _guess(
 
 
 def _parsed(texts: NDArray) -> NDArray | None:
-    """Return the numbers that texts such as "$1,200" stand for, if they all do."""
-    column = texts[:, None]
-    try:
-        reader = TableReader.fit(column)
-    except ValueError:  # They are IDs, or numbers among other texts.
+    """Return the numbers that texts such as "$1,200" stand for, or None."""
+    column = Column("y", texts)
+    # Rows do not share a class that each spells in its own way.
+    is_varied = len(column.filled) > len(column) / 2 and holds_numbers(column)
+    if not (is_varied or holds_amounts(column)):
         return None
-    if reader.kinds != ("number",):
-        return None
-    numbers = reader.read(column).identity()[:, 0]
-    if np.isnan(numbers).any():
-        raise ValueError(
-            f"y holds {brief(texts[np.isnan(numbers)][0])} among its numbers. Make "
-            "such cells blank, or None."
-        )
-    return numbers
+    return check_numeric_target(texts)[:, 0]

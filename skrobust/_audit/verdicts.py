@@ -33,6 +33,7 @@ _HONEST_ROWS, _WRONG_ROWS = 20, 0.1
 _ROUNDS, _N_OTHER_ROWS, _N_POINTS = 100, 200, 400
 # A pair of classes stands out with so many flags, and so many times the usual number.
 _FEWEST_CONFUSIONS, _TIMES_THE_USUAL = 5, 2
+_RESPELLED = "another spelling of a class"
 
 
 class Verdicts(NamedTuple):
@@ -207,6 +208,16 @@ def _with_copies(
     return weighed / weighed.sum(axis=1, keepdims=True)
 
 
+def with_spellings(verdicts: Verdicts, labels: NDArray, marks: NDArray) -> Verdicts:
+    """Flag the marked rows, which spell their class in a rare way, if nothing has."""
+    marks = marks & (verdicts.chances <= WORTH_A_LOOK)
+    return verdicts._replace(
+        chances=np.where(marks, 1.0, verdicts.chances),
+        suggested=np.where(marks, labels, verdicts.suggested),
+        causes=np.where(marks, _RESPELLED, verdicts.causes),
+    )
+
+
 def _causes(
     classes: NDArray, labels: NDArray, flagged: NDArray, likeliest: NDArray
 ) -> list[str]:
@@ -217,7 +228,7 @@ def _causes(
 
     def cause(given: int, suggested: int) -> str:
         if spellings[given] == spellings[suggested]:
-            return "another spelling of a class"
+            return _RESPELLED
         if sizes[given] == 1:
             return "the only row of its class"
         # If wrong labels fell evenly on the other classes.

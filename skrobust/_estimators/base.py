@@ -25,6 +25,7 @@ from skrobust._model.fitted import FittedModel, Transport
 from skrobust._model.targets import TargetMap
 from skrobust._render.columns import columns_as_html
 from skrobust._table.feature_map import FeatureMap
+from skrobust._table.reading import as_table
 from skrobust._table.sample import Sample, dense
 from skrobust._table.statistics import ColumnRule, capped
 from skrobust._table.validation import weighted_sample
@@ -184,6 +185,9 @@ class BaseMLP(Parameters, BaseEstimator, ABC):
                 "None."
             )
         y, known = self._read_target(y, earlier.targets if earlier else known)
+        X = as_table(X)
+        if not incremental:
+            weight = building.without_totals(X, y, weight)
         if earlier is None:
             reader, rows = building.new_reader(plan, type(self).__name__, X, y, weight)
         else:
@@ -358,6 +362,7 @@ def _fitted_attributes(model: FittedModel) -> dict[str, Any]:
         attributes["out_activation_"] = targets.link.inverse_name
     return attributes | {
         "column_kinds_": feature_map.reader.kinds,
+        "column_readings_": feature_map.reader.readings,
         "b_M_": model.summary.radius,
         "n_members_": model.network.n_members,
         "hidden_layer_sizes_": model.network.hidden_layer_sizes,

@@ -17,11 +17,14 @@ from skrobust._model.fitted import FittedModel, Network
 from skrobust._model.module import ModuleNetwork, is_module
 from skrobust._model.perceptron import Perceptron
 from skrobust._model.targets import ClassTargets, TargetMap
-from skrobust._table.encode.encoder import DurationEncoding
+from skrobust._table.encode.readings import DurationEncoding, WordEncoding
 from skrobust._table.feature_map import FeatureMap
+from skrobust._table.parse.cells import split_columns
 from skrobust._table.per_column import directions_per_column
-from skrobust._table.reading import FeatureReader
+from skrobust._table.reading import FeatureReader, is_frame
 from skrobust._table.sample import Matrix, Sample
+from skrobust._table.settle.mistakes import row_of_totals
+from skrobust._table.settle.stated import Stated
 from skrobust._table.statistics import ColumnRule
 from skrobust._table.validation import check_weights
 
@@ -31,13 +34,36 @@ _MIN_ROWS_TO_FREEZE_SCALING = 30
 def new_reader(
     plan: Plan, owner: str, X: Any, y: NDArray, weight: Any
 ) -> tuple[FeatureReader, Any]:
-    if (weight := check_weights(weight, y)) is not None:
-        check_consistent_length(X, y)
+    check_consistent_length(X, y)
+    stated = Stated(
+        plan.categorical_features,
+        plan.column_kinds,
+        plan.monotonic_cst,
+        allows_second_readings=bool(plan.standardize),
+    )
     # A ready-made module has no inputs to spare for an encoding.
     numbers_only = is_module(plan.module)
     return FeatureReader.fit(
-        X, owner, plan.standardize, plan.categorical_features, weight, numbers_only
+        X, owner, plan.standardize, stated, y, check_weights(weight, y), numbers_only
     )
+
+
+def without_totals(X: Any, y: NDArray, weight: Any) -> Any:
+    """Return the rows' weights, with 0 for a row that sums the others up."""
+    is_table = is_frame(X) and X.shape[0] == len(y)
+    typed = (column.typed_as("f") for column in (split_columns(X) if is_table else []))
+    row = row_of_totals(y, [values for values in typed if values is not None])
+    if row is None:
+        return weight
+    weight = check_weights(1.0 if weight is None else weight, y)
+    assert weight is not None
+    if weight[row]:
+        warnings.warn(
+            f"Row {row} (counting from 0) holds the totals of the other rows, so it is "
+            "left out.",
+            stacklevel=4,
+        )
+    return weight * (np.arange(len(y)) != row)
 
 
 def new_feature_map(
@@ -150,20 +176,22 @@ def _input_directions(
 
     # A feature must carry its column's value alone. A date also has cycles.
     encodings = feature_map.encoder.encodings if feature_map.encoder else ()
-    durations = [
+    measures = [
         column
         for column, encoding in enumerate(encodings)
-        if isinstance(encoding, DurationEncoding) and not encoding.is_time_of_day
+        if (isinstance(encoding, DurationEncoding) and not encoding.is_time_of_day)
+        or (isinstance(encoding, WordEncoding) and encoding.levels is None)
     ]
-    rises = feature_map.is_number | np.isin(feature_map.sources, durations)
+    rises = feature_map.is_number | np.isin(feature_map.sources, measures)
     refused = np.setdiff1d(np.flatnonzero(by_column), feature_map.sources[rises])
     if len(refused):
         names, kinds = feature_map.column_keys, feature_map.reader.kinds
         described = {names[column]: kinds[column] for column in refused}
         raise ValueError(
-            "monotonic_cst can only constrain numbers and durations, but it covers "
-            f"{brief(described)}. Replace such a column by a number, such as a grade's "
-            "rank or the days since a date, that is not in categorical_features."
+            "monotonic_cst can only constrain numbers, durations and ordered "
+            f"categories, but it covers {brief(described)}. Give such a column an "
+            "ordered dtype, or replace it by a number, such as the days since a date, "
+            "that is not in categorical_features."
         )
     # A blank has no place in the order, so its indicator stays free.
     blanks = np.zeros(len(feature_map.scaling.indicated), dtype=by_column.dtype)

@@ -28,7 +28,12 @@ from skrobust._table.feature_map import FeatureMap
 from skrobust._table.per_column import per_column
 from skrobust._table.sample import Sample
 from skrobust._table.statistics import ColumnRule, center_and_winsorized_deviation
-from skrobust._table.validation import check_class_count, check_labels, class_weights
+from skrobust._table.validation import (
+    as_classes,
+    check_class_count,
+    check_labels,
+    class_weights,
+)
 from skrobust.nn import CellReplacement, GaussianNoise
 
 # These four were chosen on four public tables of numbers. Strong noise on a few rows
@@ -282,6 +287,28 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
         model = fitted_model(self)
         return model.targets.log_probabilities(model.outputs_for(X))
 
+    def score(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Return the accuracy of the predictions.
+
+        Parameters
+        ----------
+        X : {DataFrame, array-like, sparse matrix} of shape (n_samples, n_features)
+            The features.
+        y : array-like of shape (n_samples,) or (n_samples, n_labels)
+            The labels, which are read as in `fit`.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights.
+
+        Returns
+        -------
+        score : float
+            As from :func:`sklearn.metrics.accuracy_score`.
+        """
+        labels = as_classes(check_labels(y), fitted_model(self).targets.classes)
+        return super().score(X, labels, sample_weight)
+
     def _check_parameters(self) -> None:
         super()._check_parameters()
         is_penalised = self.lambda_grad not in ("auto", None, 0)
@@ -397,4 +424,4 @@ def _reach(feature_map: FeatureMap) -> float:
     Where most are fixed, smoothness in the rest guards little of a row, and costs as
     much accuracy as ever. So the automatic noise and penalty shrink with this share.
     """
-    return float(feature_map.is_number.mean())
+    return float(feature_map.is_movable.mean())

@@ -108,6 +108,9 @@ _TRAINING = """
         The names, positions or mask of further columns that hold codes, such as a
         postcode. Columns of text and of a categorical dtype need no mention. None
         judges a categorical dtype by its cells, so that integers count as numbers.
+    column_kinds : dict or None, default=None
+        Overrules how columns are read. It maps a name or a position to "number",
+        "category", "text", "date", "ignored", or a date format such as "%%d/%%m/%%y".
     n_members : int or "auto", default="auto"
         How many networks are averaged. Each is blind to one fold of the rows, which
         then judge it. "auto" is 5, or the number of folds in `cv`. It is 1 with stated
@@ -123,7 +126,8 @@ _TRAINING = """
         it must never rise, and 0 for a free one. A dict takes names or positions, and
         leaves the other columns free. It holds for every row, however far from the
         training data. With two classes it is about the second's probability. It needs
-        columns of numbers or durations, the built-in MLP, and at most two classes.
+        numbers, durations or an ordered dtype, the built-in MLP, and at most two
+        classes.
 """
 
 _ATTRIBUTES = """
@@ -131,6 +135,8 @@ _ATTRIBUTES = """
         The radius used.
     column_kinds_ : ndarray of shape (`n_features_in_`,)
         How each column is read: "number", "category", "text", "date" or "ignored".
+    column_readings_ : ndarray of shape (`n_features_in_`,)
+        In words, each column's format and any second reading, or "" for a plain one.
     n_members_ : int
         The number of members.
     hidden_layer_sizes_ : tuple of int or None

@@ -113,6 +113,7 @@ _SHARED_RULES: dict[str, Rule] = {
     "cv": _cv,
     "module": _module,
     "categorical_features": _columns,
+    "column_kinds": instance_of(Mapping, type(None)),
     "monotonic_cst": _directions,
     "encoding_bins": number(2, kind=Integral, also=["auto", "mixed", None]),
 }

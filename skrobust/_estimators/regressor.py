@@ -192,6 +192,27 @@ class RobustMLPRegressor(RegressorMixin, BaseMLP):
         scores = judging.target_scores(fitted_model(self), X, y)
         return (np.abs(scores) > threshold).any(axis=1)
 
+    def score(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Return the R² of the predictions.
+
+        Parameters
+        ----------
+        X : {DataFrame, array-like, sparse matrix} of shape (n_samples, n_features)
+            The features.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The targets, which are read as in `fit`.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights.
+
+        Returns
+        -------
+        score : float
+            As from :func:`sklearn.metrics.r2_score`.
+        """
+        return super().score(X, check_numeric_target(y), sample_weight)
+
     def _hints(self) -> Iterator[str]:
         yield from super()._hints()
         if self.loss == "quantile" and self.quantile == 0.5 and 0.01 <= self.alpha < 1:

@@ -3,59 +3,123 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
+from skrobust._export import strings
+from skrobust._export.dates import date_features, indicators, stamp_seconds, time_of_day
 from skrobust._export.graph import STRING, Graph, Value, concatenate
-from skrobust._export.strings import keys_of, levels, per_distinct
+from skrobust._export.numbers import numbers_in
+from skrobust._export.strings import keys_of, per_distinct
 from skrobust._export.text import text_scores
 from skrobust._export.zones import on_the_clocks
-from skrobust._table.encode.categories import LabelEncoding, OneHot
-from skrobust._table.encode.cycles import YEAR, DateEncoding
-from skrobust._table.encode.encoder import (
+from skrobust._table.encode.categories import LabelEncoding
+from skrobust._table.encode.cycles import DateEncoding
+from skrobust._table.encode.encoder import TableEncoder
+from skrobust._table.encode.readings import (
+    BLANK_STEPS,
+    CODE_STEP,
+    LARGEST_STEPS,
+    TEMPLATE_ROOM,
     DurationEncoding,
     NumberEncoding,
-    TableEncoder,
+    WordEncoding,
+    levels_in,
 )
+from skrobust._table.encode.tags import TagIndicators
 from skrobust._table.feature_map import FeatureMap
 from skrobust._table.parse.cells import quote
 from skrobust._table.parse.dates import DateFormat
-from skrobust._table.parse.durations import DAY, HOUR
-from skrobust._table.parse.labels import DECIMAL, LabelFormat, level_keys
+from skrobust._table.parse.durations import DAY
+from skrobust._table.parse.labels import IdFormat, LabelFormat, level_keys, tag_pattern
+from skrobust._table.parse.numbers import NumberFormat
+from skrobust._table.parse.reader import Format, TableReader
+from skrobust._table.parse.spelling import DECIMAL
 
 ROWS = "rows"
+
+
+class _Cells(NamedTuple):
+    """A column of strings: as `Column.distinct` has them, in lower case, and keyed."""
+
+    tidy: Value
+    plain: Value
+    keys: Value
 
 
 def read_features(feature_map: FeatureMap) -> Value:
     """Start a graph, and return its matrix of features."""
     table, encoder = feature_map.reader.table, feature_map.encoder
+    names = feature_map.column_names
     if feature_map.reader.names is None and (
-        encoder is None or _holds_numbers(encoder)
+        table is None or encoder is None or _holds_numbers(table, encoder)
     ):
-        X = Graph(["X"]).input("X", float, [ROWS, len(feature_map.column_names)])
+        X = Graph(["X"]).input("X", float, [ROWS, len(names)])
         if encoder is None:
             return X
-        columns = [X.take(index, axis=1) for index in range(len(encoder.encodings))]
+        columns = [X.take(index, axis=1) for index in range(len(names))]
     else:
-        columns = _named_inputs(feature_map)
+        graph, columns = Graph(names), []
+        for index, name in enumerate(names):
+            dtype = STRING if table and _takes_text(table.formats[index]) else float
+            # To ONNX, an empty name means that there is no input.
+            columns.append(
+                graph.input(name or graph.free_name(f"x{index}"), dtype, [ROWS])
+            )
     if table is None or encoder is None:
         return concatenate([column.expand_dims(1) for column in columns], 1)
-    encodings = list(encoder.encodings)
+
+    strings_of = _read_strings(table.formats, columns)
+    features: list[Value] = []
     for index, found in enumerate(table.formats):
+        encoding, column = encoder.encodings[index], columns[index]
         if isinstance(found, LabelFormat) and found.hash_name != "murmur3":
-            encodings[index] = _with_new_keys(encoder, index, table.names[index], found)
+            encoding = _with_new_keys(encoder, index, table.names[index], found)
         if isinstance(found, DateFormat) and found.zone:
-            columns[index] = on_the_clocks(columns[index], found.zone)
-    encoder = replace(encoder, encodings=tuple(encodings))
-    return _encoded(encoder, columns, feature_map.column_names)
+            column = columns[index] = on_the_clocks(
+                column, found.zone, found.rules_since
+            )
+        if isinstance(encoding, WordEncoding) and isinstance(found, LabelFormat):
+            features += _word_features(encoding, found, strings_of[index])
+        elif isinstance(encoding, NumberEncoding) and isinstance(found, NumberFormat):
+            cells = column.expand_dims(1)
+            if index in strings_of:
+                cells = per_distinct(
+                    strings_of[index].plain, partial(numbers_in, found)
+                )
+            elif found.remark:
+                name = column.graph.free_name(f"{names[index]}: {found.remark}")
+                remark = column.graph.input(name, float, [ROWS]).expand_dims(1)
+                cells = concatenate([cells, remark], 1)
+            features += _number_features(encoding, cells)
+        elif isinstance(encoding, DateEncoding):
+            features += date_features(encoding, column.expand_dims(1))
+        elif isinstance(encoding, DurationEncoding):
+            seconds = column.expand_dims(1)
+            features += time_of_day(seconds) if encoding.is_time_of_day else [seconds]
+        else:
+            assert encoding is None, f"{encoding} has no twin in ONNX."
+    features += [
+        ((columns[j] - columns[i]) / DAY).expand_dims(1) for i, j in encoder.gaps
+    ]
+    return concatenate(features, 1)
+
+
+def _takes_text(found: Format) -> bool:
+    if isinstance(found, NumberFormat):
+        return not found.is_amount
+    if isinstance(found, IdFormat):
+        return not found.holds_numbers
+    return isinstance(found, LabelFormat)
 
 
 def _with_new_keys(
     encoder: TableEncoder, column: int, name: str, found: LabelFormat
-) -> LabelEncoding:
+) -> WordEncoding:
     """Return an older model's encoding, keyed by the levels that its features name."""
-    encoding = encoder.encodings[column]
-    assert isinstance(encoding, LabelEncoding)
+    encoding = levels_in(encoder.encodings[column])
+    assert encoding is not None
     texts = ["", *(feature.removeprefix(f"{name}=") for feature in encoder.names)]
     new_key = dict(
         zip(level_keys(texts, found.hash_name), level_keys(texts), strict=True)
@@ -71,71 +135,46 @@ def _with_new_keys(
                 "compute. Fit it again, without warm_start, and export that."
             )
         changed[field] = replace(part, keys=np.array([new_key[k] for k in part.keys]))
-    return replace(encoding, **changed)
+    return WordEncoding(replace(encoding, **changed))
 
 
-def _holds_numbers(encoder: TableEncoder) -> bool:
+def _holds_numbers(table: TableReader, encoder: TableEncoder) -> bool:
     """Tell whether a matrix of floats can hold the table, its codes included."""
-    for index, encoding in enumerate(encoder.encodings):
-        if isinstance(encoding, LabelEncoding) and not encoding.text:
+    for index, found in enumerate(table.formats):
+        if found.kind == "category":
             names = np.array(encoder.names)[encoder.sources == index]
             shown = {name.partition("=")[2] for name in names} - {"", "blank"}
             if not (shown and all(map(DECIMAL.fullmatch, shown))):
                 return False
-        elif encoding != NumberEncoding(remark=""):
+        elif isinstance(found, NumberFormat):
+            if found.remark or not found.is_amount:
+                return False
+        elif found.kind == "date" or _takes_text(found):
             return False
     return True
 
 
-def _named_inputs(feature_map: FeatureMap) -> list[Value]:
-    graph, inputs = Graph(feature_map.column_names), []
-    for index, kind in enumerate(feature_map.reader.kinds):
-        # To ONNX, an empty name means that there is no input.
-        name = feature_map.column_names[index] or graph.free_name(f"x{index}")
-        dtype = float if kind in ("number", "date") else STRING
-        inputs.append(graph.input(name, dtype, [ROWS]))
-    return inputs
-
-
-def _encoded(
-    encoder: TableEncoder, columns: Sequence[Value], names: Sequence[str]
-) -> Value:
-    encodings, graph = encoder.encodings, columns[0].graph
-    labelled = [i for i, e in enumerate(encodings) if isinstance(e, LabelEncoding)]
-    labels = dict(zip(labelled, _levels([columns[i] for i in labelled]), strict=True))
-    features: list[Value] = []
-    for index, (encoding, column) in enumerate(zip(encodings, columns, strict=True)):
-        if isinstance(encoding, LabelEncoding):
-            features += _label_features(encoding, *labels[index])
-        elif isinstance(encoding, DateEncoding):
-            features += _date_features(encoding, column.expand_dims(1))
-        elif isinstance(encoding, DurationEncoding) and encoding.is_time_of_day:
-            features += _time_of_day(column.expand_dims(1))
-        elif encoding is not None:
-            is_as_it_is = isinstance(encoding, NumberEncoding | DurationEncoding)
-            assert is_as_it_is, f"{encoding} has no twin in ONNX."
-            features.append(column.expand_dims(1))
-        if isinstance(encoding, NumberEncoding) and encoding.remark:
-            name = graph.free_name(f"{names[index]}: {encoding.remark}")
-            features.append(graph.input(name, float, [ROWS]).expand_dims(1))
-    features += [
-        ((columns[j] - columns[i]) / DAY).expand_dims(1) for i, j in encoder.gaps
+def _read_strings(
+    formats: Sequence[Format], columns: Sequence[Value]
+) -> dict[int, _Cells]:
+    """Tidy all columns of strings in one pass, which takes fewer steps."""
+    chosen = [
+        i for i, f in enumerate(formats) if _takes_text(f) and f.kind != "ignored"
     ]
-    return concatenate(features, 1)
-
-
-def _levels(columns: Sequence[Value]) -> list[tuple[Value, Value]]:
-    """Return each column's levels and keys. One pass over all takes fewer steps."""
-    if not columns:
-        return []
-    cells = concatenate([_as_text(column) for column in columns], 0)
+    if not chosen:
+        return {}
+    cells = concatenate([_as_text(columns[index]) for index in chosen], 0)
     distinct, inverse, _ = cells.unique()
-    texts, n = levels(distinct), len(columns)
-    by_column = [
-        cells.graph.node("Split", [own.take(inverse)], [own.dtype] * n, num_outputs=n)
-        for own in (texts, keys_of(texts))
-    ]
-    return list(zip(*by_column, strict=True))
+    tidy = plain = level = strings.tidied(distinct)
+    if all(getattr(formats[index], "folds_spellings", True) for index in chosen):
+        plain, level = strings.plain_and_joined(tidy)
+    keys, n_rows = keys_of(strings.as_codes(level)), columns[chosen[0]].size(0)
+    read = {}
+    for place, index in enumerate(chosen):
+        limits = (cells.graph.vector(n_rows * end) for end in (place, place + 1))
+        rows = inverse.op("Slice", *limits)
+        read[index] = _Cells(tidy.take(rows), plain.take(rows), keys.take(rows))
+    return read
 
 
 def _as_text(column: Value) -> Value:
@@ -147,45 +186,70 @@ def _as_text(column: Value) -> Value:
     return column.astype(STRING).replace(is_whole, whole.astype(STRING))
 
 
-def _label_features(encoding: LabelEncoding, texts: Value, keys: Value) -> list[Value]:
+def _word_features(
+    encoding: WordEncoding, found: LabelFormat, cells: _Cells
+) -> list[Value]:
+    keys, features = cells.keys, []
+    if found.distinct_spellings:
+        exact = keys_of(cells.tidy)
+        keys = keys.replace(exact.index_in(found.distinct_spellings) >= 0, exact ^ -1)
+    if encoding.levels:
+        features += _level_features(encoding.levels, keys)
+        if text := encoding.levels.text:
+            features.append(per_distinct(cells.tidy, partial(text_scores, text)))
+    if encoding.order is not None:
+        rank = keys.index_in(encoding.order.tolist())
+        features.append(rank.astype(float).replace(rank < 0, np.nan).expand_dims(1))
+    if encoding.tags and len(encoding.tags.keys):
+        features.append(per_distinct(cells.plain, partial(_tags, encoding.tags)))
+    if encoding.numbers and found.numbers:
+        numbers = per_distinct(cells.plain, partial(numbers_in, found.numbers))
+        features += _number_features(encoding.numbers, numbers)
+    return features
+
+
+def _level_features(encoding: LabelEncoding, keys: Value) -> list[Value]:
     features = (
-        [_indicators(encoding.one_hot, keys)] if len(encoding.one_hot.keys) else []
+        [indicators(encoding.one_hot, keys)] if len(encoding.one_hot.keys) else []
     )
     if statistics := encoding.statistics:
         places = keys.index_in(statistics.keys.tolist())
         features.append(
             keys.graph.constant(statistics.values).take(places).astype(float)
         )
-    if text := encoding.text:
-        features.append(per_distinct(texts, partial(text_scores, text)))
     return features
 
 
-def _indicators(one_hot: OneHot, keys: Value) -> Value:
-    known = one_hot.keys.astype(np.int64).tolist()
-    return keys.graph.constant(one_hot.values).take(keys.index_in(known))
+def _tags(encoding: TagIndicators, texts: Value) -> Value:
+    texts = strings.join(strings.tokens(texts, separators=[" "]))
+    row = strings.tokens(texts, tokenexp=tag_pattern(encoding.separator))
+    places = keys_of(row).index_in(encoding.keys.tolist())
+    # What is no known tag has the place -1, which is a last column to be dropped.
+    width = len(encoding.keys)
+    graph = texts.graph
+    zeros = graph.constant(0.0).op("Expand", graph.vector(texts.size(0), width + 1))
+    ones = graph.constant(1.0).op("Expand", places.op("Shape"))
+    return zeros.op("ScatterElements", places, ones, axis=1).columns(0, width)
 
 
-def _date_features(encoding: DateEncoding, seconds: Value) -> list[Value]:
-    trend = (seconds.clip(encoding.start, encoding.end) - encoding.start) / DAY
-    features = [trend.replace(seconds.isnan(), np.nan)]
-    if encoding.daily:
-        features += _time_of_day(seconds)
-    if encoding.weekdays:
-        weekday = (seconds / DAY).op("Floor") % 7
-        weekday = weekday.replace(weekday.isnan(), -1).astype(np.int64)
-        features.append(_indicators(encoding.weekdays, weekday.take(0, axis=1)))
-    if encoding.yearly:
-        features.append(_cycle(seconds / YEAR))
+def _number_features(encoding: NumberEncoding, cells: Value) -> list[Value]:
+    if encoding == NumberEncoding():
+        return [cells]
+    features, first = [cells.columns(0, encoding.n_numbers)], cells.take(0, axis=1)
+    template = cells.take(-1, axis=1)
+    if encoding.n_templates > 1:
+        is_of = template.expand_dims(1).equals(np.arange(1, encoding.n_templates))
+        features.append(is_of.astype(float))
+    if encoding.code:
+        steps = (
+            first.clip(BLANK_STEPS * CODE_STEP, LARGEST_STEPS * CODE_STEP) / CODE_STEP
+        )
+        steps = steps.op("Round").replace(first.isnan(), BLANK_STEPS)
+        keys = steps.astype(np.int64) * TEMPLATE_ROOM
+        if encoding.n_templates > 1:
+            keys += template.astype(np.int64)
+        features += _level_features(encoding.code, keys)
+    if encoding.date:
+        seconds = stamp_seconds(first, encoding.stamp)
+        features += date_features(encoding.date, seconds.expand_dims(1))
     return features
-
-
-def _time_of_day(seconds: Value) -> list[Value]:
-    hour = seconds % DAY / HOUR
-    return [hour, _cycle(hour / 24)]
-
-
-def _cycle(turns: Value) -> Value:
-    """Return the sine and the cosine, as a sine a quarter of a turn later."""
-    waves = ((turns + [0, 0.25]) * (2 * np.pi)).op("Sin")  # noqa: RUF005 (no list)
-    return waves.replace(waves.isnan(), 0)

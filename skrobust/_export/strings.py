@@ -1,4 +1,4 @@
-"""Cells of text in a graph, tidied to the levels that `levels_of` finds.
+"""Cells of text in a graph, tidied and keyed as `LabelFormat` does it.
 
 ONNX cannot edit a string. So each is split into a row of characters, in which ""
 stands for none, and joined again.
@@ -16,8 +16,13 @@ import numpy as np
 
 from skrobust._export.graph import Value, concatenate
 from skrobust._table.parse.cells import BLANKS, INVISIBLE
-from skrobust._table.parse.labels import DECIMAL, KEY_SEEDS, LONGEST_CODE
-from skrobust._table.parse.numbers import BOOLEANS
+from skrobust._table.parse.labels import KEY_SEEDS
+from skrobust._table.parse.spelling import (
+    BOOLEANS,
+    DECIMAL,
+    LONGEST_CODE,
+    plain_characters,
+)
 
 # Each is padded to the longest among them, so this bounds what one long text costs.
 _TEXTS_PER_CHUNK = 128
@@ -40,21 +45,50 @@ def per_distinct(texts: Value, function: Callable[[Value], Value]) -> Value:
     return results.op("GatherND", concatenate([inverse / size, inverse % size], 1))
 
 
-def levels(cells: Value) -> Value:
-    """Return the level that each of a vector's cells stands for."""
-    accents = "".join(sorted({spelling[-1] for spelling in _compositions()}))
-    texts = _edited(cells, ~matches(cells, f"[^{accents}]*"), _composed)
+def tidied(cells: Value) -> Value:
+    """Return the cells with composed letters and single spaces, or "" if blank."""
     word = f"[^{''.join(_spaces())}{INVISIBLE}]+"
+    texts = _with_composed_letters(cells)
     texts = _edited(texts, ~matches(texts, f"({word}( {word})*)?"), _single_spaced)
+    return translate(texts, dict.fromkeys(sorted(BLANKS), ""))
+
+
+def plain_and_joined(texts: Value) -> tuple[Value, Value]:
+    """Return what `plain` does, and the same without spaces."""
+
+    def lowered(chunk: Value) -> Value:
+        return _with_composed_letters(join(translate(characters(chunk), _plain())))
+
+    def joined(chunk: Value) -> Value:
+        return join(tokens(chunk, separators=[" "]))
+
+    plain = _edited(texts, ~matches(texts, r"[ -@\[-~]*"), lowered)
+    return plain, _edited(plain, ~matches(plain, "[^ ]*"), joined)
+
+
+def as_codes(texts: Value) -> Value:
+    """Do what `as_code` does."""
     is_code = matches(texts, f".{{0,{LONGEST_CODE}}}") & matches(texts, DECIMAL.pattern)
     has_zeros = matches(texts, r"-?0[0-9].*|.*\.([0-9]*0)?")
     texts = _edited(texts, is_code & has_zeros, _plain_decimals)
-    aliases = dict.fromkeys(sorted(BLANKS), "") | {
+    aliases = {
         "".join(letters): str(number)
         for word, number in BOOLEANS.items()
         for letters in product(*zip(word, word.upper(), strict=True))
     }
     return translate(texts, aliases)
+
+
+def _with_composed_letters(texts: Value) -> Value:
+    accents = "".join(sorted({spelling[-1] for spelling in _compositions()}))
+    return _edited(texts, ~matches(texts, f"[^{accents}]*"), _composed)
+
+
+@cache
+def _plain() -> dict[str, str]:
+    table = plain_characters()
+    changed = {c: table.get(ord(c), c).casefold() for c in all_characters()}
+    return {old: new for old, new in changed.items() if old != new}
 
 
 def _edited(texts: Value, marks: Value, edit: Callable[[Value], Value]) -> Value:

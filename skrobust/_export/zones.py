@@ -19,25 +19,25 @@ _CALENDAR_CYCLE = 146_097 * DAY
 _SHORTEST_SEASON = 4 * DAY
 
 
-def on_the_clocks(utc_seconds: Value, zone: str) -> Value:
+def on_the_clocks(utc_seconds: Value, zone: str, since: float) -> Value:
     """Do what `wall_clock` does."""
     if (offset := parse_offset(zone)) is not None:
         return utc_seconds + offset
-    instants = utc_seconds.replace(utc_seconds.isnan(), 0).clip(*LOOK_UP_RANGE)
+    instants = utc_seconds.replace(utc_seconds.isnan(), 0).clip(since, LOOK_UP_RANGE[1])
     cycles = ((instants - _YEAR_2100) / _CALENDAR_CYCLE).op("Floor").at_least(0)
     instants -= cycles * _CALENDAR_CYCLE
-    starts = np.r_[0, _changes(zone)]
+    starts = np.r_[since, _changes(zone, since)]
     offsets = instants.like(wall_clock(starts, zone) - starts)
     return utc_seconds + offsets.take(_last_not_after(starts, instants))
 
 
-def _changes(zone: str) -> NDArray:
+def _changes(zone: str, since: float) -> NDArray:
     """Return the instants at which the zone's offset changes, by bisection."""
 
     def offsets(instants: NDArray) -> NDArray:
         return wall_clock(instants, zone) - instants
 
-    days = np.arange(0, _YEAR_2100 + _CALENDAR_CYCLE, _SHORTEST_SEASON, dtype=float)
+    days = np.arange(since, _YEAR_2100 + _CALENDAR_CYCLE, _SHORTEST_SEASON, dtype=float)
     changed = np.flatnonzero(np.diff(offsets(days)))
     before, after = days[changed], days[changed + 1]
     while (after - before > QUARTER_HOUR).any():

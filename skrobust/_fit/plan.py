@@ -67,6 +67,7 @@ class Parameters:
     n_members: int | Literal["auto"] = "auto"
     cv: Any = None
     monotonic_cst: Any = None
+    column_kinds: Any = None
 
 
 @dataclass(eq=False, kw_only=True)

@@ -15,7 +15,7 @@ from skrobust._model.losses import on_arrays
 from skrobust._model.module import with_pullback
 from skrobust._table.sample import Sample
 from skrobust._table.statistics import center_and_deviation
-from skrobust._table.validation import check_labels, check_numeric_target
+from skrobust._table.validation import as_classes, check_labels, check_numeric_target
 
 
 @dataclass(frozen=True)
@@ -172,6 +172,6 @@ TargetMap: TypeAlias = NumericTargets | ClassTargets
 def positions_among(classes: NDArray, labels: NDArray) -> tuple[NDArray, list[Any]]:
     """Return each label's position or -1, and the distinct labels that have none."""
     position = {label: index for index, label in enumerate(classes.tolist())}
-    present, inverse = np.unique(labels, return_inverse=True)
+    present, inverse = np.unique(as_classes(labels, classes), return_inverse=True)
     found = np.array([position.get(label, -1) for label in present.tolist()])
     return found[inverse], present[found < 0].tolist()

@@ -1,6 +1,7 @@
 """The model that a report is about, found inside its wrappers."""
 
 import copy
+import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
@@ -16,7 +17,8 @@ from skrobust._estimators.wrappers import unwrap, unwrap_all
 from skrobust._table.parse.table import Table
 from skrobust._table.reading import FeatureReader
 from skrobust._table.sample import Matrix, dense_blocks, rows_per_block
-from skrobust._table.validation import check_labels
+from skrobust._table.settle.stated import Stated
+from skrobust._table.validation import as_classes, check_labels
 
 _MOST_FEATURES_TO_HOLD = 2**24
 
@@ -39,10 +41,14 @@ class View(NamedTuple):
 def read_afresh(estimator: Any, X: Any) -> Read | None:
     """Read X without a fitted model. None if only a Pipeline's steps can read it."""
     parameters = estimator.get_params().items()
-    stated = (v for name, v in parameters if name.endswith("categorical_features"))
-    kinds = next(stated, "from_dtype")
+    by_name = {name.rpartition("__")[2]: value for name, value in parameters}
+    stated = Stated(
+        by_name.get("categorical_features", "from_dtype"), by_name.get("column_kinds")
+    )
     try:
-        return Read(*FeatureReader.fit(X, "BoundReport", True, kinds))
+        # The model's own reading gives the same warnings, if they apply.
+        with warnings.catch_warnings(action="ignore"):
+            return Read(*FeatureReader.fit(X, "BoundReport", True, stated))
     except (TypeError, ValueError):
         return None
 
@@ -130,7 +136,7 @@ class Subject:
         if not self.model.targets.is_classifier:
             name = type(self.unwrapped.estimator).__name__
             raise TypeError(f"This needs a classifier, not a {name}.")
-        return check_labels(y)
+        return as_classes(check_labels(y), self.model.targets.classes)
 
     def logit_cut(self, threshold: float | None, X: Any) -> float:
         """Return the logit above which the second class, or a label, is predicted."""

@@ -104,10 +104,16 @@ class FeatureMap:
 
     @property
     def is_number(self) -> NDArray:
-        """Marks the features that are numbers of X. No others are ever perturbed."""
+        """Marks the features that are numbers of X."""
         if self.encoder:
             return self.encoder.is_number
         return np.ones(len(self.sources), bool)
+
+    @property
+    def is_movable(self) -> NDArray:
+        """Marks the numbers that may be a little off, which a code or a date cannot."""
+        fixed = self.reader.table.fixed if self.reader.table else []
+        return self.is_number & ~np.isin(self.sources, fixed)
 
     @property
     def feature_names(self) -> list[str]:
@@ -126,7 +132,9 @@ class FeatureMap:
 
         The indicators of blanks are fixed: no small change makes a cell blank.
         """
-        moves = self.is_number * (1.0 if by_column is None else by_column[self.sources])
+        moves = self.is_movable * (
+            1.0 if by_column is None else by_column[self.sources]
+        )
         moves = np.r_[moves, np.zeros(len(self.scaling.indicated))]
         return None if (moves == 1).all() else self.scaling.along_columns(moves)
 

@@ -12,10 +12,14 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
+from skrobust._checks import brief
 from skrobust._table.parse.cells import is_real_or_none
+from skrobust._table.parse.numbers import NumberFormat
 from skrobust._table.parse.reader import TableReader
 from skrobust._table.parse.table import Table
 from skrobust._table.sample import Matrix
+from skrobust._table.settle.kinds import fit_reader
+from skrobust._table.settle.stated import Stated
 from skrobust._table.validation import check_features, refuse_blank_features
 
 _FEW_CELLS = 2**16
@@ -42,20 +46,25 @@ class FeatureReader:
         X: Any,
         owner: str,
         allows_blanks: bool,
-        categorical_features: Any,
+        stated: Stated,
+        y: NDArray | None = None,
         weight: NDArray | None = None,
         numbers_only: bool = False,
     ) -> tuple[Self, Matrix | Table]:
         """Return a reader of rows like these, and what it reads in them."""
         X, table, parsed = as_table(X), None, None
-        is_stated = not isinstance(categorical_features, str | None)
         if sparse.issparse(X):
-            if is_stated and len(categorical_features):
+            if stated.names_columns:
                 raise ValueError(
-                    "categorical_features needs dense X. Pass X.toarray()."
+                    "categorical_features and column_kinds need dense X. Pass "
+                    "X.toarray()."
                 )
-        elif is_stated or not (numbers_only or is_numeric(X)):
-            table, parsed = TableReader.fit_read(X, categorical_features, weight)
+        elif stated.names_columns or not (numbers_only or _is_plain(X)):
+            if numbers_only or _is_plain(X):
+                stated = stated._replace(allows_second_readings=False)
+            table, parsed = fit_reader(X, stated, y, weight)
+            if is_numeric(X) and set(table.formats) == {NumberFormat()}:
+                table = parsed = None
         reader = cls(owner, None, (), allows_blanks, table)
         checker = _checker_class(owner)()
         try:
@@ -67,8 +76,10 @@ class FeatureReader:
                     "pass an object whose build(input_shape, n_outputs) makes one."
                 )
             raise
-        validate_data(checker, X if _is_frame(X) else rows, skip_check_array=True)
+        validate_data(checker, X if is_frame(X) else rows, skip_check_array=True)
         names = getattr(checker, "feature_names_in_", None)
+        if others := _names_beyond_pandas(X):
+            names = np.array(others, dtype=object)
         return replace(reader, names=names, row_shape=rows.shape[1:]), rows
 
     def read(self, X: Any) -> Matrix | Table:
@@ -77,7 +88,7 @@ class FeatureReader:
             return X
         X = as_table(X)
         # Wrong columns explain wrong contents, so they are reported first.
-        if is_checked := _is_frame(X) or (self.table and X.ndim == 2):
+        if is_checked := is_frame(X) or (self.table and X.ndim == 2):
             self._check_columns(X)
         rows = self._parse(X)
         if not is_checked:
@@ -93,6 +104,12 @@ class FeatureReader:
     def kinds(self) -> NDArray:
         kinds = self.table.kinds if self.table else ["number"] * self.row_shape[0]
         return np.array(kinds, dtype=object)
+
+    @property
+    def readings(self) -> NDArray:
+        """What was decided for each column beyond its kind, in words."""
+        words = self.table.describe() if self.table else [""] * self.row_shape[0]
+        return np.array(words, dtype=object)
 
     def attributes(self) -> dict[str, Any]:
         """Return what scikit-learn expects a fitted estimator to say of X."""
@@ -128,17 +145,33 @@ class FeatureReader:
         return rows
 
     def _check_columns(self, X: Any) -> None:
-        columns = list(getattr(X, "columns", ()))
+        others = _names_beyond_pandas(X)
+        columns = others or list(getattr(X, "columns", ()))
         if self.names is not None and columns == self.names.tolist():
             return
         checker = _checker_class(self.owner)()
         vars(checker).update(self.attributes())
         validate_data(checker, X, reset=False, skip_check_array=True)
+        if others and self.names is not None:
+            raise ValueError(
+                "The feature names should match those that were passed during fit, in "
+                f"the same order: {brief(self.names.tolist())}, not {brief(others)}."
+            )
 
 
 def as_table(X: Any) -> Any:
     """Return a frame or a sparse matrix as it is, and anything else as an array."""
-    if _is_frame(X) or sparse.issparse(X) or isinstance(X, np.ndarray):
+    if isinstance(X, np.ndarray) or nw.dependencies.is_pandas_dataframe(X):
+        return X
+    if isinstance(nw.from_native(X, pass_through=True), nw.LazyFrame):
+        raise TypeError(
+            f"X is a lazy {type(X).__name__}, which has no rows yet. Collect it first, "
+            "as with X.collect()."
+        )
+    pyarrow = nw.dependencies.get_pyarrow()
+    if pyarrow and isinstance(X, pyarrow.RecordBatch):
+        return pyarrow.Table.from_batches([X])
+    if is_frame(X) or sparse.issparse(X):
         return X
     if not isinstance(X, list | tuple) or all(map(_is_typed_row, X)):
         return np.asarray(X)
@@ -154,7 +187,7 @@ def is_numeric(X: Any) -> bool:
     # A pandas frame has this attribute if all its columns are sparse.
     if sparse.issparse(X) or (hasattr(X, "sparse") and "sparse" not in X.columns):
         return True
-    if _is_frame(X):
+    if is_frame(X):
         frame = nw.from_native(X, eager_only=True)
         are_numbers = (d.is_numeric() or d == nw.Boolean for d in frame.schema.dtypes())
         return frame.is_empty() or all(are_numbers)
@@ -164,11 +197,25 @@ def is_numeric(X: Any) -> bool:
     return all(map(is_real_or_none, set(map(type, X.flat)) - {blank}))
 
 
+def _is_plain(X: Any) -> bool:
+    """Tell whether X is numbers and no more. A frame's may be codes, dates or IDs."""
+    if not is_frame(X) or (hasattr(X, "sparse") and "sparse" not in X.columns):
+        return is_numeric(X)
+    return nw.from_native(X, eager_only=True).is_empty()
+
+
+def _names_beyond_pandas(X: Any) -> list[str] | None:
+    """Some versions of scikit-learn miss these, and with them a swap of two columns."""
+    if not is_frame(X) or nw.dependencies.is_pandas_dataframe(X):
+        return None
+    return nw.from_native(X, eager_only=True).columns
+
+
 def _is_typed_row(row: Any) -> bool:
     return isinstance(row, np.ndarray) and row.dtype.kind not in "SU"
 
 
-def _is_frame(X: Any) -> bool:
+def is_frame(X: Any) -> bool:
     return not isinstance(X, np.ndarray) and nw.dependencies.is_into_dataframe(X)
 
 

@@ -1,6 +1,7 @@
 """Checks of the data that users pass."""
 
 import sys
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,12 @@ from sklearn.utils import (
 from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 
 from skrobust._checks import brief
-from skrobust._table.parse.cells import quote
-from skrobust._table.parse.numbers import is_plain_number
+from skrobust._table.parse.cells import INVISIBLE, Column
+from skrobust._table.parse.numbers import NumberFormat, is_amount
+from skrobust._table.parse.spelling import folded, main_spellings
+from skrobust._table.parse.templates import BARE
 from skrobust._table.sample import Matrix, Sample
+from skrobust._table.settle.amounts import survey_numbers
 
 MAX_COLUMNS = 2**22
 MAX_CLASSES = 10_000
@@ -63,16 +67,10 @@ def check_numeric_target(y: Any) -> NDArray:
     # As a number, a blank date or duration would be the least integer.
     if given.dtype.kind in "mM":
         refuse_blank_targets(np.isnat(given))
-    elif given.dtype.kind in "OU":
-        for place, cell in np.ndenumerate(np.atleast_1d(given)):
-            if isinstance(cell, str) and not is_plain_number(cell):
-                raise ValueError(
-                    f"Input y holds {quote(str(cell))} at position {place[0]}, which "
-                    "is not a plain number. If it marks a blank, read the file with "
-                    "na_values (null_values in polars) and drop those rows. Write "
-                    "amounts without units or separators. If y holds classes, use "
-                    "WDROClassifier."
-                )
+    elif given.dtype.kind in "OU" and any(isinstance(c, str) for c in given.flat):
+        cells = np.atleast_1d(given)
+        columns = cells.reshape(len(cells), -1).T
+        y = np.column_stack([_amounts(Column("y", column)) for column in columns])
     y = check_array(
         with_nan_for_blanks(y),
         ensure_2d=False,
@@ -85,12 +83,37 @@ def check_numeric_target(y: Any) -> NDArray:
     return y.reshape(len(y), -1)
 
 
+def _amounts(column: Column) -> NDArray:
+    """Read targets such as "$6,096". One that is odd cannot count as blank."""
+    survey = survey_numbers(column)
+    # In one template and without a unit of "45k", or two batches could differ.
+    usual = survey.format.templates[0] if survey.format.n_numbers == 1 else BARE
+    is_mixed = len(survey.format.templates) > 1 and BARE in survey.format.templates
+    found = NumberFormat(
+        survey.format.decimal, (BARE if is_mixed else usual,), survey.format.multipliers
+    )
+    if not is_amount(found.templates[0]) and len(column.filled) <= len(column) / 2:
+        found = NumberFormat()  # Labels such as "class 1" repeat.
+    amounts = found.read_text(column)[:, 0]
+    blanks = {text: "which marks a blank" for text in column.distinct[0] if text}
+    problems = column.odd or {t: p for t, p in blanks.items() if t not in column.filled}
+    if survey.ambiguous:
+        problems = {survey.ambiguous: "whose mark could part decimals or thousands"}
+    for text, problem in problems.items():
+        raise ValueError(
+            f"Input y holds {column.locate(text)}, {problem}. Correct it, or drop the "
+            "rows without a target. If y holds classes, use WDROClassifier."
+        )
+    return amounts
+
+
 def refuse_blank_targets(blank: NDArray) -> None:
     if blank.any():
         rows = np.unique(np.nonzero(blank)[0])
         raise ValueError(
-            f"Input y contains NaN, NaT or None in {len(rows):,} of {len(blank):,} "
-            f"rows, first at position {rows[0]}. Drop the rows without a target."
+            f"Input y contains NaN, NaT, None or a blank in {len(rows):,} of "
+            f"{len(blank):,} rows, first at position {rows[0]}. Drop the rows without "
+            "a target."
         )
 
 
@@ -173,10 +196,53 @@ def check_labels(y: Any, for_new_model: bool = False) -> NDArray:
             )
         return y
     y = column_or_1d(y, warn=True)
+    if y.dtype.kind in "OU":
+        rows = Counter(y.tolist())
+        refuse_blank_targets(np.isin(y, [label for label in rows if not _tidy(label)]))
+        if for_new_model:
+            y = _respelled(y, _main_labels(rows))
     if for_new_model and (y.dtype.kind != "f" or not (y % 1).any()):
         check_class_count(len(set(y.tolist())), len(y))
     check_classification_targets(y)
     return y
+
+
+def as_classes(labels: NDArray, classes: NDArray) -> NDArray:
+    """Return the labels, with any other spelling of a class replaced by its own."""
+    if labels.dtype.kind not in "OU" or labels.ndim != 1:
+        return labels
+    texts = [each for each in classes.tolist() if isinstance(each, str)]
+    spellings = {}
+    for label in set(labels.tolist()).difference(texts):
+        if not isinstance(label, str):
+            continue
+        for same in (_tidy, lambda text: folded(_tidy(text))):
+            if len(found := [each for each in texts if same(each) == same(label)]) == 1:
+                spellings[label] = found[0]
+                break
+    return _respelled(labels, spellings)
+
+
+def _main_labels(rows: Counter[str]) -> dict[str, str]:
+    """Map each label to its class, which is spelled as most of its rows spell it."""
+    tidy_rows: Counter[str] = Counter()
+    commonest: dict[str, str] = {}
+    for label, count in sorted(rows.items(), key=lambda item: (-item[1], item[0])):
+        tidy_rows[_tidy(label)] += count
+        commonest.setdefault(_tidy(label), label)
+    main = main_spellings(tidy_rows)
+    return {label: commonest[main[_tidy(label)]] for label in rows}
+
+
+def _respelled(labels: NDArray, spellings: dict[str, str]) -> NDArray:
+    if all(old == new for old, new in spellings.items()):
+        return labels
+    respelled = [spellings.get(label, label) for label in labels.tolist()]
+    return np.array(respelled, dtype=labels.dtype.kind)
+
+
+def _tidy(label: str) -> str:
+    return " ".join(label.split()).strip(f"{INVISIBLE} ")
 
 
 def check_class_count(n_classes: int, n_rows: int | None = None) -> None:

@@ -74,7 +74,7 @@ class NumberColumns:
     def replaced_by(self, values: NDArray) -> Any:
         """Return a copy of X, in its own kind of container, with these values."""
         columns = zip(self.positions, values.swapaxes(0, 1), strict=True)
-        written = {i: self._with_remarks(i, numbers) for i, numbers in columns}
+        written = {i: self._written(i, numbers) for i, numbers in columns}
         if self._frame is None:
             result = self._array.copy()
             for position, cells in written.items():
@@ -118,7 +118,8 @@ class NumberColumns:
     def _numbers(self) -> list[int]:
         positions = list(range(len(self._all_names)))
         if isinstance(self._rows, Table):
-            positions = list(self._rows.numbers())
+            reader: Any = self._reader
+            positions = [i for i in self._rows.numbers() if i not in reader.table.fixed]
         if self._frame is None:
             return positions
         dtypes = self._frame.schema.dtypes()
@@ -130,9 +131,7 @@ class NumberColumns:
         """Return the chosen columns of `table`, or of the `rows` read in it."""
         if isinstance(rows, Table):
             numbers = rows.numbers()
-            return np.column_stack(
-                [numbers[i].reshape(len(rows), -1)[:, 0] for i in self.positions]
-            )
+            return np.column_stack([numbers[i] for i in self.positions])
         table = table if rows is None else rows
         frame = nw.from_native(table, eager_only=True, pass_through=True)
         if self._frame is not None and isinstance(frame, nw.DataFrame):
@@ -146,15 +145,19 @@ class NumberColumns:
             )
         return values[:, self.positions]
 
-    def _with_remarks(self, position: int, numbers: NDArray) -> Any:
-        """Return text where cells carry a remark, as "2.0 Turbo" does."""
+    def _written(self, position: int, numbers: NDArray) -> Any:
+        """Return floats, or text where the model would read those as something else."""
         if not isinstance(self._rows, Table):
             return numbers
-        parsed = self._rows.numbers()[position]
-        if parsed.ndim == 1 or not parsed[:, 1].any():
-            return numbers
         reader: Any = self._reader
-        return list(map(reader.table.formats[position].spell, numbers, parsed[:, 1]))
+        found, cells = reader.table.formats[position], self._rows.columns[position]
+        assert isinstance(cells, np.ndarray)
+        moved = cells.reshape(len(cells), -1).copy()
+        moved[:, 0] = numbers
+        is_usual = len(found.templates) == 1 or not moved[:, -1].any()
+        if is_usual and found.reads_as_they_are(numbers):
+            return numbers
+        return list(map(found.spell, moved))
 
 
 def _floats_in(column: nw.Series[Any]) -> NDArray:

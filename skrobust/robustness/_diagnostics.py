@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from skrobust._checks import one_of
-from skrobust._table.validation import are_wrong, check_labels
+from skrobust._table.validation import are_wrong, as_classes, check_labels
 from skrobust.robustness._attacks import Victim
 from skrobust.robustness._scorers import corrupted
 
@@ -109,7 +109,7 @@ def gradient_diagnostics(
         estimator, X, y, norm=norm, scale=scale, reference=reference
     )
     damaged = corrupted(estimator, X, corruption, strength, random_state, options)
-    labels = check_labels(y)
+    labels = as_classes(check_labels(y), np.asarray(getattr(estimator, "classes_", [])))
     right, still_right = (
         ~are_wrong(estimator.predict(rows), labels) for rows in (X, damaged)
     )

@@ -48,6 +48,7 @@ def test_it_says_what_stays_fixed(task):
     report = bound_report(model, X[300:], y[300:])
     assert "Only numbers move" in report.to_html()
     assert f"stay fixed: {', '.join(FIXED)}." in sentences(report)
+    assert "In engine, a cell's first number moves" in sentences(report)
     assert report.to_dict()["fixed_columns"] == FIXED
     assert "perturbation_scale" not in str(report)
 

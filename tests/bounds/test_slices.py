@@ -17,6 +17,7 @@ from skrobust._report.sections.comparison import RowLosses
 from skrobust._report.sections.slices import find_slices
 from skrobust._report.subject import Read
 from skrobust._table.reading import FeatureReader
+from skrobust._table.settle.stated import Stated
 
 LOSSES = {
     "errors": lambda rng, n: rng.random(n) < 0.3,
@@ -30,7 +31,7 @@ def search(X, losses, weight=None, t=0.05):
     every = np.ones(len(losses), dtype=bool)
     weights = Weights(1.0 * every if weight is None else weight)
     holdout = Holdout(True, weights, every, every, ~every, t)
-    read = Read(*FeatureReader.fit(X, "test", True, "from_dtype"))
+    read = Read(*FeatureReader.fit(X, "test", True, Stated()))
     found = find_slices(read, holdout, RowLosses("loss", losses, losses))
     return ReportContent.joined(found.describe())
 

@@ -4,12 +4,11 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from columns.reading import reader_of
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.ensemble import ExtraTreesRegressor
-
-from skrobust._table.parse.reader import TableReader
 
 NAN = np.nan
 HOURS = pd.date_range("2021-01-01", periods=2000, freq="7h")
@@ -41,6 +40,15 @@ def seconds(*texts):
         ("Mon, 13 Oct 2014 18:30:00 +0200", "2014-10-13 18:30"),
         ("13Oct2014", "2014-10-13"),
         ("2014年10月3日", "2014-10-03"),
+        ("05JAN2023:14:02:11", "2023-01-05 14:02:11"),
+        ("2023:01:05 14:02:11", "2023-01-05 14:02:11"),
+        ("13/Oct/2014:18:30:00 +0200", "2014-10-13 18:30"),
+        ("7 avril 2022", "2022-04-07"),
+        ("1er août 2022", "2022-08-01"),
+        ("7. Mär 2022", "2022-03-07"),
+        ("7 de enero de 2022", "2022-01-07"),
+        ("2023-01-02/2023-01-08", "2023-01-02"),
+        ("1991 W06", "1991-02-04"),
         ("2014-10", "2014-10-01"),
         ("Oct 2014", "2014-10-01"),
         ("2014Q4", "2014-10-01"),
@@ -76,23 +84,111 @@ def test_two_digit_years_come_last_unless_first_is_as_plausible(read):
         read(["14/12/25", "15/02/01"])
 
 
+DAYS = pd.date_range("2024-01-01", periods=60)
+
+
 @pytest.mark.parametrize(
-    ("cells", "message"),
+    ("cells", "message", "remedy"),
     [
-        (["01/01/2024", "01/02/2024"], "'01/02/2024' in row 1.*day first.*month first"),
-        (["13/01/2024", "14/01/2024", "01/15/2024"], "'01/15/2024'.*day first"),
-        (["2024-01-01", "2024-01-02", "soon"], "'soon' in row 2.*not a date"),
-        (["2024-01-01", "2024-02-30"], "'2024-02-30'"),
-        (["3. März 2020", "4. März 2020"], "'3. März 2020'"),
-        (["2024-01-01 10:00 IST"], "IST"),
-        (["Jan-14", "Feb-14"], "'Jan-14'.*to_datetime"),
-        (["13/Oct/2014:18:30:00 +0200"], "to_datetime"),
-        (["59:30", "1:02:03"], "'59:30'.*minutes and seconds"),
+        (
+            ["01/01/2024", "01/02/2024"],
+            "'01/02/2024' in row 1.*day first.*month first",
+            "%d/%m/%Y",
+        ),
+        (["1.2.2024 10:30", "3.4.2024 11:00"], "'1.2.2024 10:30'", "%d.%m.%Y %H:%M"),
     ],
 )
-def test_refusals_name_the_cell(read, cells, message):
-    with pytest.raises(ValueError, match=f"Column 'x'.*{message}"):
-        read(cells)
+def test_day_against_month_is_refused_with_a_remedy_that_works(
+    frame, cells, message, remedy
+):
+    with pytest.raises(ValueError, match=f"Column 'x'.*{message}") as error:
+        reader_of(frame(x=cells))
+    assert f"column_kinds={{'x': '{remedy}'}}" in str(error.value)
+    read = reader_of(frame(x=cells), x=remedy).read(frame(x=cells)).columns[0]
+    assert_array_equal(read, seconds(*pd.to_datetime(cells, format=remedy)))
+
+
+def test_many_days_in_the_other_order_are_refused(read):
+    day_first, month_first = (
+        DAYS.strftime(f).tolist() for f in ("%d/%m/%Y", "%m/%d/%Y")
+    )
+    with pytest.raises(ValueError, match="day first"):
+        read(day_first + month_first[:20])
+    # Under half of these are unreadable, but the others would be misread.
+    with pytest.raises(ValueError, match=r"'01/13/2024'.*day first"):
+        read(day_first, month_first[:20])
+
+
+@pytest.mark.parametrize("slip", ["soon", "2024-02-30", "01/15/2024", "86400"])
+def test_one_odd_date_is_a_blank(read, slip):
+    with pytest.warns(UserWarning, match=f"'{slip}' in row 60.*1 odd cell in 61"):
+        cells = read([*DAYS.strftime("%d/%m/%Y"), slip])
+    assert_array_equal(cells, [*seconds(*DAYS), NAN])
+
+
+def test_a_word_that_recurs_among_dates_is_no_slip(read):
+    cells = [*DAYS.astype(str), *["pending"] * 200]
+    assert_array_equal(read(cells, ["Pending"] * 9), [NAN] * 9)
+
+
+def test_two_digit_years_keep_near_the_table_s_other_dates(frame):
+    X = frame(born=["31/12/68", "15/06/91"], seen=["2024-01-01", "2024-03-01"])
+    later = frame(born=["31/12/68", "31/12/23"], seen=["2024-01-01"] * 2)
+    assert_array_equal(
+        reader_of(X).read(later).columns[0], seconds("1968-12-31", "2023-12-31")
+    )
+
+
+@pytest.mark.parametrize("other", [{}, {"seen": ["2024-01-01"] * 75}])
+def test_the_window_does_not_cut_a_column_s_years_in_two(frame, other):
+    born = [datetime(year, 5, 17) for year in range(1931, 2006)]
+    X = frame(born=[day.strftime("%m/%d/%y") for day in born], **other)
+    assert_array_equal(reader_of(X).read(X).columns[0], seconds(*born))
+
+
+@pytest.mark.parametrize("pattern", ["%y/%m/%d", "%d/%m/%Y", "%m/%d/%Y"])
+def test_months_on_end_are_not_days_of_one_year(read, pattern):
+    months = pd.date_range("2013-01-01", "2023-12-01", freq="MS")
+    assert_array_equal(read(months.strftime(pattern).tolist()), seconds(*months))
+
+
+def test_month_ends_that_begin_with_the_year_are_not_misread(read):
+    months = pd.date_range("2013-01-01", "2023-12-31", freq="ME")
+    with pytest.raises(ValueError, match="year first"):
+        read(months.strftime("%y/%m/%d").tolist())
+
+
+def test_a_weekly_period_is_its_first_day():
+    weeks = pd.period_range("2023-01-02", periods=40, freq="W")
+    X = pd.DataFrame({"x": weeks})
+    assert_array_equal(reader_of(X).read(X).columns[0], seconds(*weeks.start_time))
+
+
+def test_a_zone_has_its_own_rules_before_1970(encode):
+    days = pd.date_range("1960-06-20", periods=20, tz="America/New_York")
+    X = pd.DataFrame({"x": days})
+    for table in X, pl.from_pandas(X):
+        assert_array_equal(encode(table)["x=Wed"], days.day_of_week == 2)
+    assert days[9].strftime("%F %A") == "1960-06-29 Wednesday"
+
+
+@pytest.mark.parametrize(
+    ("kind", "cells"),
+    [
+        ("date", [20230131, 20230201]),
+        ("date", ["20230131", "20230201"]),
+        ("date", [1675123200, 1675209600]),
+        ("date", [44957.0, 44958.0]),
+        ("%d%m%Y", [31012023.0, 1022023.0]),
+        ("%y-%d-%m", ["23-31-01", "2023-02-01"]),
+    ],
+)
+def test_a_stated_date_is_read_in_any_form(frame, kind, cells):
+    reader = reader_of(frame(x=cells), x=kind)
+    assert reader.kinds == ("date",)
+    assert_array_equal(
+        reader.read(frame(x=cells)).columns[0], seconds("2023-01-31", "2023-02-01")
+    )
 
 
 def test_the_order_comes_from_fit_and_not_from_the_batch(read):
@@ -101,10 +197,10 @@ def test_the_order_comes_from_fit_and_not_from_the_batch(read):
     assert read(["01/13/2024"], ["01/02/2024"]) == seconds("2024-01-02")
     assert read(["13/01/2024"], [date(2024, 2, 1)]) == seconds("2024-02-01")
     assert read([date(2024, 2, 1)], ["13/01/2024"]) == seconds("2024-01-13")
-    with pytest.raises(ValueError, match="ambiguous"):
-        read([date(2024, 2, 1)], ["13/01/2024", "01/02/2024"])
-    with pytest.raises(ValueError, match="day first"):
-        read(["13/01/2024"], ["01/13/2024"])
+    with pytest.warns(UserWarning, match="ambiguous"):
+        assert np.isnan(read([date(2024, 2, 1)], ["13/01/2024", "01/02/2024"])[1])
+    with pytest.warns(UserWarning, match="day first"):
+        assert np.isnan(read(["13/01/2024"], ["01/13/2024"]))
 
 
 @pytest.mark.parametrize("blanks", [[NAN], [None], ["NaT"], ["-"]])
@@ -154,7 +250,7 @@ def test_text_keeps_its_commonest_offset(read):
 @pytest.mark.parametrize("cell", ["2024-07-01T12:00Z", pd.Timestamp(0, tz="UTC")])
 def test_a_zone_is_refused_if_training_had_none(read, cell):
     with pytest.raises(ValueError, match="time zone"):
-        read(["2024-07-01"], [cell])
+        read(["2024-07-01"], [cell] * 6)
 
 
 @pytest.mark.parametrize(
@@ -171,6 +267,12 @@ def test_a_zone_is_refused_if_training_had_none(read, cell):
         ([time(9, 30), None], [34200, NAN]),
         (["9:30 AM", "12:00 am", "6 PM"], [34200, 0, 64800]),
         (["9 am", "10 am"], [32400, 36000]),
+        (["59:30", "1:02:03"], [3570, 3723]),
+        (["18:30", "18:30:15"], [66600, 66615]),
+        (
+            ["22:25", "01:10 22 Mar", "7:10pDec 1", "9:05 (-00:10)"],
+            [80700, 4200, 69000, 32700],
+        ),
     ],
 )
 def test_durations_and_times_of_day(read, kind, cells, expected):
@@ -186,7 +288,7 @@ def test_durations_in_arrays_and_lists():
         array.tolist(),
         [list(row) for row in array],
     ):
-        assert_array_equal(TableReader.fit(X).read(X).columns[0], [-5400, NAN])
+        assert_array_equal(reader_of(X).read(X).columns[0], [-5400, NAN])
 
 
 @pytest.mark.parametrize(
@@ -233,15 +335,12 @@ def test_zero_is_no_date_and_no_time(read):
     assert_array_equal(read(["1970-01-02"], [0.0]), [np.nan])
     assert_array_equal(read(["01:30:00"], [0]), [0])
     with pytest.raises(ValueError, match="not a date"):
-        read(["1970-01-02"], [0, 86400])
+        read(["1970-01-02"], [0, *[86400] * 6])
 
 
 def test_zero_is_a_blank_only_among_dates(read, kind):
     dates = ["2024-01-13", "2024-01-14", "2024-01-15"]
     assert_array_equal(read(["0", "0.0", "2024"]), [0, 0, 2024])
     assert kind(["0"] * 50 + ["a", "b"]) == "category"
-    # Amounts of which a spreadsheet has made dates are refused by those that it left.
-    with pytest.raises(ValueError, match="holds '2' in row 1"):
-        read(["0", "2", *dates])
-    with pytest.raises(ValueError, match="which is not a number"):
-        read(["0", "1", "2", "3", *dates])
+    with pytest.warns(UserWarning, match="'2' in row 1"):
+        assert np.isnan(read(["0", "2", *dates])[:2]).all()

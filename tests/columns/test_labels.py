@@ -1,12 +1,12 @@
 import pickle
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from columns.reading import reader_of
 from numpy.testing import assert_allclose, assert_array_equal
-
-from skrobust._table.parse.reader import TableReader
 
 TREES = ["elm", "fir", "oak", "oak"] * 5
 IDS = [f"C-{number:04}" for number in range(200)]
@@ -60,6 +60,48 @@ def test_two_levels_share_one_column(frame, encode):
 def test_spaces_and_accents_do_not_make_a_level(frame, encode):
     fitted = encode(frame(x=["Café noir", " Cafe\u0301  noir\xa0", "b", "c"]))
     assert_array_equal(fitted["x=Café noir"], [1, 1, 0, 0])
+
+
+@pytest.mark.parametrize("n_others", [0, 200], ids=["category", "text"])
+def test_case_width_and_spaces_do_not_make_a_level(frame, encode, rng, n_others):
+    fitted = encode(
+        frame(x=["Park Side", "Elm", "Fir"] * 20 + sentences(rng, n_others))
+    )
+    later = ["Park Side", "PARK SIDE", "parkside", "\uff30\uff41\uff52\uff4b\u3000Side"]
+    of_levels = ["words'" not in name for name in fitted.names]
+    assert len(np.unique(fitted(frame(x=later))[:, of_levels], axis=0)) == 1
+    assert not np.array_equal(*fitted(frame(x=["PARK SIDE", "new"]))[:, of_levels])
+
+
+def test_two_spellings_stay_apart_if_both_are_frequent(frame, encode):
+    fitted = encode(frame(x=["AA"] * 50 + ["aa"] * 12 + ["Bb"] * 50 + ["BB"] * 2))
+    assert sorted(fitted.names) == ["x=AA", "x=Bb", "x=aa"]
+    assert fitted["x=aa"].sum() == 12
+    assert fitted["x=Bb"].sum() == 52
+    assert_array_equal(fitted(frame(x=["Aa", "aa"])), fitted.matrix[[0, 50]])
+
+
+@pytest.mark.parametrize(
+    "codes",
+    [["3.1", "3.10", "3.2"], [Decimal(10**17 + n) for n in range(3)]],
+    ids=["sections", "decimals"],
+)
+def test_declared_codes_that_are_nearly_one_number_stay_apart(frame, encode, codes):
+    fitted = encode(frame(x=codes), categorical_features=["x"])
+    assert len(np.unique(fitted.matrix, axis=0)) == 3
+    assert_array_equal(fitted(frame(x=codes[1:2])), fitted.matrix[1:2])
+
+
+def test_an_ordered_dtype_keeps_its_rank(encode):
+    order, cells = ["low", "mid", "high", "top"], ["top", "low", "mid"]
+    polars = pl.DataFrame({"x": cells}, {"x": pl.Enum(order)})
+    pandas = pd.DataFrame({"x": pd.Categorical(cells, order, ordered=True)})
+    for X in pandas, polars:
+        fitted = encode(X)
+        later = fitted(pd.DataFrame({"x": ["HIGH", "low", "new", None]}))
+        assert_array_equal(fitted["x: rank"], [3, 0, 1])
+        assert_array_equal(later[:, -1], [2, 0, np.nan, np.nan])
+    assert "x: rank" not in encode(pd.DataFrame({"x": pd.Categorical(cells)})).names
 
 
 def test_every_blank_is_one_level(frame, encode):
@@ -195,10 +237,10 @@ def test_what_is_not_an_id(frame, kind, rng):
     assert kind(sentences(rng, 200)) == "text"
     assert kind([f"安静的公寓{n}" for n in range(200)]) == "text"
     assert kind(IDS * 3) == kind(IDS + [None] * 800) == "category"
-    assert TableReader.fit(frame(x=IDS * 3)).kinds == ("category",)
-    assert TableReader.fit(frame(x=IDS), ["x"]).kinds == ("category",)
+    assert reader_of(frame(x=IDS * 3)).kinds == ("category",)
+    assert reader_of(frame(x=IDS), ["x"]).kinds == ("category",)
     with pytest.raises(ValueError, match="only IDs"):
-        TableReader.fit(frame(x=IDS))
+        reader_of(frame(x=IDS))
 
 
 def test_many_levels_take_little_room(encode):

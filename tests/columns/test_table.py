@@ -5,13 +5,15 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from columns.reading import reader_of
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from skrobust._table.encode.encoder import TableEncoder
-from skrobust._table.parse import dates, kinds
-from skrobust._table.parse.reader import TableReader
+from skrobust._table.parse import dates
+from skrobust._table.settle import times
+from skrobust._table.settle.kinds import fit_reader
 
 
 @pytest.fixture(scope="module")
@@ -39,10 +41,10 @@ def mixed():
 
 
 def test_kinds_and_descriptions(mixed):
-    reader = TableReader.fit(mixed)
+    reader = reader_of(mixed)
     assert list(zip(reader.kinds, reader.describe(), strict=True)) == [
         *[("number", "")] * 3,
-        ("number", "in km, decimal comma"),
+        ("number", "written '# km', decimal comma"),
         ("category", "4 levels"),
         ("category", "31 levels"),
         ("text", "150 distinct texts"),
@@ -110,7 +112,7 @@ def test_numbers_pass_exactly(encode):
 
 
 def test_identity_tells_cells_apart_in_float32(frame):
-    reader = TableReader.fit(frame(x=["a", "a"], when=["2024-01-01"] * 2))
+    reader = reader_of(frame(x=["a", "a"], when=["2024-01-01"] * 2))
     when = ["2024-01-01 00:00:00.01"] * 3 + ["2024-01-01 00:00:00.02"]
     table = reader.read(frame(x=["new", " new", "newer", "new"], when=when))
     identity = table.identity().astype(np.float32)
@@ -119,35 +121,37 @@ def test_identity_tells_cells_apart_in_float32(frame):
 
 @pytest.mark.parametrize("chosen", [["b"], [1], [False, True], np.array([False, True])])
 def test_categorical_features(frame, chosen):
-    reader = TableReader.fit(frame(a=[1, 2], b=[3, 4]), chosen)
+    reader = reader_of(frame(a=[1, 2], b=[3, 4]), chosen)
     assert reader.kinds == ("number", "category")
 
 
 @pytest.mark.parametrize("chosen", ["b", 1, ["c"], [2], [-1], [True], [0.5]])
 def test_wrong_categorical_features(frame, chosen):
     with pytest.raises(ValueError, match="categorical_features"):
-        TableReader.fit(frame(a=[1, 2], b=[3, 4]), chosen)
+        reader_of(frame(a=[1, 2], b=[3, 4]), chosen)
 
 
 def test_rows_of_weight_zero_settle_nothing(frame):
     X = frame(x=["a", "b", "b", "c"])
-    reader, table = TableReader.fit_read(X, None, np.array([0, 1, 1.0, 0]))
+    reader, table = fit_reader(X, weight=np.array([0, 1, 1.0, 0]))
     assert reader.describe() == ("1 level",)
     assert table.columns[0].texts == ["a", "b", "c"]
 
 
 def test_a_fit_parses_each_date_once(frame, monkeypatch):
     days = np.arange("2000-01-01", "2010-01-01", dtype="datetime64[D]")
-    parsed, split = [], dates._split
-    monkeypatch.setattr(kinds, "looks_like_date", bool)
-    monkeypatch.setattr(dates, "_split", lambda t: parsed.append(t) or split(t))
-    _, table = TableReader.fit_read(frame(x=days.astype(str).tolist()), None)
+    parsed, split = [], dates.split_date
+    monkeypatch.setattr(times, "holds_dates", lambda column: True)
+    monkeypatch.setattr(
+        dates, "split_date", lambda t, *how: parsed.append(t) or split(t, *how)
+    )
+    _, table = fit_reader(frame(x=days.astype(str).tolist()))
     assert_array_equal(table.columns[0], days.astype(int) * 86400)
     assert len(parsed) == len(days)
 
 
 def test_one_fold_leaks_nothing(mixed):
-    reader = TableReader.fit(mixed)
+    reader = reader_of(mixed)
     target, folds = np.arange(150.0)[:, None], np.zeros(150, dtype=int)
     encoder, matrix = TableEncoder.fit(reader, reader.read(mixed), target, None, folds)
     assert not matrix[:, np.array(encoder.roles) == "score"].any()
@@ -159,13 +163,13 @@ def test_one_fold_leaks_nothing(mixed):
         ([[1, 2], [3]], ValueError, "equal length"),
         (np.empty((0, 2)), ValueError, "empty"),
         ([[{"a": 1}], [2]], TypeError, "Column 0.*string.*number"),
-        (pl.DataFrame({"x": [[1], [2]]}), TypeError, "Column 'x'"),
+        (pl.DataFrame({"x": [[0.5] * 9]}), TypeError, "Column 'x' holds vectors"),
         (np.array([[1j]]), ValueError, "Complex"),
     ],
 )
 def test_what_is_not_a_table_is_refused(X, error, message):
     with pytest.raises(error, match=message):
-        TableReader.fit(X)
+        reader_of(X)
 
 
 def test_too_many_indicators_are_refused(mixed, encode, monkeypatch):
@@ -178,6 +182,7 @@ PIECES = [*"0123456789-+.,:/ ()$%eTZ²٣", "2014", "12", "May", "pm", "km", "day
 
 
 @given(st.lists(st.lists(st.sampled_from(PIECES), max_size=9).map("".join), min_size=1))
+@pytest.mark.filterwarnings("ignore:Column 'x' holds")
 def test_any_text_is_encoded_or_refused_by_name(encode, cells):
     try:
         outcome = encode(pd.DataFrame({"x": cells})).names[0]

@@ -97,8 +97,7 @@ BAD_DATA = {
     "infinity": lambda X, y: (with_cell(X, np.inf), y),
     "y contains NaN": lambda X, y: (X, with_cell(y, np.nan)),
     "y contains infinity": lambda X, y: (X, with_cell(y, np.inf)),
-    "'b' holds '3 mi'": lambda X, y: (X.assign(b=["3 mi"] + ["5 km"] * 299), y),
-    "'c' holds 'many'": lambda X, y: (X.assign(c=with_cell(X["c"], "many")), y),
+    "'b' holds '1/2/2024'": lambda X, y: (X.assign(b="1/2/2024"), y),
     "inconsistent numbers of samples": lambda X, y: (X[["a", "b", "c"]], y[:-1]),
     "0 sample": lambda X, y: (X[:0], y[:0]),
 }

@@ -52,6 +52,7 @@ CHANGES = {
     "lambda_grad": (1.0, {}),
     "encoding_bins": (None, {}),
     "categorical_features": ([0], {}),
+    "column_kinds": ({0: "ignored"}, {}),
     "n_members": (2, {}),
     "cv": (2, {}),
 }

@@ -3,26 +3,23 @@
 A model that comes from format 1 lacks some of its fields.
 """
 
+import re
 from typing import Any
 
 import numpy as np
+
+from skrobust._table.parse.templates import CURRENCY, scan
 
 
 def migrate(plain: dict[str, Any]) -> dict[str, Any]:
     model = plain | {"network": _network(plain["network"])}
     model["feature_map"] = model.pop("features") | {"record": "feature_map"}
-    reader = model["feature_map"]["reader"]
-    if table := reader.get("table"):
-        # Their keys cannot be made anew: the rows, and many levels, are gone.
-        formats = tuple(
-            each | {"hash_name": "blake2b"}
-            if each["record"] == "label_format"
-            else each
-            for each in table["formats"]
-        )
-        model["feature_map"]["reader"] = reader | {
-            "table": table | {"formats": formats}
-        }
+    feature_map = model["feature_map"]
+    if table := feature_map["reader"].get("table"):
+        table = table | {"formats": tuple(map(_format, table["formats"]))}
+        feature_map["reader"] = feature_map["reader"] | {"table": table}
+        encodings = tuple(map(_encoding, feature_map["encoder"]["encodings"]))
+        feature_map["encoder"] = feature_map["encoder"] | {"encodings": encodings}
     loss = model["loss"]
     if isinstance(loss, dict) and isinstance(loss.get("scale"), dict):
         model["loss"] = loss | {"scale": loss["scale"]["values"]}
@@ -46,6 +43,38 @@ def migrate(plain: dict[str, Any]) -> dict[str, Any]:
         }
         summary["label_noise"] = (assumed,) * n_questions
     return model
+
+
+def _format(old: dict[str, Any]) -> dict[str, Any]:
+    """State an old reading in today's terms."""
+    if old["record"] == "label_format":
+        # Their keys cannot be made anew: the rows, and many levels, are gone.
+        return old | {"hash_name": "blake2b", "folds_spellings": False}
+    if old["record"] == "date_format":
+        return old | {"rules_since": 0}
+    if old["record"] != "number_format":
+        return old
+    # A unit was a currency, a suffix, or both. Multipliers were suffixes too.
+    first, _, rest = old["unit"].partition(" ")
+    is_money = re.fullmatch(CURRENCY, first)
+    templates = [scan(f"{first}1 {rest}" if is_money else f"1 {old['unit']}").template]
+    templates += [scan(f"1 {old['remark']}").template] * bool(old["remark"])
+    has_point = old["unit"].startswith(("$", "£", "¥", "₹"))
+    return {
+        "record": "number_format",
+        "decimal": old["decimal"] or "." * has_point,
+        "templates": tuple(template.strip() for template in templates),
+        "multipliers": "",
+        "was_blank": old["was_blank"],
+    }
+
+
+def _encoding(old: dict[str, Any] | None) -> dict[str, Any] | None:
+    if old and old["record"] == "number_encoding":
+        return {"record": "number_encoding", "n_templates": 1 + bool(old["remark"])}
+    if old and old["record"] == "label_encoding":
+        return {"record": "word_encoding", "levels": old}
+    return old
 
 
 def _network(old: dict[str, Any]) -> dict[str, Any]:

@@ -28,11 +28,13 @@ from skrobust._model.uncertainty.noise import NoiseProfile
 from skrobust._model.uncertainty.trees import Trees
 from skrobust._table.encode.categories import LabelEncoding, LevelStatistics, OneHot
 from skrobust._table.encode.cycles import DateEncoding
-from skrobust._table.encode.encoder import (
+from skrobust._table.encode.encoder import TableEncoder
+from skrobust._table.encode.readings import (
     DurationEncoding,
     NumberEncoding,
-    TableEncoder,
+    WordEncoding,
 )
+from skrobust._table.encode.tags import TagIndicators
 from skrobust._table.encode.text import TextScores
 from skrobust._table.feature_map import FeatureMap
 from skrobust._table.parse.dates import DateFormat
@@ -53,13 +55,26 @@ SCHEMA: dict[str, tuple[type, str]] = {
     "feature_map": (FeatureMap, "reader scaling encoder fingerprint"),
     "reader": (FeatureReader, "owner names row_shape allows_blanks table counts_dates"),
     "table_reader": (TableReader, "names formats"),
-    "number_format": (NumberFormat, "decimal unit remark was_blank"),
-    "date_format": (DateFormat, "order zone"),
-    "duration_format": (DurationFormat, "is_time_of_day"),
-    "label_format": (LabelFormat, "kind n_levels hash_name"),
-    "id_format": (IdFormat, ""),
+    "number_format": (
+        NumberFormat,
+        "decimal templates multipliers unit largest_in_unit least_usual was_blank "
+        "is_code stamp",
+    ),
+    "date_format": (
+        DateFormat,
+        "order zone last_year rules_since pattern stamp markers",
+    ),
+    "duration_format": (DurationFormat, "is_time_of_day omits_hours markers"),
+    "label_format": (
+        LabelFormat,
+        "kind n_levels hash_name folds_spellings distinct_spellings numbers separator "
+        "order is_rank_only",
+    ),
+    "id_format": (IdFormat, "holds_numbers is_stated"),
     "table_encoder": (TableEncoder, "encodings gaps names sources roles"),
-    "number_encoding": (NumberEncoding, "remark"),
+    "number_encoding": (NumberEncoding, "n_numbers n_templates code stamp date"),
+    "word_encoding": (WordEncoding, "levels order tags numbers"),
+    "tag_indicators": (TagIndicators, "separator keys"),
     "duration_encoding": (DurationEncoding, "is_time_of_day"),
     "date_encoding": (DateEncoding, "start end daily weekdays yearly"),
     "label_encoding": (LabelEncoding, "one_hot statistics text"),

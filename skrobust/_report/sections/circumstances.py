@@ -1,8 +1,10 @@
 """What the report is about, and what its bounds assume."""
 
 from importlib.metadata import version
+from itertools import compress
 from typing import NamedTuple
 
+import numpy as np
 from sklearn.frozen import FrozenEstimator
 
 from skrobust._render.text import as_name
@@ -20,6 +22,7 @@ class Circumstances(NamedTuple):
     #: Where norms and radii are measured, and the categories, texts and dates.
     space: str
     fixed_columns: list[str]
+    partly_fixed: list[str]
     is_calibrated: bool
     calibrator_was_prefit: bool
     certifies: bool
@@ -43,12 +46,21 @@ class Circumstances(NamedTuple):
             return
         yield say.note(f"Norms are measured in {self.space}.")
         if fixed:
-            shown = ", ".join(map(as_name, fixed[:_COLUMNS_IN_A_NOTE]))
-            if n_more := len(fixed[_COLUMNS_IN_A_NOTE:]):
-                shown += f" and {n_more:,} more"
             yield say.robustness(
-                f"Only numbers move. Categories, text and dates stay fixed: {shown}."
+                "Only numbers move. Categories, codes, text and dates stay fixed: "
+                f"{_listed(fixed)}."
             )
+        if self.partly_fixed:
+            yield say.robustness(
+                f"In {_listed(self.partly_fixed)}, a cell's first number moves and the "
+                "rest of it stays fixed."
+            )
+
+
+def _listed(columns: list[str]) -> str:
+    shown = ", ".join(map(as_name, columns[:_COLUMNS_IN_A_NOTE]))
+    n_more = len(columns[_COLUMNS_IN_A_NOTE:])
+    return f"{shown} and {n_more:,} more" if n_more else shown
 
 
 def note_circumstances(subject: Subject, holdout: Holdout) -> Circumstances:
@@ -63,13 +75,18 @@ def note_circumstances(subject: Subject, holdout: Holdout) -> Circumstances:
         name += ", on a transformed target"
 
     feature_map, reader = model.feature_map, model.feature_map.reader
-    kinds = zip(feature_map.column_names, reader.kinds, strict=True)
-    fixed = [column for column, kind in kinds if kind not in ("number", "ignored")]
+    is_fixed = reader.kinds != "ignored"
+    is_fixed[feature_map.sources[feature_map.is_movable]] = False
+    fixed = list(compress(feature_map.column_names, is_fixed))
+    has_more = np.isin(
+        range(len(is_fixed)), feature_map.sources[~feature_map.is_number]
+    )
+    partly_fixed = list(compress(feature_map.column_names, has_more & ~is_fixed))
     space = "the inputs of the Pipeline's last step" if unwrapped.preprocessing else "X"
-    if fixed:
+    if fixed or partly_fixed:
         space += ", encoded"
     space += ", after the model scales it" if reader.allows_blanks else ", unscaled"
-    if (model.column_moves()[feature_map.is_number] != 1).any():
+    if (model.column_moves()[feature_map.is_movable] != 1).any():
         space += ", in steps of each column's perturbation_scale"
 
     context = {
@@ -85,5 +102,12 @@ def note_circumstances(subject: Subject, holdout: Holdout) -> Circumstances:
     if whole is not unwrapped.estimator:
         context["inside"] = " ".join(repr(whole).split())
     return Circumstances(
-        name, space, fixed, bool(calibrator), was_prefit, holdout.certifies, context
+        name,
+        space,
+        fixed,
+        partly_fixed,
+        bool(calibrator),
+        was_prefit,
+        holdout.certifies,
+        context,
     )

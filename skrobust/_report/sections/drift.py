@@ -14,6 +14,7 @@ from skrobust._report.rows.holdout import Holdout
 from skrobust._report.subject import View
 from skrobust._table.encode.categories import LOG_COUNT_UNIT, LabelEncoding
 from skrobust._table.encode.cycles import DateEncoding
+from skrobust._table.encode.readings import levels_in
 from skrobust._table.feature_map import FeatureMap
 from skrobust._table.parse.labels import Labels
 
@@ -141,8 +142,8 @@ def _dates_and_levels(feature_map: FeatureMap, table: Any, n: int) -> list[Excur
     found = []
     for index, name in enumerate(feature_map.column_names):
         encoding, column = feature_map.encoder.encodings[index], table.columns[index]
-        if isinstance(encoding, LabelEncoding) and table.kinds[index] == "category":
-            found.append(_new_levels(name, encoding, column, n))
+        if table.kinds[index] == "category" and (levels := levels_in(encoding)):
+            found.append(_new_levels(name, levels, column.compact(), n))
         elif isinstance(encoding, DateEncoding):
             counts = np.sum(column < encoding.start), np.sum(column > encoding.end)
             for side, limit in enumerate([encoding.start, encoding.end]):

@@ -18,6 +18,7 @@ from skrobust._report.subject import Read
 from skrobust._table.parse.dates import DateFormat
 from skrobust._table.parse.durations import DAY
 from skrobust._table.parse.labels import Labels
+from skrobust._table.parse.numbers import first_numbers
 from skrobust._table.parse.table import Table
 from skrobust._table.sample import dense
 
@@ -197,11 +198,10 @@ def _binnings(read: Read) -> Iterator[Binning]:
             yield _by_value(name, dense(rows[:, [place]])[:, 0], is_date=False)
         elif isinstance(values := rows.columns[index], Labels):
             if rows.kinds[index] == "category":
-                yield _by_level(name, values)
+                yield _by_level(name, values.compact())
         elif values is not None and reader.table:
             is_date = isinstance(reader.table.formats[index], DateFormat)
-            # A number with a remark has the remark's indicator beside it.
-            yield _by_value(name, values.reshape(len(values), -1)[:, 0], is_date)
+            yield _by_value(name, first_numbers(values), is_date)
 
 
 def _by_level(name: str, labels: Labels) -> Binning:

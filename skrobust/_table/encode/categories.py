@@ -60,7 +60,7 @@ class OneHot:
         return rows[:, int(self.is_binary) :]
 
     def transform(self, row_keys: NDArray) -> NDArray:
-        return self.values[_places(self.keys, row_keys)]
+        return self.values[places_among(self.keys, row_keys)]
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ class LevelStatistics:
         return cls(labels.keys[known], with_unknown), held_out
 
     def transform(self, row_keys: NDArray) -> NDArray:
-        return self.values[_places(self.keys, row_keys)]
+        return self.values[places_among(self.keys, row_keys)]
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ class LabelEncoding:
             f"common text {number}" if is_text else shorten(labels.texts[code])
             for number, code in enumerate(labels.keys.searchsorted(one_hot.indicated))
         ]
-        places = _places(one_hot.keys, labels.keys)[labels.codes]
+        places = places_among(one_hot.keys, labels.keys)[labels.codes]
         features = [
             Feature(f"{name}={level or 'blank'}", "code", values, places)
             for level, values in zip(names, one_hot.values.T, strict=True)
@@ -152,16 +152,19 @@ class LabelEncoding:
 
     def transform(self, labels: Labels) -> list[NDArray]:
         """Return blocks of the matrix's columns."""
-        keys = labels.row_keys
-        blocks = [self.one_hot.transform(keys)]
-        if self.statistics:
-            blocks.append(self.statistics.transform(keys))
+        blocks = self.of_keys(labels.row_keys)
         if self.text:
             blocks.append(self.text.transform(labels))
         return blocks
 
+    def of_keys(self, keys: NDArray) -> list[NDArray]:
+        blocks = [self.one_hot.transform(keys)]
+        if self.statistics:
+            blocks.append(self.statistics.transform(keys))
+        return blocks
 
-def _places(keys: NDArray, row_keys: NDArray) -> NDArray:
+
+def places_among(keys: NDArray, row_keys: NDArray) -> NDArray:
     """Return where each row's key is among the sorted `keys`, or -1."""
     places = keys.searchsorted(row_keys)
     places[places == keys.searchsorted(row_keys, side="right")] = -1

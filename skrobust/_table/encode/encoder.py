@@ -9,51 +9,21 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import gen_batches
 
-from skrobust._table.encode.categories import MOST_INDICATORS, LabelEncoding
-from skrobust._table.encode.cycles import DateEncoding, time_of_day
+from skrobust._table.encode.categories import MOST_INDICATORS
+from skrobust._table.encode.cycles import DateEncoding
 from skrobust._table.encode.features import Feature
+from skrobust._table.encode.readings import Encoding, encoded, fit_encoding, levels_in
+from skrobust._table.encode.tags import MOST_TAGS
 from skrobust._table.encode.targets import Supervision
-from skrobust._table.parse.dates import DateFormat
-from skrobust._table.parse.durations import DAY, DurationFormat
-from skrobust._table.parse.kinds import Format
+from skrobust._table.parse.durations import DAY
 from skrobust._table.parse.labels import LabelFormat
 from skrobust._table.parse.numbers import NumberFormat
-from skrobust._table.parse.reader import TableReader
+from skrobust._table.parse.reader import Format, TableReader
 from skrobust._table.parse.table import Table
 
 # 16 GiB, in float64.
 _MOST_INDICATOR_CELLS = 2**31
 _ROWS_PER_CHUNK = 2048
-
-
-@dataclass(frozen=True)
-class NumberEncoding:
-    """A number as it is and, if some carry a `remark`, an indicator of that."""
-
-    remark: str
-
-    def features(self, name: str, numbers: NDArray) -> list[Feature]:
-        if not self.remark:
-            return [Feature(name, "number", numbers)]
-        return [
-            Feature(name, "number", numbers[:, 0]),
-            Feature(f"{name}: {self.remark}", "code", numbers[:, 1]),
-        ]
-
-
-@dataclass(frozen=True)
-class DurationEncoding:
-    """A duration in seconds, or a time's place in the day."""
-
-    is_time_of_day: bool
-
-    def features(self, name: str, seconds: NDArray) -> list[Feature]:
-        if self.is_time_of_day:
-            return time_of_day(name, seconds)
-        return [Feature(f"{name}: seconds", "measure", seconds)]
-
-
-Encoding = NumberEncoding | DurationEncoding | DateEncoding | LabelEncoding
 
 
 @dataclass(frozen=True)
@@ -93,16 +63,12 @@ class TableEncoder:
         features: list[tuple[int, Feature]] = []
         columns: tuple[Any, ...] = table.columns
         for source, found in enumerate(reader.formats):
-            name, cells = reader.names[source], columns[source]
-            encoding: Encoding | None = None
-            made: list[Feature] = []
-            if isinstance(found, LabelFormat):
-                encoding, made = LabelEncoding.fit(
-                    name, cells, found.kind == "text", weight, supervision
-                )
-            elif found.kind != "ignored":
-                encoding = _plain_encoding(found, cells, weight)
-                made = encoding.features(name, cells)
+            if found.kind == "ignored":
+                encodings.append(None)
+                continue
+            encoding, made = fit_encoding(
+                reader.names[source], found, columns[source], weight, supervision
+            )
             encodings.append(encoding)
             features += [(source, feature) for feature in made]
         dates = [i for i, e in enumerate(encodings) if isinstance(e, DateEncoding)]
@@ -138,21 +104,16 @@ class TableEncoder:
 
     @property
     def uses_target(self) -> bool:
-        return any(
-            isinstance(encoding, LabelEncoding) and encoding.statistics
-            for encoding in self.encodings
-        )
+        levels = map(levels_in, self.encodings)
+        return any(each and each.statistics for each in levels)
 
     def transform(self, table: Table) -> NDArray:
         """Return the matrix of rows that were not in training."""
         columns: tuple[Any, ...] = table.columns
         blocks: list[NDArray] = []
         for encoding, cells in zip(self.encodings, columns, strict=True):
-            if isinstance(encoding, LabelEncoding):
-                blocks += encoding.transform(cells)
-            elif encoding:
-                features = encoding.features("", cells)
-                blocks += [feature.values[:, None] for feature in features]
+            if encoding:
+                blocks += encoded(encoding, cells)
         blocks += [_days_between(columns[i], columns[j])[:, None] for i, j in self.gaps]
         matrix = np.empty((len(table), len(self.names)))
         return np.concatenate(blocks, axis=1, out=matrix)
@@ -161,28 +122,21 @@ class TableEncoder:
         return np.array([role in roles for role in self.roles])
 
 
-def _plain_encoding(
-    found: Format, cells: NDArray, weight: NDArray
-) -> NumberEncoding | DurationEncoding | DateEncoding:
-    """Return the encoding of a column that needs nothing of y."""
-    if isinstance(found, NumberFormat):
-        return NumberEncoding(found.remark)
-    if isinstance(found, DurationFormat):
-        return DurationEncoding(found.is_time_of_day)
-    assert isinstance(found, DateFormat), f"{found} has no encoding."
-    return DateEncoding.fit(cells, weight)
-
-
 def _days_between(first: NDArray, second: NDArray) -> NDArray:
     return (second - first) / DAY
 
 
+def _most_indicators(found: Format) -> int:
+    if isinstance(found, LabelFormat):
+        return min(found.n_levels, MOST_INDICATORS) + MOST_TAGS * bool(found.separator)
+    return MOST_INDICATORS * (isinstance(found, NumberFormat) and found.is_code)
+
+
 def _check_size(reader: TableReader, n_rows: int) -> None:
-    levels = [f.n_levels for f in reader.formats if isinstance(f, LabelFormat)]
-    width = sum(min(n_levels, MOST_INDICATORS) for n_levels in levels)
-    if n_rows * width > _MOST_INDICATOR_CELLS:
+    widths = list(filter(None, map(_most_indicators, reader.formats)))
+    if n_rows * (width := sum(widths)) > _MOST_INDICATOR_CELLS:
         raise ValueError(
-            f"X has {len(levels):,} columns of categories or text. Their {width:,} "
+            f"X has {len(widths):,} columns of categories or text. Their {width:,} "
             f"indicators in {n_rows:,} rows would pass the limit of "
             f"{_MOST_INDICATOR_CELLS:,} cells. Drop some columns, or train on chunks "
             f"of at most {_MOST_INDICATOR_CELLS // width:,} rows with partial_fit."

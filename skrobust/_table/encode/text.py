@@ -74,8 +74,7 @@ class TextScores:
         return cls(idf, regress(None)), held_out
 
     def transform(self, labels: Labels) -> NDArray:
-        # A few rows of a table still carry all its texts.
-        labels = labels.compact() if len(labels.texts) > len(labels) else labels
+        labels = labels.used()
         return self.score(labels.texts)[labels.codes]
 
     def score(self, texts: Sequence[str]) -> NDArray:

@@ -1,1 +1,1 @@
-"""What each column holds, settled without y, and its cells parsed into a `Table`."""
+"""The formats of columns, and their cells parsed into a `Table`."""

@@ -1,7 +1,7 @@
 """The columns of any table, in one form whichever library holds them."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from datetime import datetime, time, timedelta
 from decimal import Decimal
@@ -21,21 +21,21 @@ Kind = Literal["number", "category", "text", "date", "ignored"]
 BLANKS = {"?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT"}
 BLANKS |= {"NULL", "null", "None", r"\N"}
 # What people and spreadsheets write. Among categories these may be real levels.
-_MARKER = re.compile(
-    r"(?![1-9])(?:"  # Only saves time.
-    r"[-\u2010-\u2015\u2212?.*_/]*|#[a-z/0]+[!?]?|#+|[-+]?nan|n[./]?[ad]\.?|<na>|nat"
+MARKER = (
+    "[-\u2010-\u2015\u2212?.*_/]*"
+    r"|#[a-z/0]+[!?]?|#+|[-+]?nan|n[./]?[ad]\.?|<na>|nat"
     r"|\(?(null|none|nil|blank|empty|missing|unknown|undefined)\)?"
-    r"|not (available|applicable)|no data|0000-00-00( 00:00:00)?)",
-    re.IGNORECASE,
+    r"|not (available|applicable)|no data|0000-00-00( 00:00:00)?"
 )
+_MARKER = re.compile(f"(?![1-9])(?:{MARKER})", re.IGNORECASE)  # Digits fail quickly.
 #: Marks of byte order and of direction, which count as padding around a text.
 INVISIBLE = "\ufeff\u200b\u200e\u200f"
 #: In a column of dates this is a blank, and among durations it needs no unit.
 ZERO = {"0", "0.0"}
 _REALS = (int, float, np.integer, np.floating, np.bool_)
 _QUOTED_CHARACTERS = 40
-# A title, an empty line, the real header and a row of units fit in as many.
-_HEADER_ROWS = 5
+#: In one cell. More are a vector, whose numbers need columns of their own.
+MOST_NUMBERS = 8
 _Result = TypeVar("_Result")
 
 
@@ -43,8 +43,12 @@ class Numeral(str):
     """The text of a cell that was a number, so that its point is a decimal point."""
 
 
-class UnreadableCell(ValueError):
-    """Says what is wrong with a cell. `Column.parse` adds where the cell is."""
+class ExactNumeral(Numeral):
+    """That of a `Decimal`, which may have more digits than a float."""
+
+
+class OddCell(ValueError):
+    """Says why a cell cannot be read, in words that go on from the quoted cell."""
 
 
 @dataclass(frozen=True)
@@ -53,16 +57,18 @@ class Column:
 
     name: Any
     cells: nw.Series[Any] | NDArray
+    #: The texts that were read as blanks for want of better, and why.
+    odd: dict[str, str] = field(default_factory=dict, repr=False)
     _results: dict[Any, Any] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
         return len(self.cells)
 
-    def once(self, compute: Callable[["Column"], _Result]) -> _Result:
-        """Return `compute(self)`, so that settling and reading share their work."""
-        if compute not in self._results:
-            self._results[compute] = compute(self)
-        return self._results[compute]
+    def once(self, compute: Callable[..., _Result], *args: Any) -> _Result:
+        """Return `compute(self, *args)`, so that settling and reading share work."""
+        if (compute, args) not in self._results:
+            self._results[compute, args] = compute(self, *args)
+        return self._results[compute, args]
 
     @cached_property
     def dtype(self) -> Any:
@@ -81,9 +87,10 @@ class Column:
             if self.dtype.kind in "Mm":
                 return self.cells
         elif self.dtype.is_float() or self.dtype.is_integer():
-            numbers = self.cells.cast(nw.Float64).to_numpy()
-            if numbers.dtype == np.float64:
-                return numbers
+            # Arrow's own cast refuses integers that a float must round.
+            numbers = self.cells.to_numpy()
+            if numbers.dtype.kind in "iuf":
+                return numbers.astype(np.float64, copy=False)
         elif isinstance(self.dtype, nw.Datetime | nw.Date | nw.Duration):
             times = self.cells.to_numpy()
             if times.dtype.kind in "Mm":
@@ -101,14 +108,17 @@ class Column:
     def distinct(self) -> tuple[list[str], NDArray]:
         """The distinct cells as tidy text, "" for a blank, and each row's index."""
         try:
-            cells, cell_of_row = factorize(self._objects)
+            try:
+                cells, cell_of_row = factorize(self._objects)
+            except TypeError:  # Lists have no hash.
+                cells, cell_of_row = self._objects, np.arange(len(self))
             # A string for each row would outweigh the table.
             del vars(self)["_objects"]
             texts, text_of_cell = factorize([_spell(cell) for cell in cells])
         except TypeError as error:
             raise TypeError(
-                f"Column {quote(self.name)} holds lists or other containers. Each "
-                "cell of the argument must be a string, a number or a date."
+                f"Column {quote(self.name)} holds {error}. Each cell of the argument "
+                "must be a string, a number, a date or a list of tags."
             ) from error
         return texts, text_of_cell[cell_of_row]
 
@@ -123,31 +133,29 @@ class Column:
         """Return each row's floats, calling `parse_text` once a distinct text."""
         texts, codes = self.distinct
 
-        def parse_or_refuse(text: str, is_filled: bool) -> Any:
+        def parse_or_blank(text: str, is_filled: bool) -> Any:
             try:
                 return parse_text(text) if is_filled else blank
-            except UnreadableCell as error:
-                raise self.refusal(text, str(error)) from None
+            except OddCell as error:
+                self.odd[text] = str(error)
+                return blank
 
         dtype = np.dtype((np.float64, np.shape(blank)))
-        parsed = map(parse_or_refuse, texts, self._is_filled)
+        parsed = map(parse_or_blank, texts, self._is_filled)
         return np.fromiter(parsed, dtype, len(texts))[codes]
 
-    def refusal(self, text: str, problem: str) -> ValueError:
-        """Return an error that shows where `text` is, followed by `problem`."""
+    def locate(self, text: str) -> str:
+        """Return the text in quotes, with the first row that holds it."""
         texts, codes = self.distinct
-        rows = np.flatnonzero(codes == texts.index(text))
-        message = (
-            f"Column {quote(self.name)} holds {quote(text)} in row {rows[0]} (counting "
-            f"from 0), {problem} If the column holds codes, fit with "
-            f"categorical_features=[{quote(self.name)}]."
+        row = np.argmax(codes == texts.index(text))
+        return f"{quote(text)} in row {row} (counting from 0)"
+
+    def refusal(self, text: str, problem: str, kind: str) -> ValueError:
+        """Return an error that shows `text`, `problem`, and a `kind` to state."""
+        return ValueError(
+            f"Column {quote(self.name)} holds {self.locate(text)}, {problem}, or fit "
+            f"with column_kinds={{{quote(self.name)}: {kind!r}}}."
         )
-        if len(rows) == 1 and rows[0] < _HEADER_ROWS < len(self):
-            message += (
-                f" If row {rows[0]} is a title, a header or a row of units, skip it "
-                "when you read the file."
-            )
-        return ValueError(message)
 
     @cached_property
     def _is_filled(self) -> list[bool]:
@@ -191,14 +199,6 @@ def factorize(cells: Sequence[Any]) -> tuple[list[Any], NDArray]:
     return distinct, np.fromiter(map(index.__getitem__, cells), np.intp, len(cells))
 
 
-def stray(text: str, expected: str) -> UnreadableCell:
-    """Return the error for a cell that is unlike the rest of its column."""
-    return UnreadableCell(
-        f"which is not {expected}. Correct the cell or, if it marks a blank, read the "
-        f"file with na_values=[{quote(text)}] (null_values in polars)."
-    )
-
-
 def quote(value: Any) -> str:
     return repr(shorten(value) if isinstance(value, str) else value)
 
@@ -232,12 +232,14 @@ def _spell(cell: Any) -> str:
         return _spell(cell.astype(f"{cell.dtype.kind}8[us]").item())
     if isinstance(cell, int | np.integer | np.bool_):
         return Numeral(int(cell))
+    if isinstance(cell, Decimal) and cell.is_finite() and abs(cell.adjusted()) < 99:
+        return ExactNumeral(f"{cell:f}")
     if isinstance(cell, float | np.floating | Decimal):
         return Numeral(float(cell)) if cell == cell else ""
     if isinstance(cell, complex | np.complexfloating):
         raise ValueError("Complex data not supported.")
     if isinstance(cell, Collection):
-        raise TypeError(type(cell))
+        return _spell_list(cell)
     if (text := str(cell)) in BLANKS:
         return ""
     if isinstance(cell, datetime) and not cell.tzinfo and cell.time() == time():
@@ -245,3 +247,17 @@ def _spell(cell: Any) -> str:
     if isinstance(cell, timedelta):
         return f"{cell.days} days {timedelta(0, cell.seconds, cell.microseconds)}"
     return text
+
+
+def _spell_list(cell: Collection[Any]) -> str:
+    """Write tags as "pool|lift", which a list becomes in many files too."""
+    if isinstance(cell, np.ndarray) and not cell.ndim:
+        return _spell(cell[()])
+    if isinstance(cell, Mapping):
+        raise TypeError("dicts")
+    if len(cell) > MOST_NUMBERS and any(
+        isinstance(x, float | np.floating) for x in cell
+    ):
+        raise TypeError("vectors, whose numbers need a column each")
+    parts = list(map(_spell, cell))
+    return "|".join(sorted(parts) if isinstance(cell, Set) else parts)

@@ -2,12 +2,12 @@
 
 import re
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from skrobust._table.parse.cells import ZERO, Column, Kind, quote, stray
+from skrobust._table.parse.cells import ZERO, Column, Kind, OddCell
 
 HOUR = 3600
 DAY = 24 * HOUR
@@ -34,7 +34,10 @@ _AMOUNT = re.compile(r"(-?\d+(?:\.\d+)?) ?([a-zµ]+),? ?")
 _DURATION = re.compile(rf"(?P<amounts>(?:{_AMOUNT.pattern})*)(?P<sign>[-+]?)({CLOCK})?")
 # ISO 8601, without months and years, which have no fixed length.
 _ISO = re.compile(r"(-?)p((?:[\d.]+[wd])*)(?:t((?:[\d.]+[hms])+))?")
-_TIME = re.compile(CLOCK)
+TIME = re.compile(CLOCK)
+# Not an offset from UTC or a delay, which has a sign.
+_TIME_AMID_TEXT = re.compile(rf"(?<![-+\d:.]){CLOCK}(?![\d:])")
+_SHORT_HALF = re.compile(r"(?<=:\d\d)([AaPp])(?![a-zM.])")
 _LONGEST = 64
 
 
@@ -44,26 +47,10 @@ class DurationFormat:
 
     kind: ClassVar[Kind] = "date"
     is_time_of_day: bool = False
-
-    @classmethod
-    def fit(cls, column: Column) -> Self:
-        if column.typed_as("m") is not None:
-            return cls()
-        seconds = cls().read(column)
-        clocks = [_TIME.fullmatch(text.lower()) for text in column.filled]
-        examples = {
-            clock["second"] is None: text
-            for clock, text in zip(clocks, column.filled, strict=True)
-            if clock and not clock["half"]
-        }
-        if len(examples) == 2:
-            raise column.refusal(
-                examples[True],
-                f"which is ambiguous beside {quote(examples[False])}: it could be "
-                "hours and minutes, or minutes and seconds. Write every cell as "
-                "hours:minutes:seconds.",
-            )
-        return cls(all(clocks) and bool(np.nanmax(seconds) <= DAY))
+    #: Whether "59:30" is minutes and seconds, as it is beside "1:02:03".
+    omits_hours: bool = False
+    #: Words that stood for a blank in training, such as "DNF".
+    markers: tuple[str, ...] = ()
 
     def describe(self) -> str:
         return "a time of day" if self.is_time_of_day else "a duration"
@@ -71,14 +58,31 @@ class DurationFormat:
     def read(self, column: Column) -> NDArray:
         if (durations := column.typed_as("m")) is not None:
             return to_seconds(durations)
-        return column.parse(self._parse)
+        return column.parse(self.parse)
 
-    def _parse(self, text: str) -> float:
+    def parse(self, text: str) -> float:
         if text in ZERO:
             return 0.0
-        if (seconds := parse_duration(text)) is None:
-            raise stray(text, f"{self.describe()} such as '01:30:00'")
-        return seconds
+        if (seconds := parse_duration(text)) is not None:
+            return (
+                seconds / 60 if self.omits_hours and has_two_fields(text) else seconds
+            )
+        if self.is_time_of_day and (seconds := time_amid_text(text)) is not None:
+            return seconds
+        if text.casefold() in self.markers:
+            return np.nan
+        raise OddCell(f"which is not {self.describe()} such as '01:30:00'")
+
+
+def has_two_fields(text: str) -> bool:
+    return text.count(":") == 1 and text.replace(":", "").isdecimal()
+
+
+def time_amid_text(text: str) -> float | None:
+    """Return the seconds of the first time of day in a cell such as "01:10 22 Mar"."""
+    clock = _TIME_AMID_TEXT.search(_SHORT_HALF.sub(r"\1m ", text[:_LONGEST]).lower())
+    seconds = clock_seconds(clock) if clock else None
+    return seconds if seconds is not None and seconds <= DAY else None
 
 
 def to_seconds(times: NDArray) -> NDArray:
@@ -103,7 +107,7 @@ def parse_duration(text: str) -> float | None:
     if len(text) > _LONGEST:
         return None
     text = text.lower()
-    if clock := _TIME.fullmatch(text):
+    if clock := TIME.fullmatch(text):
         return clock_seconds(clock)
     if iso := _ISO.fullmatch(text):
         text = "".join(iso.groups(""))

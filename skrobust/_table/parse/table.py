@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from skrobust._table.parse.cells import Kind
 from skrobust._table.parse.labels import Labels
+from skrobust._table.parse.numbers import first_numbers
 from skrobust._table.related.hashing import row_hashes
 
 _CODE_BITS = 30
@@ -35,9 +36,11 @@ class Table:
         return Table(columns, self.kinds, n_rows)
 
     def numbers(self) -> dict[int, NDArray]:
-        """Return the number columns, by position."""
+        """Return the first number of each cell in the number columns, by position."""
         columns: Any = enumerate(self.columns)
-        return {i: cells for i, cells in columns if self.kinds[i] == "number"}
+        return {
+            i: first_numbers(cells) for i, cells in columns if self.kinds[i] == "number"
+        }
 
     def identity(self) -> NDArray:
         """Return a matrix whose rows are equal for copies and, as float32, only then.

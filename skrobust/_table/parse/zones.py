@@ -1,7 +1,7 @@
 """Time zones, each kept as its IANA name or as a fixed offset such as "UTC+02:00"."""
 
 import re
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta, timezone
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
@@ -13,8 +13,9 @@ _HOURS_AHEAD = {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6
 _HOURS_AHEAD |= {"pst": -8, "pdt": -7, "cet": 1, "cest": 2}
 # Clocks are changed on the quarter hour, so one look-up serves each quarter.
 QUARTER_HOUR = 900
-# From 1970 to the year 9,000, within what every platform can look up.
-LOOK_UP_RANGE = (0, 2.2e11)
+# From 1830, before any zone's first rule, to about the year 9,000.
+LOOK_UP_RANGE = (-51_134 * 86_400, 2.2e11)
+UTC_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def parse_offset(text: str) -> float | None:
@@ -39,17 +40,22 @@ def iana_name(zone: str) -> str | None:
         return None
 
 
-def wall_clock(utc_seconds: NDArray, zone: str) -> NDArray:
-    """Return what the clocks of `zone` show at each instant, in seconds since 1970."""
+def wall_clock(
+    utc_seconds: NDArray, zone: str, since: float = LOOK_UP_RANGE[0]
+) -> NDArray:
+    """Return what the clocks of `zone` show at each instant, in seconds since 1970.
+
+    Instants before `since` get the offset of that time.
+    """
     if (offset := parse_offset(zone)) is not None:
         return utc_seconds + offset
     rules = ZoneInfo(zone)
     quarters, quarter_of_row = np.unique(
-        np.nan_to_num(utc_seconds).clip(*LOOK_UP_RANGE) // QUARTER_HOUR,
+        np.nan_to_num(utc_seconds).clip(since, LOOK_UP_RANGE[1]) // QUARTER_HOUR,
         return_inverse=True,
     )
     offsets = [
-        datetime.fromtimestamp(quarter * QUARTER_HOUR, rules).utcoffset()
+        (UTC_EPOCH + timedelta(0, quarter * QUARTER_HOUR)).astimezone(rules).utcoffset()
         for quarter in quarters.tolist()
     ]
     seconds = [offset.total_seconds() if offset else 0.0 for offset in offsets]

@@ -1,0 +1,1 @@
+"""What each column holds, and in which format: all that `fit` decides of reading."""
