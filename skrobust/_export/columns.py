@@ -41,10 +41,10 @@ ROWS = "rows"
 
 
 class _Cells(NamedTuple):
-    """A column of strings: as `Column.distinct` has them, in lower case, and keyed."""
+    """A column of strings: tidy, in lower case without spaces, and keyed."""
 
     tidy: Value
-    plain: Value
+    joined: Value
     keys: Value
 
 
@@ -85,9 +85,7 @@ def read_features(feature_map: FeatureMap) -> Value:
         elif isinstance(encoding, NumberEncoding) and isinstance(found, NumberFormat):
             cells = column.expand_dims(1)
             if index in strings_of:
-                cells = per_distinct(
-                    strings_of[index].plain, partial(numbers_in, found)
-                )
+                cells = per_distinct(strings_of[index].tidy, partial(numbers_in, found))
             elif found.remark:
                 name = column.graph.free_name(f"{names[index]}: {found.remark}")
                 remark = column.graph.input(name, float, [ROWS]).expand_dims(1)
@@ -165,15 +163,15 @@ def _read_strings(
         return {}
     cells = concatenate([_as_text(columns[index]) for index in chosen], 0)
     distinct, inverse, _ = cells.unique()
-    tidy = plain = level = strings.tidied(distinct)
+    tidy = joined = strings.tidied(distinct)
     if all(getattr(formats[index], "folds_spellings", True) for index in chosen):
-        plain, level = strings.plain_and_joined(tidy)
-    keys, n_rows = keys_of(strings.as_codes(level)), columns[chosen[0]].size(0)
+        joined = strings.plain(tidy, keeps_spaces=False)
+    keys, n_rows = keys_of(strings.as_codes(joined)), columns[chosen[0]].size(0)
     read = {}
     for place, index in enumerate(chosen):
         limits = (cells.graph.vector(n_rows * end) for end in (place, place + 1))
         rows = inverse.op("Slice", *limits)
-        read[index] = _Cells(tidy.take(rows), plain.take(rows), keys.take(rows))
+        read[index] = _Cells(tidy.take(rows), joined.take(rows), keys.take(rows))
     return read
 
 
@@ -201,9 +199,9 @@ def _word_features(
         rank = keys.index_in(encoding.order.tolist())
         features.append(rank.astype(float).replace(rank < 0, np.nan).expand_dims(1))
     if encoding.tags and len(encoding.tags.keys):
-        features.append(per_distinct(cells.plain, partial(_tags, encoding.tags)))
+        features.append(per_distinct(cells.joined, partial(_tags, encoding.tags)))
     if encoding.numbers and found.numbers:
-        numbers = per_distinct(cells.plain, partial(numbers_in, found.numbers))
+        numbers = per_distinct(cells.tidy, partial(numbers_in, found.numbers))
         features += _number_features(encoding.numbers, numbers)
     return features
 
@@ -221,7 +219,6 @@ def _level_features(encoding: LabelEncoding, keys: Value) -> list[Value]:
 
 
 def _tags(encoding: TagIndicators, texts: Value) -> Value:
-    texts = strings.join(strings.tokens(texts, separators=[" "]))
     row = strings.tokens(texts, tokenexp=tag_pattern(encoding.separator))
     places = keys_of(row).index_in(encoding.keys.tolist())
     # What is no known tag has the place -1, which is a last column to be dropped.

@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 
 from skrobust._export.graph import Value, concatenate
-from skrobust._export.strings import characters, join, matches, tokens, translate
+from skrobust._export.strings import characters, join, matches, plain, tokens, translate
 from skrobust._table.parse.cells import MARKER
 from skrobust._table.parse.numbers import NumberFormat
 from skrobust._table.parse.spelling import BOOLEANS
@@ -22,16 +22,20 @@ from skrobust._table.parse.templates import (
 
 
 def numbers_in(found: NumberFormat, texts: Value) -> Value:
-    """Return the matrix that `found.read_text` does. `texts` are `plain` already."""
+    """Return the matrix that `found.read_text` does, of texts that are tidy."""
+    texts = plain(texts)
     is_blank = matches(texts, MARKER) | ~matches(texts, f".{{0,{LONGEST_CELL}}}")
     words = {word: str(number) for word, number in BOOLEANS.items()}
     texts = translate(texts.replace(is_blank, ""), words)
-    cells = texts.graph.constant(found.blank, float)
-    # The column's own mark comes last, and so prevails.
-    for mark in ",." if found.decimal == "." else ".,":
-        own, is_known = _under(found, texts, mark)
-        cells = cells.replace(is_known.expand_dims(1), own)
-    return cells
+    cells, is_known = _under(found, texts, found.decimal)
+
+    def with_other_mark() -> Value:
+        others, _ = _under(found, texts, "," if found.decimal == "." else ".")
+        return cells.replace(~is_known.expand_dims(1), others)
+
+    may_have_other = ~is_known & matches(texts, ".*[.,].*")
+    is_needed = may_have_other.astype(np.int64).sum(0) > 0
+    return texts.graph.choose(is_needed, with_other_mark, cells)
 
 
 def _under(found: NumberFormat, texts: Value, mark: str) -> tuple[Value, Value]:
@@ -70,7 +74,7 @@ def _under(found: NumberFormat, texts: Value, mark: str) -> tuple[Value, Value]:
     values = values.replace(is_absent, np.nan) * sign.astype(float).expand_dims(1)
     if len(found.templates) > 1:
         values = concatenate([values, index.astype(float).expand_dims(1)], 1)
-    return values, is_known
+    return values.replace(~is_known.expand_dims(1), found.blank), is_known
 
 
 def _spellings(found: NumberFormat) -> dict[str, tuple[int, int]]:

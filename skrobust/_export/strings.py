@@ -53,17 +53,15 @@ def tidied(cells: Value) -> Value:
     return translate(texts, dict.fromkeys(sorted(BLANKS), ""))
 
 
-def plain_and_joined(texts: Value) -> tuple[Value, Value]:
-    """Return what `plain` does, and the same without spaces."""
+def plain(texts: Value, keeps_spaces: bool = True) -> Value:
+    """Do what the function of this name does to a text."""
+    table = _plain() | ({} if keeps_spaces else {" ": ""})
 
     def lowered(chunk: Value) -> Value:
-        return _with_composed_letters(join(translate(characters(chunk), _plain())))
+        return join(translate(characters(chunk), table))
 
-    def joined(chunk: Value) -> Value:
-        return join(tokens(chunk, separators=[" "]))
-
-    plain = _edited(texts, ~matches(texts, r"[ -@\[-~]*"), lowered)
-    return plain, _edited(plain, ~matches(plain, "[^ ]*"), joined)
+    is_plain = matches(texts, rf"[{' ' if keeps_spaces else '!'}-@\[-~]*")
+    return _with_composed_letters(_edited(texts, ~is_plain, lowered))
 
 
 def as_codes(texts: Value) -> Value:

@@ -112,6 +112,7 @@ moments("camera", "date", lambda t: t.strftime("%Y:%m:%d %H:%M:%S"))
 moments("eight digits", "number", lambda t: int(t.strftime("%Y%m%d")), has_time=False)
 moments("unix", "number", lambda t: int(t.timestamp()))
 moments("unix ms", "number", lambda t: int(t.timestamp()) * 1000)
+moments(".NET", "number", lambda t: f"/Date({int(t.timestamp())}000)/")
 moments("sale_date", "number", lambda t: t.timestamp() / 86400 + 25569)
 
 named_months("French", "date", "{} {} {}", FRENCH)

@@ -107,7 +107,7 @@ def test_a_saved_index_is_ignored(read_csv, rng):
         ("price", "RM{1}".format, "number"),
         ("price index", lambda row, amount: amount, "number"),
         ("paid", lambda row, amount: row, "number"),
-        ("listing_id", lambda row, amount: 9001 * max(row, 5), "number"),
+        ("listing_id", lambda row, amount: 9001 * (row ^ 1), "number"),
         ("shop_id", lambda row, amount: row % 7, "number"),
     ],
 )

@@ -17,7 +17,7 @@ from skrobust._export.strings import (
     as_codes,
     keys_of,
     per_distinct,
-    plain_and_joined,
+    plain,
     tidied,
 )
 from skrobust._export.text import text_scores
@@ -55,7 +55,9 @@ AROUND_A_WORD = [letter * n for letter in "aé" for n in (1, 2, 3, 4, 5, 257)]
 
 @pytest.fixture(scope="module")
 def keys():
-    return compiled(lambda x: keys_of(as_codes(plain_and_joined(tidied(x))[1])), STRING)
+    return compiled(
+        lambda x: keys_of(as_codes(plain(tidied(x), keeps_spaces=False))), STRING
+    )
 
 
 @given(cells=CELLS)
@@ -127,9 +129,7 @@ FORMATS = [
 @pytest.fixture(scope="module", params=FORMATS)
 def readers(request):
     def read(x):
-        return per_distinct(
-            plain_and_joined(tidied(x))[0], partial(numbers_in, request.param)
-        )
+        return per_distinct(tidied(x), partial(numbers_in, request.param))
 
     return request.param, compiled(read, STRING, ["rows", len(request.param.blank)])
 

@@ -59,12 +59,21 @@ _PERIODS = [
     ]
     for fields in [(_YEAR, period), (period, _YEAR)]
 ]
-# A week, cameras' and SAS's colons, and a period, which counts from its start.
+_DAY_AND_HOUR = r"^(\d+(?:\D\d+\D|\W?[^\W\d]{3}\W?)\d+日?)[ :_T-]+(\d\d?)[-.:_h時时]"
+# What is tried on a cell that cannot be read as it stands.
 _RESPELLINGS = [
-    (re.compile(r"^(\d{4})[ -]?[Ww](\d\d)$"), r"\1-W\2"),
-    (re.compile(r"^(\d{4}):(\d\d):(\d\d)\b"), r"\1-\2-\3"),
-    (re.compile(r"(\d{4}|[A-Za-z]\d\d|-\d\d)[:_-](?=\d\d:\d\d)"), r"\1 "),
-    (re.compile(r"^(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d$"), r"\1"),
+    (re.compile(spelling), replacement)
+    for spelling, replacement in [
+        # A week or another period counts from its start.
+        (r"^(\d{4})[ -]?[Ww](\d\d)$", r"\1-W\2"),
+        (r"^(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d$", r"\1"),
+        # A zone's name that is unknown or repeated leaves the time on its clocks.
+        (r"(?<=\d) \(?(?![AP]M)[A-Z]{3,5}\)?$", ""),
+        # Any marks between the fields, as cameras, databases and SAS write them.
+        (r"^(\d{4})[:_](\d\d)[:_](\d\d)(?!\d)", r"\1-\2-\3"),
+        (rf"{_DAY_AND_HOUR}(\d\d)[-.:_m分](\d\d)[s秒]?(?!\d)", r"\1 \2:\3:\4"),
+        (rf"{_DAY_AND_HOUR}(\d\d)分?$", r"\1 \2:\3"),
+    ]
 ]
 _EPOCH = datetime(1970, 1, 1)
 _LONGEST = 64

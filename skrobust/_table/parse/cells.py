@@ -114,7 +114,10 @@ class Column:
                 cells, cell_of_row = self._objects, np.arange(len(self))
             # A string for each row would outweigh the table.
             del vars(self)["_objects"]
-            texts, text_of_cell = factorize([_spell(cell) for cell in cells])
+            spelled = list(map(_spell, cells))
+            if set(map(type, cells)) == {str} and spelled == cells:
+                return cells, cell_of_row  # They are tidy, and so stay distinct.
+            texts, text_of_cell = factorize(spelled)
         except TypeError as error:
             raise TypeError(
                 f"Column {quote(self.name)} holds {error}. Each cell of the argument "

@@ -158,4 +158,4 @@ def tag_pattern(separator: str) -> str:
 
 
 def tags_of(text: str, separator: str) -> set[str]:
-    return set(re.findall(tag_pattern(separator), plain(text).replace(" ", "")))
+    return set(re.findall(tag_pattern(separator), plain(text.replace(" ", ""))))

@@ -112,9 +112,10 @@ class NumberFormat:
         if typed is not None and BARE in self.index_of:
             if self._loses_scale(typed):
                 raise self._lost_scale(column, typed)
-            cells = np.where(
-                abs(typed) > self.largest_in_unit, typed / self.factor, typed
-            )
+            cells = typed
+            if self.unit:
+                is_in_unit = abs(typed) <= self.largest_in_unit
+                cells = np.where(is_in_unit, typed, typed / self.factor)
             if self.n_numbers > 1 or len(self.templates) > 1:
                 cells = np.c_[cells, np.tile(self.blank[1:], (len(cells), 1))]
         else:
@@ -153,7 +154,7 @@ class NumberFormat:
             if self.was_blank:  # Training showed no kind that a cell could contradict.
                 return self.blank
             raise
-        if len(self.templates) == 1 and len(numbers) == self.templates[0].count(BARE):
+        if len(self.templates) == 1:
             return numbers
         padded = numbers + [np.nan] * (self.n_numbers - len(numbers))
         return padded + [index] * (len(self.templates) > 1)
@@ -204,7 +205,7 @@ class NumberFormat:
                 return 0, [self._in_unit(number, 1.0)]
         mark = self.decimal or "."
         first = self._under(text, mark)
-        if first and self.decimal:
+        if first and (self.decimal or not ("," in text or "." in text)):
             return first
         second = self._under(text, "," if mark == "." else ".")
         if first and second and first != second:
@@ -230,7 +231,7 @@ class NumberFormat:
         index = _places(self.templates).get(form)
         if index is None or (is_negative and numbers[0] < 0):
             return None
-        if self.unit or max(factors, default=1) > 1:
+        if self.unit or sum(factors) > len(factors):
             numbers = list(map(self._in_unit, numbers, factors))
         return index, [-numbers[0]] if is_negative else numbers
 

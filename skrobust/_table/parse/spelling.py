@@ -42,7 +42,7 @@ def as_code(text: str) -> str:
 
 def folded(text: str) -> str:
     """Return what all the spellings of a level have in common."""
-    text = plain(text).replace(" ", "")
+    text = plain(text.replace(" ", ""))
     # The first test only saves time.
     return as_code(text) if text < ":" or text in BOOLEANS else text
 

@@ -87,14 +87,16 @@ def scan(text: str, mark: str = ".", multipliers: str = "") -> Scanned:
     if len(text) > LONGEST_CELL:
         return Scanned(text, [], [])
     parts = _number(mark, multipliers).split(text)
-    template, digits, words = BARE.join(parts[::3]), parts[1::3], parts[2::3]
-    if len(digits) > 1 and text.endswith(("m2", "m3")):
-        template = template[:-1] + POWERS[digits.pop()]
-    return Scanned(
-        template,
-        [float(each.translate(_TO_FLOAT[mark])) for each in digits],
-        [MULTIPLIERS.get(word, 1.0) for word in words[: len(digits)]],
-    )
+    template, numbers, factors = BARE.join(parts[::3]), [], []
+    for place in range(1, len(parts), 3):
+        digits = parts[place]
+        if not digits.isdigit():
+            digits = digits.translate(_TO_FLOAT[mark])
+        numbers.append(float(digits))
+        factors.append(MULTIPLIERS.get(parts[place + 1], 1.0))
+    if len(numbers) > 1 and text.endswith(("m2", "m3")):
+        return Scanned(template[:-1] + POWERS[text[-1]], numbers[:-1], factors[:-1])
+    return Scanned(template, numbers, factors)
 
 
 @lru_cache(maxsize=2**12)

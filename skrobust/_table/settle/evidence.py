@@ -14,10 +14,13 @@ from skrobust._table.settle.ids import codes_of, is_named_as_id
 
 # Enough to see a hundredth of y's variance, among thousands of codes.
 _MOST_ROWS = 50_000
+# A wide table is judged on fewer rows, so that the time for it stays bounded.
+_MOST_CELLS, _FEWEST_ROWS = 2_000_000, 2000
 _FALSE_ALARM_RATE = 1e-3
 _BINS = 8
-# Effects in random order put about 0.39 of their variance into peaks and dips. So
-# codes must explain a hundredth of y's, and an eighth of what their column explains.
+# Noise, or effects in random order, put this share of their variance into peaks.
+_SHARE_IN_PEAKS = 0.39
+# So codes must explain a hundredth of y's, and an eighth of what their column does.
 _LEAST_SHARE_OF_Y, _LEAST_SHARE_OF_COLUMN = 0.004, 0.05
 _SHUFFLES = 20
 
@@ -29,8 +32,9 @@ class Evidence:
         self._columns, self._y = columns, y
         n_rows = len(columns[0])
         self.rows = np.arange(n_rows)
-        if n_rows > _MOST_ROWS:
-            self.rows = np.random.default_rng(0).choice(n_rows, _MOST_ROWS, False)
+        most = np.clip(_MOST_CELLS // len(columns), _FEWEST_ROWS, _MOST_ROWS)
+        if n_rows > most:
+            self.rows = np.sort(np.random.default_rng(0).choice(n_rows, most, False))
 
     def predicts(self, numbers: NDArray) -> bool:
         """Tell whether y depends on any column of `numbers`."""
@@ -50,10 +54,9 @@ class Evidence:
         is_filled = ~np.isnan(values)
 
         def holds_on(chosen: NDArray) -> bool:
-            y = self._summaries[chosen]
-            if len(y) < 3 or not (y := y[:, y.std(axis=0) > 1e-9]).size:
-                return False
-            return test(values[chosen], (y - y.mean(axis=0)) / y.std(axis=0))
+            y = self._summaries
+            y = y if chosen.all() else _standardized(y[chosen])
+            return len(y) > 2 and y.size > 0 and test(values[chosen], y)
 
         # Copies of a row agree with it in any column, but are costly to find.
         return holds_on(is_filled) and holds_on(is_filled & self._is_original)
@@ -62,7 +65,7 @@ class Evidence:
     def _summaries(self) -> NDArray:
         assert self._y is not None
         ones = np.ones(len(self.rows))
-        return Supervision.fit(self._y[self.rows], ones, ones).summaries
+        return _standardized(Supervision.fit(self._y[self.rows], ones, ones).summaries)
 
     @cached_property
     def _is_original(self) -> NDArray:
@@ -72,6 +75,13 @@ class Evidence:
         cells = np.column_stack([codes_of(column)[self.rows] for column in telling])
         groups = copy_groups(cells.astype(np.float64), self._y[self.rows])
         return np.isin(np.arange(len(groups)), np.unique(groups, return_index=True)[1])
+
+
+def _standardized(y: NDArray) -> NDArray:
+    if not len(y):
+        return y
+    y = y[:, y.std(axis=0) > 1e-9]
+    return np.asfortranarray((y - y.mean(axis=0)) / y.std(axis=0))
 
 
 def _has_trend(values: NDArray, y: NDArray) -> bool:
@@ -93,17 +103,19 @@ def _zigzags(values: NDArray, y: NDArray) -> bool:
     codes = np.unique(values, return_inverse=True)[1]
     counts, means = _means(codes, y)
     observed = _peaks(counts, means)
-    if observed < _LEAST_SHARE_OF_Y * len(y):
-        return False
     explained = np.mean(counts @ means**2)
     noise = (len(y) - explained) / max(len(y) - len(counts), 1)
+    of_column = _LEAST_SHARE_OF_COLUMN * (explained - noise * len(counts))
+    # A code's mean is only worth having if it holds more of its effect than of noise.
+    of_noise = _SHARE_IN_PEAKS * noise * len(counts)
+    least = max(of_column, _LEAST_SHARE_OF_Y * len(y), of_noise)
+    if observed - of_noise < least:
+        return False
     rng = np.random.default_rng(0)
     shuffled = [_peaks(*_means(rng.permutation(codes), y)) for _ in range(_SHUFFLES)]
     excess = observed - noise * np.mean(shuffled)
     # By chance a few codes can have a high peak, so the margin is wide.
-    by_chance = noise * (5 * np.std(shuffled) + 10)
-    of_column = _LEAST_SHARE_OF_COLUMN * (explained - noise * len(counts))
-    return bool(excess > max(by_chance, of_column, _LEAST_SHARE_OF_Y * len(y)))
+    return bool(excess > max(least, noise * (5 * np.std(shuffled) + 10)))
 
 
 def _means(codes: NDArray, y: NDArray) -> tuple[NDArray, NDArray]:

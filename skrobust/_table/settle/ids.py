@@ -16,20 +16,26 @@ FEWEST_IDS = 25
 _MOST_COPIES = 10
 # A count of the rows that is shuffled and split still fills this share of its range.
 _SHARE_OF_RANGE = 0.2
-# What programs call a saved index, and what people call an ID. An "index" with any
-# other word, as in "price index", is a measure.
-_NAMED_AS_ID = re.compile(
-    r"|unnamed:? \d+(\.\d+)?|(level|index level|unnamed) 0|\.{3}1|index|idx"
-    r"|(row|record|serial|case|obs|s|sl|sr)\.? ?(n[or]|num|number|index|names?)\.?"
-    r"|row|(.* )?(id|uid|uuid|guid|identifier)|id .*"
+# With any other word, as in "price index", an index is a measure.
+_NAMED_AS_INDEX = re.compile(
+    r"|unnamed:? \d+(\.\d+)?|(level|index level|unnamed) 0|\.{3}1|index|idx|row"
+    r"|(row|record|obs|s|sl|sr)\.? ?(n[or]|num|number|index|names?|id)\.?"
 )
+_NAMED_AS_ID = re.compile(r"(.* )?(id|uid|uuid|guid|identifier)|id .*")
 _BETWEEN_WORDS = re.compile(r"[_\s-]+|(?<=[a-z])(\.(?=[a-zA-Z])|(?=[A-Z]))")
 
 
+def is_named_as_index(name: object) -> bool:
+    return isinstance(name, str) and bool(_NAMED_AS_INDEX.fullmatch(_words(name)))
+
+
 def is_named_as_id(name: object) -> bool:
-    if not isinstance(name, str):
-        return False
-    return bool(_NAMED_AS_ID.fullmatch(_BETWEEN_WORDS.sub(" ", name).strip().lower()))
+    is_id = isinstance(name, str) and _NAMED_AS_ID.fullmatch(_words(name))
+    return bool(is_id) or is_named_as_index(name)
+
+
+def _words(name: str) -> str:
+    return _BETWEEN_WORDS.sub(" ", name).strip().lower()
 
 
 def counts_rows(numbers: NDArray) -> bool:

@@ -40,6 +40,7 @@ _FEWEST_VALUES = 5
 _LEAST_SHARE_READ, _NEARLY_ALL = 0.75, 0.98
 # Codes are told apart to four decimals, in an integer of 64 bits.
 _LARGEST_CODE = 1e13
+_ROWS_PER_DECIMAL = 10
 
 
 def fit_reader(
@@ -124,19 +125,19 @@ def _numbers(column: Column, wish: Wish, evidence: Evidence) -> NumberFormat:
     if not wish.allows_second_reading or found.was_blank:
         return found
     cells = found.read(column)
-    if found.templates == (BARE,) and (stamp := times.stamp_of(column.name, cells)):
+    if cells.ndim == 1 and (stamp := times.stamp_of(column.name, cells)):
         return replace(found, stamp=stamp)
 
     cells = cells[evidence.rows]
     numbers, has_templates = first_numbers(cells), len(found.templates) > 1
-    values, codes = np.unique(numbers, return_inverse=True)
-    values = values[~np.isnan(values)]
-    repeats = 2 < len(values) <= np.sum(~np.isnan(numbers)) / 2
-    if not repeats or found.is_fixed or abs(values).max() > _LARGEST_CODE:
+    values = np.unique(filled := numbers[~np.isnan(numbers)])
+    # Decimals are rarely codes, so they must repeat more.
+    fewest_rows = 2 if has_templates or not (values % 1).any() else _ROWS_PER_DECIMAL
+    if found.is_fixed or not 2 < len(values) <= len(filled) / fewest_rows:
         return found
-    # A measure that has many values with decimals repeats only by rounding.
-    if len(values) > MOST_INDICATORS and (values % 1).any() and not has_templates:
+    if abs(values).max() > _LARGEST_CODE:
         return found
+    codes = values.searchsorted(numbers)
     codes = codes + (cells[:, -1] * (len(values) + 1) if has_templates else 0)
     codes = np.where(np.isnan(numbers), np.nan, codes)
     return replace(found, is_code=evidence.zigzags(codes))
@@ -210,17 +211,17 @@ def _is_quantity(column: Column, evidence: Evidence) -> bool:
     n_values = max(len(np.unique(each[~np.isnan(each)])) for each in numbers.T)
     if n_values < 3:
         return False
-    if len(column.filled) > MOST_INDICATORS:
-        usual = found.templates[0]
-        # No ID has a currency or decimals, unless it has points as an address does.
-        has_decimals = np.nanmax(numbers % 1) > 0 and "#.#" not in usual
-        if has_decimals or re.search(SYMBOL, usual):
-            return True
-        if 4 * n_values < len(column.filled):  # Its parts recur, as a date's do.
-            return True
-        if any(map(ids.counts_rows, numbers.T)):
-            return False
-    return evidence.predicts(numbers)
+    usual = found.templates[0]
+    if len(column.filled) <= MOST_INDICATORS:
+        # Each level has an indicator. Only "3 stops" tells of a new one, not "A13".
+        return not re.search(r"[a-z_]#", usual) and evidence.predicts(numbers)
+    # No ID has a currency or decimals, unless it has points as an address does.
+    has_decimals = np.nanmax(numbers % 1) > 0 and "#.#" not in usual
+    is_date = found.n_numbers == 1 and times.stamp_of(column.name, numbers[:, 0])
+    parts_recur = 4 * n_values < len(column.filled)
+    if has_decimals or re.search(SYMBOL, usual) or is_date or parts_recur:
+        return True
+    return not any(map(ids.counts_rows, numbers.T)) and evidence.predicts(numbers)
 
 
 def _without_ids(
@@ -266,9 +267,11 @@ def _may_be_index(column: Column, found: NumberFormat, evidence: Evidence) -> bo
         return False
     numbers = found.read(column)
     filled = numbers[~np.isnan(numbers)]
-    values = np.unique(filled)
+    values, steps = np.unique(filled), np.diff(filled)
     if (values % 1).any():
         return False
-    # A number that some rows share, as a listing's, may tell when it was given out.
-    is_of_rows = len(values) == len(filled) or ids.counts_rows(values)
-    return is_of_rows or not evidence.predicts(numbers)
+    is_sorted = (steps >= 0).all() or (steps <= 0).all()
+    if ids.is_named_as_index(column.name) or is_sorted or ids.counts_rows(values):
+        return True
+    # A number that was given out elsewhere, as a listing's, may tell when that was.
+    return not evidence.predicts(numbers)

@@ -108,17 +108,17 @@ def stamp_of(name: object, numbers: NDArray, is_stated: bool = False) -> str:
     """Return the kind of date that the numbers could all be, or ""."""
     is_named = is_stated or bool(_NAMED_AS_DATE.search(str(name)))
     values = numbers[:: len(numbers) // 1000 + 1]
+    if not is_stated and not (values > 10_000).any():
+        return ""
     values = np.unique(values[np.isfinite(values) & (values != 0)])
     if len(values) < (1 if is_stated else 2 if is_named else 12):
-        return ""
-    if not is_stated and np.median(values) < 10_000:
         return ""
     for stamp in (*DIGITS, *COUNTS):
         # Most numbers are some count of time, so a count needs a name or to be recent.
         first, last = (1927, 2100) if stamp in DIGITS or is_named else (1990, 2040)
         if stamp.startswith("Unix"):
             first = max(first, 1973)
-        elif stamp in COUNTS and not is_named:
+        elif (stamp in COUNTS and not is_named) or (stamp == "YYYY" and not is_stated):
             continue
         seconds = stamp_seconds(values, stamp)
         years = 1970 + seconds / (365.2425 * DAY)
