@@ -202,6 +202,13 @@ def test_free_text_is_learned_and_not_kept(frame, encode, rng):
     assert not any(word.encode() in saved for word in texts[0].split())
 
 
+def test_of_prose_with_numbers_only_a_common_form_is_kept(frame, encode):
+    texts = [f"flat with {n} views" for n in range(200)] + ["ring Ann on 5550"] * 4
+    fitted = encode(frame(x=texts), np.arange(204.0))
+    assert fitted(frame(x=["Flat with 950 views"]))[0, -1] == 950
+    assert b"ann" not in pickle.dumps((fitted.reader, fitted.encoder)).lower()
+
+
 def test_a_word_at_the_end_of_a_long_cell_counts(encode, rng):
     y = rng.integers(2, size=100)
     ends = np.array([" shabby", " luxury"])[y]

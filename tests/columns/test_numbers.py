@@ -180,6 +180,12 @@ def test_a_title_above_the_header_is_refused(read_csv):
         reader_of(X)
 
 
+def test_semicolons_and_decimal_commas_are_refused():
+    X = pd.read_csv(io.StringIO("kind;age;size\n" + "elm;3;1,5\n" * 9))
+    with pytest.raises(ValueError, match="sep=';'"):
+        reader_of(X)
+
+
 def test_a_row_of_units_is_refused_and_one_word_is_not(frame):
     with pytest.raises(ValueError, match=r"'kg' in row 0.*row of units"):
         reader_of(frame(x=["kg", *HEIGHTS], z=["m2", *HEIGHTS]))

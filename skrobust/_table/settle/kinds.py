@@ -158,11 +158,26 @@ def _labels(column: Column, wish: Wish, evidence: Evidence) -> LabelFormat:
     found = replace(found, separator=separator)
     if wish.allows_second_reading and _is_quantity(column, evidence):
         numbers = column.once(survey_numbers).format
+        if is_text:
+            numbers = replace(numbers, templates=_forms_of_many(column, numbers))
         # Plain numbers in a categorical dtype are codes, by the user's word.
-        if not wish.kind or numbers.templates != (BARE,):
+        if numbers.templates and (not wish.kind or numbers.templates != (BARE,)):
             numbers = replace(numbers, decimal=numbers.decimal or ".")
             return replace(found, numbers=numbers)
     return found
+
+
+def _forms_of_many(column: Column, found: NumberFormat) -> tuple[str, ...]:
+    """A model keeps no one's prose, but may keep a form that many have filled in."""
+    cells = set(column.once(ballot_of).by_cell)
+    forms = Counter(
+        standard_form(scan(text, found.decimal or ".", found.multipliers).template)[0]
+        for text in cells
+    )
+    common = {form for form, n_cells in forms.items() if n_cells >= _FEWEST_VALUES}
+    return tuple(
+        t for t in found.templates if standard_form(t)[0] in common and BARE in t
+    )
 
 
 def holds_amounts(column: Column) -> bool:

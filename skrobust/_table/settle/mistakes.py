@@ -22,8 +22,12 @@ def refuse_unsplit(column: Column) -> None:
     """A file that is read with the wrong separator gives one column of whole lines."""
     name, cell = str(column.name), str(column.cells[0])
     for mark in "\t;|,":
-        is_alike = mark != "," or 1 < name.count(mark) == cell.count(mark)
-        if mark in name and mark in cell and is_alike:
+        is_in_both = mark in name and mark in cell
+        # With decimal commas, pandas moves the start of each line into the index.
+        is_unsplit = is_in_both or name.count(mark) > 1
+        if mark == ",":
+            is_unsplit = 1 < name.count(mark) == cell.count(mark)
+        if is_unsplit:
             raise ValueError(
                 f"X has one column, {quote(name)}, which holds whole lines of a file, "
                 f"such as {quote(cell)}. Read the file with sep={mark!r} (separator in "
