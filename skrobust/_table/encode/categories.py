@@ -136,11 +136,7 @@ class LabelEncoding:
             return cls(one_hot), features
         y = supervision()
         statistics, held_out = LevelStatistics.fit(labels, y, keep_singles=not is_text)
-        features += [
-            Feature(f"{name}: mean {summary}", "score", values)
-            for summary, values in zip(y.names, held_out.T[:-1], strict=True)
-        ]
-        features.append(Feature(f"{name}: log count", "score", held_out[:, -1]))
+        features += _statistics(name, y, held_out)
         if not is_text:
             return cls(one_hot, statistics), features
         text, held_out = TextScores.fit(labels, y)
@@ -149,6 +145,15 @@ class LabelEncoding:
             for summary, values in zip(y.names, held_out.T, strict=True)
         ]
         return cls(one_hot, statistics, text), features
+
+    @classmethod
+    def of_means(
+        cls, name: str, labels: Labels, y: Supervision
+    ) -> tuple[Self, list[Feature]]:
+        """For a second reading, to which indicators of a few levels add only noise."""
+        statistics, held_out = LevelStatistics.fit(labels, y, keep_singles=True)
+        none = OneHot(labels.keys[:0], np.empty(0), is_binary=False)
+        return cls(none, statistics), _statistics(name, y, held_out)
 
     def transform(self, labels: Labels) -> list[NDArray]:
         """Return blocks of the matrix's columns."""
@@ -162,6 +167,12 @@ class LabelEncoding:
         if self.statistics:
             blocks.append(self.statistics.transform(keys))
         return blocks
+
+
+def _statistics(name: str, y: Supervision, held_out: NDArray) -> list[Feature]:
+    names = [*(f"mean {summary}" for summary in y.names), "log count"]
+    pairs = zip(names, held_out.T, strict=True)
+    return [Feature(f"{name}: {each}", "score", values) for each, values in pairs]
 
 
 def places_among(keys: NDArray, row_keys: NDArray) -> NDArray:

@@ -7,7 +7,11 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from skrobust._table.encode.categories import LabelEncoding, places_among
+from skrobust._table.encode.categories import (
+    MOST_INDICATORS,
+    LabelEncoding,
+    places_among,
+)
 from skrobust._table.encode.cycles import DateEncoding, time_of_day
 from skrobust._table.encode.features import Feature
 from skrobust._table.encode.tags import TagIndicators
@@ -64,7 +68,10 @@ class NumberEncoding:
             )
             texts = [found.show(row) for row in cells[first].reshape(len(first), -1)]
             labels = Labels(texts, keys, codes)
-            code, made = LabelEncoding.fit(name, labels, False, weight, supervision)
+            if len(keys) > MOST_INDICATORS:
+                code, made = LabelEncoding.of_means(name, labels, supervision())
+            else:
+                code, made = LabelEncoding.fit(name, labels, False, weight, supervision)
             features += made
         if found.stamp:
             seconds = stamp_seconds(cells, found.stamp)
