@@ -27,9 +27,9 @@ from skrobust._model.uncertainty.label_noise import WORTH_A_LOOK
 from skrobust._table.feature_map import FeatureMap
 from skrobust._table.per_column import per_column
 from skrobust._table.sample import Sample
+from skrobust._table.settle.targets import as_classes
 from skrobust._table.statistics import ColumnRule, center_and_winsorized_deviation
 from skrobust._table.validation import (
-    as_classes,
     check_class_count,
     check_labels,
     class_weights,

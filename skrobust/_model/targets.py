@@ -14,8 +14,9 @@ from skrobust._loss.base import Link, LogLink, Loss
 from skrobust._model.losses import on_arrays
 from skrobust._model.module import with_pullback
 from skrobust._table.sample import Sample
+from skrobust._table.settle.targets import as_classes
 from skrobust._table.statistics import center_and_deviation
-from skrobust._table.validation import as_classes, check_labels, check_numeric_target
+from skrobust._table.validation import check_labels, check_numeric_target
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,8 @@ from skrobust._table.parse.table import Table
 from skrobust._table.reading import FeatureReader
 from skrobust._table.sample import Matrix, dense_blocks, rows_per_block
 from skrobust._table.settle.stated import Stated
-from skrobust._table.validation import as_classes, check_labels
+from skrobust._table.settle.targets import as_classes
+from skrobust._table.validation import check_labels
 
 _MOST_FEATURES_TO_HOLD = 2**24
 

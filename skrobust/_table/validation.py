@@ -1,7 +1,6 @@
 """Checks of the data that users pass."""
 
 import sys
-from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -16,12 +15,9 @@ from sklearn.utils import (
 from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 
 from skrobust._checks import brief
-from skrobust._table.parse.cells import INVISIBLE, Column
-from skrobust._table.parse.numbers import NumberFormat, is_amount
-from skrobust._table.parse.spelling import folded, main_spellings
-from skrobust._table.parse.templates import BARE
+from skrobust._table.parse.cells import Column
 from skrobust._table.sample import Matrix, Sample
-from skrobust._table.settle.amounts import survey_numbers
+from skrobust._table.settle.targets import read_amounts, read_labels, tidy_label
 
 MAX_COLUMNS = 2**22
 MAX_CLASSES = 10_000
@@ -70,7 +66,7 @@ def check_numeric_target(y: Any) -> NDArray:
     elif given.dtype.kind in "OU" and any(isinstance(c, str) for c in given.flat):
         cells = np.atleast_1d(given)
         columns = cells.reshape(len(cells), -1).T
-        y = np.column_stack([_amounts(Column("y", column)) for column in columns])
+        y = np.column_stack([read_amounts(Column("y", column)) for column in columns])
     y = check_array(
         with_nan_for_blanks(y),
         ensure_2d=False,
@@ -81,30 +77,6 @@ def check_numeric_target(y: Any) -> NDArray:
     refuse_blank_targets(np.isnan(y))
     assert_all_finite(y, input_name="y")
     return y.reshape(len(y), -1)
-
-
-def _amounts(column: Column) -> NDArray:
-    """Read targets such as "$6,096". One that is odd cannot count as blank."""
-    survey = survey_numbers(column)
-    # In one template and without a unit of "45k", or two batches could differ.
-    usual = survey.format.templates[0] if survey.format.n_numbers == 1 else BARE
-    is_mixed = len(survey.format.templates) > 1 and BARE in survey.format.templates
-    found = NumberFormat(
-        survey.format.decimal, (BARE if is_mixed else usual,), survey.format.multipliers
-    )
-    if not is_amount(found.templates[0]) and len(column.filled) <= len(column) / 2:
-        found = NumberFormat()  # Labels such as "class 1" repeat.
-    amounts = found.read_text(column)[:, 0]
-    blanks = {text: "which marks a blank" for text in column.distinct[0] if text}
-    problems = column.odd or {t: p for t, p in blanks.items() if t not in column.filled}
-    if survey.ambiguous:
-        problems = {survey.ambiguous: "whose mark could part decimals or thousands"}
-    for text, problem in problems.items():
-        raise ValueError(
-            f"Input y holds {column.locate(text)}, {problem}. Correct it, or drop the "
-            "rows without a target. If y holds classes, use WDROClassifier."
-        )
-    return amounts
 
 
 def refuse_blank_targets(blank: NDArray) -> None:
@@ -197,52 +169,13 @@ def check_labels(y: Any, for_new_model: bool = False) -> NDArray:
         return y
     y = column_or_1d(y, warn=True)
     if y.dtype.kind in "OU":
-        rows = Counter(y.tolist())
-        refuse_blank_targets(np.isin(y, [label for label in rows if not _tidy(label)]))
-        if for_new_model:
-            y = _respelled(y, _main_labels(rows))
+        blanks = [label for label in set(y.tolist()) if not tidy_label(label)]
+        refuse_blank_targets(np.isin(y, blanks))
+        y = read_labels(y) if for_new_model else y
     if for_new_model and (y.dtype.kind != "f" or not (y % 1).any()):
         check_class_count(len(set(y.tolist())), len(y))
     check_classification_targets(y)
     return y
-
-
-def as_classes(labels: NDArray, classes: NDArray) -> NDArray:
-    """Return the labels, with any other spelling of a class replaced by its own."""
-    if labels.dtype.kind not in "OU" or labels.ndim != 1:
-        return labels
-    texts = [each for each in classes.tolist() if isinstance(each, str)]
-    spellings = {}
-    for label in set(labels.tolist()).difference(texts):
-        if not isinstance(label, str):
-            continue
-        for same in (_tidy, lambda text: folded(_tidy(text))):
-            if len(found := [each for each in texts if same(each) == same(label)]) == 1:
-                spellings[label] = found[0]
-                break
-    return _respelled(labels, spellings)
-
-
-def _main_labels(rows: Counter[str]) -> dict[str, str]:
-    """Map each label to its class, which is spelled as most of its rows spell it."""
-    tidy_rows: Counter[str] = Counter()
-    commonest: dict[str, str] = {}
-    for label, count in sorted(rows.items(), key=lambda item: (-item[1], item[0])):
-        tidy_rows[_tidy(label)] += count
-        commonest.setdefault(_tidy(label), label)
-    main = main_spellings(tidy_rows)
-    return {label: commonest[main[_tidy(label)]] for label in rows}
-
-
-def _respelled(labels: NDArray, spellings: dict[str, str]) -> NDArray:
-    if all(old == new for old, new in spellings.items()):
-        return labels
-    respelled = [spellings.get(label, label) for label in labels.tolist()]
-    return np.array(respelled, dtype=labels.dtype.kind)
-
-
-def _tidy(label: str) -> str:
-    return " ".join(label.split()).strip(f"{INVISIBLE} ")
 
 
 def check_class_count(n_classes: int, n_rows: int | None = None) -> None:

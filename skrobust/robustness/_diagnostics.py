@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from skrobust._checks import one_of
-from skrobust._table.validation import are_wrong, as_classes, check_labels
+from skrobust._table.settle.targets import as_classes
+from skrobust._table.validation import are_wrong, check_labels
 from skrobust.robustness._attacks import Victim
 from skrobust.robustness._scorers import corrupted
 

@@ -105,7 +105,7 @@ class LabelFormat:
             is_distinct = np.isin(exact, self.distinct_spellings)
             # Inverted, or "a" beside "A" would get the key that "A" folds to.
             keys = np.where(is_distinct, ~exact, keys)
-        if self.kind == "category":
+        if self.kind == "category" and not self.separator:
             pairs = zip(texts, is_distinct.tolist(), strict=True)
             texts = [text if is_own else as_code(text) for text, is_own in pairs]
         labels = Labels(texts, keys, codes)

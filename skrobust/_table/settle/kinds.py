@@ -41,6 +41,7 @@ _LEAST_SHARE_READ, _NEARLY_ALL = 0.75, 0.98
 # Codes are told apart to four decimals, in an integer of 64 bits.
 _LARGEST_CODE = 1e13
 _ROWS_PER_DECIMAL = 10
+_LIMIT = re.compile(r"[<>≤≥~≈]=? ?#|# ?\+")
 
 
 def fit_reader(
@@ -144,7 +145,9 @@ def _numbers(column: Column, wish: Wish, evidence: Evidence) -> NumberFormat:
 
 
 def _labels(column: Column, wish: Wish, evidence: Evidence) -> LabelFormat:
-    separator = "" if wish.kind == "category" else column.once(levels.tag_separator)
+    # A dtype says no more than "levels", but a user who names a category means codes.
+    is_declared = wish.kind == "category" and not wish.allows_second_reading
+    separator = "" if is_declared else column.once(levels.tag_separator)
     is_text = wish.kind == "text" or (
         not wish.kind
         and levels.is_open_ended(column)
@@ -153,8 +156,6 @@ def _labels(column: Column, wish: Wish, evidence: Evidence) -> LabelFormat:
     found = levels.settled_levels(column, "text" if is_text else "category")
     if not is_text and (order := levels.order_of(column, found)):
         return replace(found, order=order, is_rank_only=wish.is_monotonic)
-    if wish.allows_second_reading and wish.kind:  # A dtype says no more than "levels".
-        separator = column.once(levels.tag_separator)
     found = replace(found, separator=separator)
     if wish.allows_second_reading and _is_quantity(column, evidence):
         numbers = column.once(survey_numbers).format
@@ -191,14 +192,16 @@ def holds_amounts(column: Column) -> bool:
     words = Counter(f for f in forms.values() if f != BARE and not is_unit(f))
     commonest = max(sorted(words), key=words.__getitem__, default="")
     amounts = [text for text, f in forms.items() if f not in words or f == commonest]
-    if not ballot.elects(amounts):
+    # Beside amounts, ">20" and "~5" are amounts too.
+    limits = [t for t in ballot.voters if _LIMIT.fullmatch(scan(t).template)]
+    if not amounts or not ballot.elects(amounts + limits):
         return False
     survey = column.once(survey_numbers)
     if survey.format.is_amount:
         return survey.share_read > 1 / 2
     if survey.format.n_numbers > 1 and column.once(levels.tag_separator):
         return False
-    repeats = 2 * len(column.filled) < sum(column.filled.values())
+    repeats = len(column.filled) < ids.UNIQUE_SHARE * sum(column.filled.values())
     least = _NEARLY_ALL if repeats else _LEAST_SHARE_READ
     return len(amounts) >= _FEWEST_VALUES and survey.share_read >= least
 
