@@ -60,7 +60,8 @@ def choose_ramps(
         mass = np.minimum(mass, _LARGEST_TIE * (mass.sum() - mass.max()))
         cuts = quantiles(distinct, mass, levels)
         center, scale = scaling.center[index], scaling.scale[index]
-        knots = scale_features(cuts, center, scale, scaling.clip)
+        with np.errstate(over="ignore"):
+            knots = scale_features(cuts, center, scale, scaling.clip)
         # On a grid, so that a column's unit leaves no trace in the last digits.
         is_score = encoder and not encoder.is_scaled[index]
         step = _NARROWEST_OF_SCORES if is_score else _NARROWEST

@@ -194,22 +194,44 @@ class Graph:
         )
         return outputs
 
-    def loop(
-        self, times: Any, step: Callable[..., Sequence[Value]], *state: Value
-    ) -> list[Value]:
-        """Repeat `state = step(index, *state)`, and return the last state.
+    def loop(self, times: Any, step: Callable[[Value], Value], state: Value) -> Value:
+        """Repeat `state = step(state)`, and return the last state."""
+        return self._loop(times, lambda _, before: step(before), state, _declared)
 
-        Whatever `step` returns beyond the state is stacked, and returned after it.
+    def collect(
+        self, times: Any, step: Callable[[Value], Value], dtype: DTypeLike
+    ) -> Value:
+        """Return `step(0)`, `step(1)` and so on, joined along their first axis.
+
+        A loop can stack its results itself, but then strings crash onnxruntime 1.22.
         """
+
+        def declared(value: Value) -> onnx.ValueInfoProto:
+            kind = _element_type(dtype)
+            return helper.make_tensor_sequence_value_info(value.name, kind, None)
+
+        def append(index: Value, pieces: Value) -> Value:
+            return pieces.op("SequenceInsert", step(index))
+
+        (empty,) = self.node("SequenceEmpty", [], [dtype], dtype=_element_type(dtype))
+        return self._loop(times, append, empty, declared).op(
+            "ConcatFromSequence", axis=0
+        )
+
+    def _loop(
+        self,
+        times: Any,
+        step: Callable[[Value, Value], Value],
+        state: Value,
+        declared: Callable[[Value], onnx.ValueInfoProto],
+    ) -> Value:
         outer, self._nodes = self._nodes, []
-        index, goes_on = self._new(np.int64), self._new(bool)
-        before = [self._new(value.dtype) for value in state]
-        after = [value.op("Identity") for value in (goes_on, *step(index, *before))]
-        inputs = [_declared(index, ()), _declared(goes_on, ()), *map(_declared, before)]
-        body = helper.make_graph(self._nodes, "step", inputs, [*map(_declared, after)])
+        index, goes_on, before = map(self._new, (np.int64, bool, state.dtype))
+        inputs = [_declared(index, ()), _declared(goes_on, ()), declared(before)]
+        outputs = [_declared(goes_on.op("Identity")), declared(step(index, before))]
+        body = helper.make_graph(self._nodes, "step", inputs, outputs)
         self._nodes = outer
-        dtypes = [value.dtype for value in after[1:]]
-        return self.node("Loop", [times, True, *state], dtypes, body=body)
+        return self.node("Loop", [times, True, state], [state.dtype], body=body)[0]
 
     def choose(
         self, condition: Value, compute: Callable[[], Value], otherwise: Value

@@ -13,8 +13,9 @@ from typing import Any
 from unicodedata import is_normalized, normalize
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from skrobust._export.graph import Value, concatenate
+from skrobust._export.graph import STRING, Value
 from skrobust._table.parse.cells import BLANKS, INVISIBLE
 from skrobust._table.parse.labels import KEY_SEEDS
 from skrobust._table.parse.spelling import (
@@ -28,21 +29,19 @@ from skrobust._table.parse.spelling import (
 _TEXTS_PER_CHUNK = 128
 
 
-def per_distinct(texts: Value, function: Callable[[Value], Value]) -> Value:
+def per_distinct(
+    texts: Value, function: Callable[[Value], Value], dtype: DTypeLike = float
+) -> Value:
     """Return `function(texts)`, computed in chunks and once for each distinct text."""
     distinct, inverse, _ = texts.unique()
-    size = distinct.size(0).clip(1, _TEXTS_PER_CHUNK)
-    n_chunks = ((distinct.size(0) + size - 1) / size).at_least(1)
-    padded = distinct.pad(size, axis=0)
+    n_chunks = distinct.size(0) / _TEXTS_PER_CHUNK + 1
+    padded = distinct.pad(1, axis=0)  # So that no chunk is empty.
 
-    def on_chunk(index: Value) -> list[Value]:
-        # Not a row of a matrix: of that, onnxruntime gathers only the first string.
-        start = (index * size).expand_dims(0)
-        return [function(padded.op("Slice", start, start + size))]
+    def on_chunk(index: Value) -> Value:
+        start = (index * _TEXTS_PER_CHUNK).expand_dims(0)
+        return function(padded.op("Slice", start, start + _TEXTS_PER_CHUNK))
 
-    (results,) = texts.graph.loop(n_chunks, on_chunk)
-    inverse = inverse.expand_dims(1)
-    return results.op("GatherND", concatenate([inverse / size, inverse % size], 1))
+    return texts.graph.collect(n_chunks, on_chunk, dtype).take(inverse)
 
 
 def tidied(cells: Value) -> Value:
@@ -93,7 +92,9 @@ def _edited(texts: Value, marks: Value, edit: Callable[[Value], Value]) -> Value
     """Edit the marked texts. That takes dozens of steps, and most batches have none."""
 
     def edited() -> Value:
-        return texts.replace(marks, per_distinct(texts.replace(~marks, ""), edit))
+        return texts.replace(
+            marks, per_distinct(texts.replace(~marks, ""), edit, STRING)
+        )
 
     return texts.graph.choose(marks.astype(np.int64).sum(0) > 0, edited, texts)
 
@@ -129,12 +130,12 @@ def characters(texts: Value) -> Value:
 def join(pieces: Value) -> Value:
     """Join each row, by joining neighbours until one column is left."""
 
-    def halve(_: Value, row: Value) -> list[Value]:
-        return [row.columns(0, step=2).followed_by(row.columns(1, step=2))]
+    def halve(row: Value) -> Value:
+        return row.columns(0, step=2).followed_by(row.columns(1, step=2))
 
     halvings = (pieces.size(1).astype(float).op("Log") / np.log(2)).astype(np.int64) + 1
     padded = pieces.pad(halvings.like(2).op("Pow", halvings) - pieces.size(1), axis=1)
-    return pieces.graph.loop(halvings, halve, padded)[0].take(0, axis=1)
+    return pieces.graph.loop(halvings, halve, padded).take(0, axis=1)
 
 
 def translate(texts: Value, table: Mapping[str, str]) -> Value:

@@ -156,11 +156,11 @@ class InputScaling:
         fill = self.scaled(np.zeros((1, X.shape[1])), convert)[0]
         return FilledSparse(stored, fill.astype(dtype))
 
+    @np.errstate(over="ignore")
     def _scaled_values(self, values: Array, center: Array, scale: Array) -> NDArray:
         return to_array(scale_features(values, center, scale, self.clip))
 
 
-@np.errstate(over="ignore")
 def scale_features(
     features: Array, center: Array, scale: Array, clip: float | None
 ) -> Array:
