@@ -226,7 +226,8 @@ class Graph:
         declared: Callable[[Value], onnx.ValueInfoProto],
     ) -> Value:
         outer, self._nodes = self._nodes, []
-        index, goes_on, before = map(self._new, (np.int64, bool, state.dtype))
+        index, goes_on = self._new(np.int64), self._new(bool)
+        before = self._new(state.dtype)
         inputs = [_declared(index, ()), _declared(goes_on, ()), declared(before)]
         outputs = [_declared(goes_on.op("Identity")), declared(step(index, before))]
         body = helper.make_graph(self._nodes, "step", inputs, outputs)
