@@ -38,6 +38,16 @@ found = audit(table.drop(columns="price"), table["price"], random_state=0)
 print(found)
 
 to_correct = found.to_frame().query("flagged").sort_values("score", ascending=False)
-to_correct.to_csv("to_correct.csv")
+
+
+def as_text(cell):
+    """A spreadsheet would run a text such as "=1+1" as a formula."""
+    is_formula = isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@"))
+    return f"'{cell}" if is_formula else cell
+
+
+to_correct.reset_index().map(as_text).rename(columns=as_text).to_csv(
+    "to_correct.csv", index=False
+)
 Path("audit.html").write_text(found.to_html(), encoding="utf-8")
 print(f"\nto_correct.csv lists {len(to_correct)} rows, and audit.html shows them.")

@@ -122,7 +122,7 @@ def placement(monkeypatch, model, X, y):
     def stop(plan, model, *arguments, choose=train.choose_backend):
         backend = choose(plan, model, *arguments)
         device = getattr(backend.device, "type", backend.device)
-        raise Placed(device, backend.prepare(model.network).dtype)
+        raise Placed(device, backend._dtype)
 
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch, "Generator", HostGenerator)
@@ -143,8 +143,25 @@ def placement(monkeypatch, model, X, y):
 def test_where_a_large_network_would_train(
     linear, monkeypatch, solver, container, expected
 ):
-    model = quick_regressor(hidden_layer_sizes=(1100, 1100), solver=solver)
-    assert placement(monkeypatch, model, container(linear[0]), linear[1]) == expected
+    X, y = container(linear[0]), linear[1]
+    monkeypatch.setattr(devices, "_cuda_works", lambda: True)
+    layers = torch.nn.Linear(3, 1100), torch.nn.Linear(1100, 1100)
+    module = torch.nn.Sequential(*layers, torch.nn.Linear(1100, 1))
+    assert (
+        placement(monkeypatch, quick_regressor(module=module, solver=solver), X, y)
+        == expected
+    )
+    built_in = quick_regressor(hidden_layer_sizes=(1100, 1100), solver=solver)
+    assert placement(monkeypatch, built_in, X, y)[0] == "cpu"
+
+
+def test_a_card_without_kernels_is_not_chosen(monkeypatch):
+    def without_kernels(*args, **kwargs):
+        raise RuntimeError("no kernel image is available for execution on the device")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", without_kernels)
+    assert devices.choose_device("auto", 10**12).type == "cpu"
 
 
 def test_mps_gets_no_float64(linear, monkeypatch):

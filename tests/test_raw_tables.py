@@ -125,7 +125,7 @@ def test_the_first_call_settles_the_kinds(method):
 
 @pytest.mark.parametrize("method", ["partial_fit", "fit"])
 def test_rare_levels_do_not_leak_when_the_rows_come_again(method, trained_on):
-    table = X[["size"]].assign(level=np.arange(300) // 2)
+    table = X[["size"]].assign(level=np.arange(300) // 3)
     noise = np.random.default_rng(SEED + 1).normal(size=300)
     model = tiny(warm_start=True, categorical_features=["level"])
     for order in (np.arange(300), np.arange(300), np.arange(300)[::-1]):

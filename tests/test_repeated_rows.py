@@ -119,8 +119,9 @@ def test_a_table_of_few_possible_rows_learns_each_of_them(form):
 
 def test_a_full_grid_without_noise_is_no_table_of_copies():
     X = np.tile(list(itertools.product([0, 1], repeat=6)), (10, 1))
-    assert len(set(copy_groups(X, X.sum(axis=1) % 2))) == 640
-    assert len(set(copy_groups(X[X[:, :2].any(axis=1)], np.zeros(480)))) == 48
+    assert len(set(copy_groups(X))) == 640
+    few_of_many = np.random.default_rng(SEED).integers(2, size=(48, 30))
+    assert len(set(copy_groups(np.tile(few_of_many, (10, 1))))) == 48
 
 
 def test_rows_that_differ_past_float32_are_no_copies():

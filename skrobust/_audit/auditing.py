@@ -16,7 +16,7 @@ from skrobust._audit.verdicts import judge_labels, judge_targets, with_spellings
 from skrobust._estimators.classifier import WDROClassifier
 from skrobust._estimators.regressor import RobustMLPRegressor
 from skrobust._model.uncertainty.label_noise import WORTH_A_LOOK
-from skrobust._table.validation import check_groups
+from skrobust._table.related.groups import group_keys, numbered
 
 
 def audit(
@@ -73,7 +73,7 @@ def audit(
     recorded, X = Recorded.read(y, estimator), as_rows(X)
     is_given = recorded.is_given
     check_consistent_length(X, is_given)
-    numbered = check_groups(groups, is_given)
+    keys = group_keys(groups, len(is_given))
     seed = check_random_state(random_state).randint(2**31 - 1)
     if estimator is None:
         default = WDROClassifier if recorded.are_labels else RobustMLPRegressor
@@ -87,7 +87,7 @@ def audit(
         X if is_given.all() else take(X, np.flatnonzero(is_given)),
         recorded.values,
         None if is_given.all() else take(X, np.flatnonzero(~is_given)),
-        None if numbered is None else numbered[is_given],
+        None if keys is None else numbered(keys[is_given]),
         np.random.default_rng(seed),
     )
     judge = judge_labels if recorded.are_labels else judge_targets

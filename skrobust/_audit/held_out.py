@@ -16,6 +16,7 @@ from skrobust._model.uncertainty.label_noise import log_probabilities
 from skrobust._table.parse.table import Table
 from skrobust._table.reading import FeatureReader, as_table
 from skrobust._table.related.copies import copy_groups
+from skrobust._table.related.likeness import Likeness
 from skrobust._table.related.splits import MOST_SPLITS, deal_folds, united
 from skrobust._table.sample import Matrix, identity
 from skrobust._table.settle.stated import Stated
@@ -61,7 +62,7 @@ def held_out(
     classes, codes = np.unique(y, return_inverse=True)
     targets = codes if is_classifier(estimator) else y[:, None]
     rows = _read(estimator, X, targets)
-    copies = copy_groups(rows, targets)
+    copies = copy_groups(Likeness.fit(rows).of(rows))
     groups = copies if groups is None else united(copies, groups)
     if not groups.any():
         raise ValueError(

@@ -191,12 +191,13 @@ class BaseMLP(Parameters, BaseEstimator, ABC):
         if earlier is None:
             reader, rows = building.new_reader(plan, type(self).__name__, X, y, weight)
         else:
-            rows = earlier.feature_map.reader.read(X)
+            reader = earlier.feature_map.reader
+            rows = reader.read(X)
         given = weighted_sample(rows, y, weight, **plan.splits_of(X, y, groups))
         if earlier is None and self.module is None:
             n_outputs = y.shape[1] if known is None else known.n_outputs
             check_size(plan, given.X.shape, n_outputs)
-        data = Data.of(plan, given, has_validation=validation[0] is not None)
+        data = Data.of(plan, given, reader.likeness, validation[0] is not None)
         typical = data.trained._replace(weight=capped(data.trained.weight))
         targets = self._target_map(data.trained, known, incremental)
         random_state = check_random_state(self.random_state)

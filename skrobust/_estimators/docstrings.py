@@ -83,8 +83,8 @@ _TRAINING = """
         Training uses shallow copies, which go on across `partial_fit` calls and warm
         starts. They see the final fit, on the scaled data, and not the radius search.
     device : str or torch.device, default="auto"
-        Where to train. "auto" takes a CUDA device, if there is one, for large networks
-        on dense data.
+        Where to train. "auto" takes a CUDA device, if one works, for a large `module`
+        on dense data. The built-in network stays on the CPU.
     standardize : bool, default=True
         Whether to scale each column, or an image's channel, by its median and a
         robust spread, fill blanks, and let Adam learn each input's weight in the

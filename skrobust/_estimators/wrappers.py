@@ -8,6 +8,7 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import check_is_fitted
 
 _THRESHOLDS = FixedThresholdClassifier, TunedThresholdClassifierCV
@@ -100,6 +101,24 @@ def weight_parameter(unfitted: Any) -> str:
             )
     steps = [each.steps[-1][0] for each in wrappers if isinstance(each, Pipeline)]
     return "__".join([*steps, "sample_weight"])
+
+
+def group_parameters(unfitted: Any) -> list[str]:
+    """Return the names by which, without routing, groups reach splitters and model."""
+    trained = _walk(unfitted, lambda each: not isinstance(each, FrozenEstimator))
+    names: list[str] = []
+    steps, taken = [], set()
+    for each in next(trained).wrappers:
+        if isinstance(each, _THRESHOLDS):
+            return names
+        if isinstance(each, Pipeline):
+            steps.append(each.steps[-1][0])
+        elif hasattr(each, "refit"):  # A search keeps those of its own name.
+            taken.add(name := "__".join([*steps, "groups"]))
+            if get_routing_for_object(each.cv).consumes("split", ["groups"]):
+                names.append(name)
+    name = "__".join([*steps, "groups"])
+    return names if name in taken else [*names, name]
 
 
 def _walk(

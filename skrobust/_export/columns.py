@@ -29,7 +29,7 @@ from skrobust._table.encode.readings import (
 )
 from skrobust._table.encode.tags import TagIndicators
 from skrobust._table.feature_map import FeatureMap
-from skrobust._table.parse.cells import quote
+from skrobust._table.parse.cells import Column, quote
 from skrobust._table.parse.dates import DateFormat
 from skrobust._table.parse.durations import DAY
 from skrobust._table.parse.labels import IdFormat, LabelFormat, level_keys, tag_pattern
@@ -166,13 +166,29 @@ def _read_strings(
     tidy = joined = strings.tidied(distinct)
     if all(getattr(formats[index], "folds_spellings", True) for index in chosen):
         joined = strings.plain(tidy, keeps_spaces=False)
-    keys, n_rows = keys_of(strings.as_codes(joined)), columns[chosen[0]].size(0)
+        keys = keys_of(strings.as_levels(joined))
+    else:
+        keys = keys_of(strings.as_codes(tidy))
+    n_rows = columns[chosen[0]].size(0)
     read = {}
     for place, index in enumerate(chosen):
         limits = (cells.graph.vector(n_rows * end) for end in (place, place + 1))
         rows = inverse.op("Slice", *limits)
-        read[index] = _Cells(tidy.take(rows), joined.take(rows), keys.take(rows))
+        own, found = keys.take(rows), formats[index]
+        if isinstance(found, LabelFormat) and columns[index].dtype != STRING:
+            own = _with_fractions(own, columns[index], found)
+        read[index] = _Cells(tidy.take(rows), joined.take(rows), own)
     return read
+
+
+def _with_fractions(keys: Value, column: Value, found: LabelFormat) -> Value:
+    """Look codes with decimals up, as onnxruntime writes only eight of their digits."""
+    if not found.fractions:
+        return keys
+    own = found.read(Column("", np.array(found.fractions))).row_keys
+    is_equal = column.expand_dims(1).equals(found.fractions).astype(np.int32)
+    place = is_equal.op("ArgMax", dtype=np.int64, axis=1, keepdims=False)
+    return keys.replace(is_equal.sum(1) > 0, keys.like(own).take(place))
 
 
 def _as_text(column: Value) -> Value:

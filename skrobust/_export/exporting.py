@@ -1,6 +1,7 @@
 """What can be exported, and how the file is written."""
 
 import os
+import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -31,6 +32,7 @@ def to_onnx(model: Any, path: str | os.PathLike[str]) -> None:
         FrozenEstimator, or a Pipeline that has no other step.
     path : str or path-like
         The file to write. If the export fails, a file that is there stays as it was.
+        A link is followed, and a file keeps its permissions.
     """
     fitted = _exportable(model)
     try:
@@ -40,11 +42,13 @@ def to_onnx(model: Any, path: str | os.PathLike[str]) -> None:
             'to_onnx needs the onnx package. Install skrobust\'s extra "onnx": in its '
             'folder, run pip install ".[onnx]".'
         ) from error
-    content, path = onnx_model(fitted).SerializeToString(), Path(path)
+    content, path = onnx_model(fitted).SerializeToString(), Path(path).resolve()
     # A server that watches the path must never see half a file.
     with TemporaryDirectory(dir=path.parent) as folder:
         draft = Path(folder, path.name)
         draft.write_bytes(content)
+        if path.exists():
+            shutil.copymode(path, draft)
         draft.replace(path)
 
 

@@ -15,18 +15,21 @@ from unicodedata import is_normalized, normalize
 import numpy as np
 from numpy.typing import DTypeLike
 
-from skrobust._export.graph import STRING, Value
+from skrobust._export.graph import STRING, Value, concatenate
 from skrobust._table.parse.cells import BLANKS, INVISIBLE
 from skrobust._table.parse.labels import KEY_SEEDS
 from skrobust._table.parse.spelling import (
     BOOLEANS,
+    BYTES,
+    DAY,
     DECIMAL,
     LONGEST_CODE,
+    MIDNIGHT,
     plain_characters,
 )
 
-# Each is padded to the longest among them, so this bounds what one long text costs.
-_TEXTS_PER_CHUNK = 128
+# Each text is padded to the longest of its chunk.
+_TEXTS_PER_CHUNK, _LONGEST_IN_A_CHUNK = 128, 500
 
 
 def per_distinct(
@@ -34,14 +37,24 @@ def per_distinct(
 ) -> Value:
     """Return `function(texts)`, computed in chunks and once for each distinct text."""
     distinct, inverse, _ = texts.unique()
-    n_chunks = distinct.size(0) / _TEXTS_PER_CHUNK + 1
-    padded = distinct.pad(1, axis=0)  # So that no chunk is empty.
+    n_texts, size = distinct.size(0), _TEXTS_PER_CHUNK
+    # A long text is a chunk of its own, after those of the others and of one blank.
+    is_long = ~matches(distinct, f"(?s).{{0,{_LONGEST_IN_A_CHUNK}}}")
+    long = distinct.op("Compress", is_long)
+    ordered = concatenate([distinct.replace(is_long, "").pad(1, axis=0), long], 0)
+    n_chunks = n_texts / size + 1
 
     def on_chunk(index: Value) -> Value:
-        start = (index * _TEXTS_PER_CHUNK).expand_dims(0)
-        return function(padded.op("Slice", start, start + _TEXTS_PER_CHUNK))
+        is_alone = index >= n_chunks
+        start = (index * size).replace(is_alone, n_texts + 1 + index - n_chunks)
+        end = (start + size).at_most(n_texts + 1).replace(is_alone, start + 1)
+        return function(ordered.op("Slice", start.expand_dims(0), end.expand_dims(0)))
 
-    return texts.graph.collect(n_chunks, on_chunk, dtype).take(inverse)
+    results = texts.graph.collect(n_chunks + long.size(0), on_chunk, dtype)
+    among_long = is_long.astype(np.int64).op("CumSum", 0) + n_texts
+    return results.take(
+        inverse.replace(is_long.take(inverse), among_long.take(inverse))
+    )
 
 
 def tidied(cells: Value) -> Value:
@@ -74,6 +87,17 @@ def as_codes(texts: Value) -> Value:
         for letters in product(*zip(word, word.upper(), strict=True))
     }
     return translate(texts, aliases)
+
+
+def as_levels(joined: Value) -> Value:
+    """Do the rest of what `folded` does, to texts that are plain and have no spaces."""
+
+    def unwrapped(chunk: Value) -> Value:
+        return tokens(chunk, tokenexp="[^']+").pad(1, axis=1).take(1, axis=1)
+
+    texts = _edited(joined, matches(joined, BYTES.pattern), unwrapped)
+    texts = texts.replace(matches(texts, DAY.pattern), texts.followed_by(MIDNIGHT))
+    return translate(as_codes(texts), {"-0": "0"})
 
 
 def _with_composed_letters(texts: Value) -> Value:

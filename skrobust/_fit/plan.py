@@ -14,10 +14,11 @@ from numpy.typing import NDArray
 from skrobust._fit.perturbation import Perturbation
 from skrobust._table.feature_map import FeatureMap
 from skrobust._table.related.copies import copy_groups, thinned
+from skrobust._table.related.groups import TrainingGroups, group_keys, numbered
+from skrobust._table.related.likeness import Likeness
 from skrobust._table.related.sketch import RowSketch
-from skrobust._table.related.splits import roles_in_cv, united
-from skrobust._table.sample import Matrix, Sample, identity
-from skrobust._table.validation import check_groups
+from skrobust._table.related.splits import groups_behind, roles_in_cv, united
+from skrobust._table.sample import Matrix, Sample
 
 _BATCH = 128
 #: With fewer distinct rows, a held-out part could not tell one radius from another.
@@ -122,10 +123,10 @@ class Plan(Parameters):
 
     def splits_of(self, X: Any, y: NDArray, groups: Any) -> dict[str, Any]:
         """Return what a `Sample` keeps of the user's groups and `cv`."""
-        numbered = check_groups(groups, y)
+        keys = group_keys(groups, len(y))
         if self.incremental or self.cv is None or isinstance(self.cv, Integral):
-            return {"groups": numbered}
-        return {"groups": numbered, "roles": roles_in_cv(self.cv, X, y, groups)}
+            return {"groups": keys}
+        return {"groups": keys, "roles": roles_in_cv(self.cv, X, y, groups)}
 
 
 def _callbacks() -> ModuleType:
@@ -141,17 +142,28 @@ class Data(NamedTuple):
     trained: Sample
     validation: Sample | None = None
     sketch: Any = None
+    groups: TrainingGroups | None = None
 
     @classmethod
-    def of(cls, plan: Plan, given: Sample, has_validation: bool) -> Self:
-        copies = copy_groups(given.X, given.y)
-        groups = copies if given.groups is None else united(copies, given.groups)
+    def of(
+        cls, plan: Plan, given: Sample, likeness: Likeness, has_validation: bool
+    ) -> Self:
+        """The `groups` of `given` are the keys of the user's, if there are any."""
+        alike = likeness.of(given.X)
+        sketch, copies = RowSketch.of(alike), copy_groups(alike)
+        groups, stated = copies, None
+        if given.groups is not None:
+            stated = TrainingGroups.of(given.groups, given.weight)
+            groups = united(copies, numbered(given.groups))
+        elif given.roles is not None:
+            behind = groups_behind(given.roles, alike)
+            groups = copies if behind is None else united(copies, behind)
         # One group cannot be split, and few rows are not.
         given = given._replace(copies=copies, groups=groups if groups.any() else copies)
         if copies.max() + 1 < FEWEST_ROWS_TO_SPLIT:
             given = given._replace(roles=None)
         if given.roles is not None:
-            return cls(given, given, given)
+            return cls(given, given, given, None, sketch, stated)
         distinct = trained = given if plan.incremental else thinned(given)
         # Stated epochs pass over the rows as they are. So does a single batch, where
         # repeats must equal weights, in the L2 penalty too.
@@ -161,19 +173,23 @@ class Data(NamedTuple):
         will_split = plan.wants_validation and not (plan.incremental or has_validation)
         if plan.fits_one_batch(len(trained.y)) and not will_split:
             trained = trained.without_repeats()
-        return cls(given, distinct, trained)
+        return cls(given, distinct, trained, None, sketch, stated)
 
     def encoded(
         self, feature_map: FeatureMap, features: Matrix, validation: Sample | None
     ) -> Self:
-        """Sketch the rows, and replace them by features. `features` are `trained`'s."""
-        sketch = RowSketch.of(identity(self.given.X))
+        """Replace the rows by their features. `features` are `trained`'s."""
+        sketch = self.sketch
         if validation is not None:
             validation = validation._replace(copies=np.arange(len(validation.y)))
-            sketch = sketch.joined(RowSketch.of(identity(validation.X)))
+            sketch = sketch.joined(
+                RowSketch.of(feature_map.reader.likeness.of(validation.X))
+            )
         done = {id(self.trained): self.trained._replace(X=features)}
         for sample in (self.given, self.distinct, validation):
             if sample is not None and id(sample) not in done:
                 done[id(sample)] = sample._replace(X=feature_map.encode(sample.X))
         given, distinct, trained = (done[id(sample)] for sample in self[:3])
-        return type(self)(given, distinct, trained, done.get(id(validation)), sketch)
+        return type(self)(
+            given, distinct, trained, done.get(id(validation)), sketch, self.groups
+        )

@@ -27,7 +27,7 @@ def summarise(
     if model.summary is not None:
         sketch = model.summary.sketch.joined(sketch)
     earlier = model.summary and model.summary.coverage
-    coverage = Coverage.of(sample, earlier)
+    coverage = Coverage.of(sample, data.groups, earlier)
     summary = TrainingSummary(result.radius, len(sample.y), sketch, coverage=coverage)
     if model.targets.is_classifier:
         label_noise = _label_noise(model.targets, sample.y, result)
@@ -38,7 +38,9 @@ def summarise(
     if distinct is not sample:
         outputs = model.outputs(distinct.X)
     prediction, spread = targets.predictions(outputs), targets.spread
-    fitted = Residuals(prediction, distinct.y, distinct.weight, distinct.X)
+    fitted = Residuals(
+        prediction, distinct.y, distinct.weight, distinct.X, distinct.groups
+    )
 
     unseen, intervals = None, []
     if (held_out := result.held_out) is not None:
@@ -46,7 +48,8 @@ def summarise(
         prediction, weight = targets.predictions(output), capped(held_out.weight)
         if result.is_out_of_fold and len(y) == len(data.trained.y):
             # The held-out rows are the trained ones, so their features are known too.
-            unseen = Residuals(prediction, data.trained.y, weight, data.trained.X)
+            rows = data.trained
+            unseen = Residuals(prediction, rows.y, weight, rows.X, rows.groups)
         else:
             unseen = Residuals(prediction, targets.center + targets.scale * y, weight)
         by_output = zip(fitted.outputs(), unseen.outputs(), spread, strict=True)

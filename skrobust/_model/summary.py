@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from skrobust._model.uncertainty.intervals import Intervals
 from skrobust._model.uncertainty.label_noise import LabelNoise
 from skrobust._model.uncertainty.noise import NoiseProfile
+from skrobust._table.related.groups import TrainingGroups
 from skrobust._table.related.sketch import RowSketch
 from skrobust._table.sample import Matrix, Sample
 
@@ -18,29 +19,40 @@ class Coverage:
     """`columns` has an entry for each feature of a row, or each channel of an image.
 
     "low" and "high" are the range, which is NaN without a value, and "blank" marks
-    those that held a blank. "rows" counts the rows of all calls, and "encoded_rows"
-    those of the first, which fixed the encoder's levels and dates.
+    those that held a blank, and "blank_rows" counts them unless 0.2.0 began the fit.
+    "rows" counts the rows of all calls, and "encoded_rows" those of the first, which
+    fixed the encoder's levels and dates.
     """
 
     #: None if training had no weights.
     largest_weight: float | None = None
     columns: dict[str, Any] = field(default_factory=dict)
+    groups: TrainingGroups | None = None
 
     @classmethod
-    def of(cls, sample: Sample, earlier: Self | None) -> Self:
+    def of(
+        cls, sample: Sample, groups: TrainingGroups | None, earlier: Self | None
+    ) -> Self:
         """`sample` holds features. `earlier` covers the calls before this one."""
         weights = [earlier.largest_weight if earlier else None]
         weights.append(None if sample.weight is None else float(sample.weight.max()))
         low, high, blank = _extremes(sample.X)
+        blank_rows: Any = count_blanks(sample.X) if blank.any() else 0
         low, high = -_rounded_up(-low), _rounded_up(high)
         rows = encoded_rows = len(sample.y)
         if earlier and (before := earlier.columns):
             low, high = np.fmin(low, before["low"]), np.fmax(high, before["high"])
             blank |= before["blank"]
             rows, encoded_rows = rows + before["rows"], before["encoded_rows"]
-        columns = {"low": low, "high": high, "blank": blank}
+            blank_rows = (
+                blank_rows + before["blank_rows"] if "blank_rows" in before else None
+            )
+        if earlier and earlier.groups:
+            groups = earlier.groups.joined(groups) if groups else earlier.groups
+        columns: dict[str, Any] = {"low": low, "high": high, "blank": blank}
+        columns |= {} if blank_rows is None else {"blank_rows": blank_rows}
         counts = {"rows": rows, "encoded_rows": encoded_rows}
-        return cls(max(filter(None, weights), default=None), columns | counts)
+        return cls(max(filter(None, weights), default=None), columns | counts, groups)
 
     def excursions(self, features: Matrix) -> NDArray:
         """Count the rows that are below the range, above it, and newly blank.
@@ -60,6 +72,17 @@ class Coverage:
             counts[:2] += zeros * np.array([low > 0, high < 0])
         counts[2, blank] = 0
         return counts
+
+
+def count_blanks(features: Matrix) -> NDArray:
+    """Count the rows in which each feature is blank."""
+    if isinstance(features, np.ndarray):
+        return (
+            np.isnan(features).reshape(*features.shape[:2], -1).any(axis=2).sum(axis=0)
+        )
+    return np.bincount(
+        features.indices[np.isnan(features.data)], minlength=features.shape[1]
+    )
 
 
 def _extremes(features: Matrix) -> tuple[NDArray, NDArray, NDArray]:

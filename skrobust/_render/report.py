@@ -122,6 +122,11 @@ def _heading(report: ReportContent) -> str:
     rows = terms["holdout_size"] - terms.get("holdout_copies", 0)
     weighted = ", weighted" if "effective_size" in terms else ""
     level = f"{numbers.confidence_of(terms['t'])} confidence"
+    if "holdout_periods" in terms:
+        return f"Backtest on {rows:,.0f} later rows{weighted}, each bound with {level}"
+    if "holdout_groups" in terms:
+        groups = f"{terms['holdout_groups']:,.0f} held-out groups"
+        return f"Certified on {groups}{weighted}, each bound with {level}"
     return f"Certified on {rows:,.0f} held-out rows{weighted}, each bound with {level}"
 
 

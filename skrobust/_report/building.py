@@ -17,6 +17,7 @@ from skrobust._report.regression.lederer import lederer_bounds
 from skrobust._report.regression.sensitivity import measure_sensitivity
 from skrobust._report.rows.holdout import Holdout, RowsNeeded, weigh
 from skrobust._report.rows.overlap import check_overlap
+from skrobust._report.rows.scope import find_scope
 from skrobust._report.rows.splitting import Given
 from skrobust._report.sections import calibration
 from skrobust._report.sections.circumstances import note_circumstances
@@ -28,7 +29,6 @@ from skrobust._report.sections.comparison import (
 from skrobust._report.sections.drift import find_drift
 from skrobust._report.sections.slices import find_slices
 from skrobust._report.subject import Read, Subject, View, read_afresh
-from skrobust._table.sample import identity
 from skrobust._table.validation import check_numeric_target
 
 
@@ -62,10 +62,13 @@ def build_sections(
     if subject.unwrapped.preprocessing:
         source = read_afresh(subject.estimator, given.X)
 
+    scope = find_scope(views, source or read, given)
     weights = weigh(given.weight, len(y), settings.weight_cap, subject.largest_weight())
-    source_rows = source and identity(source.rows)
+    if scope.grouping:  # It has its own cap.
+        weights = weights._replace(of_cap=None, cap=None)
+    source_rows = source and source.reader.likeness.of(source.rows)
     t, trained_on_all = settings.t, settings.trained_on_all
-    overlap = check_overlap(views, source_rows, y, weights, t, trained_on_all)
+    overlap = check_overlap(views, source_rows, y, weights, t, trained_on_all, scope)
     holdout = overlap.holdout
     sections, losses = judge(views[0], given.X, y, holdout, settings)
     return [

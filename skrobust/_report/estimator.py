@@ -5,7 +5,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, asdict, dataclass
 from decimal import Decimal
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -21,7 +21,7 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.validation import check_is_fitted
 
 from skrobust._checks import Rule, check_parameters, number, positive
-from skrobust._estimators.wrappers import unwrap_all, weight_parameter
+from skrobust._estimators.wrappers import group_parameters, unwrap_all, weight_parameter
 from skrobust._model import saving
 from skrobust._render.report import ReportContent, as_html, as_text
 from skrobust._report.building import Settings, build_sections
@@ -79,9 +79,10 @@ class BoundReport(TransformerMixin, BaseEstimator):
         `wasserstein_radius`, or the one that its `lambda_grad` implies, or else 0.1.
         Ignored for a regressor.
     holdout_fraction : float or None, default=0.2
-        The share of rows that `fit` keeps from training, at random, for the
-        certificate. Copies of a row stay together. Ignored for a frozen estimator, for
-        which all rows are held out.
+        The share of rows that `fit` keeps from training: whole groups if there are
+        any, else the latest rows if X is in date order or a `cv` is a
+        `TimeSeriesSplit`, and else random rows with their copies. Ignored for a frozen
+        estimator, for which all rows are held out.
     threshold : float or None, default=None
         The probability from which the second of two classes, or a label, is predicted.
         None takes a wrapper's threshold, or else 0.5. Ignored for a regressor.
@@ -131,7 +132,17 @@ class BoundReport(TransformerMixin, BaseEstimator):
     random_state: Any = None
     weight_cap: float | None = None
 
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    # As with a group splitter, groups arrive unasked.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
+
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Train the estimator, unless it is frozen, and examine it.
 
         Parameters
@@ -143,6 +154,9 @@ class BoundReport(TransformerMixin, BaseEstimator):
         sample_weight : array-like of shape (n_samples,) or None, default=None
             How much each row counts in every figure, and in training. With metadata
             routing, training gets them only if the estimator requests them.
+        groups : array-like of shape (n_samples,) or None, default=None
+            Such as each row's patient. Whole groups are held out, training gets them
+            too, and the bounds are for new groups.
 
         Returns
         -------
@@ -154,7 +168,7 @@ class BoundReport(TransformerMixin, BaseEstimator):
             raise ValueError(
                 "BoundReport requires y to be passed, but the target y is None."
             )
-        given = Given.of(X, y, sample_weight)
+        given = Given.of(X, y, sample_weight, groups)
         estimator, given, trained_on_all = self._fitted_estimator(given)
         subject, cut = Subject(estimator), 0.0
         if subject.targets.is_classifier:
@@ -278,14 +292,21 @@ class BoundReport(TransformerMixin, BaseEstimator):
         training, fraction = given, self.holdout_fraction or 0
         if int(fraction * given.n_rows):
             training, given = split(self.estimator, given, fraction, self.random_state)
-        unfitted, (X, y, weight, _) = clone(self.estimator), training
-        if weight is None:
-            routed = {}
-        elif get_config()["enable_metadata_routing"]:
-            routed = process_routing(self, "fit", sample_weight=weight).estimator.fit
+        unfitted, weight, groups = (
+            clone(self.estimator),
+            training.weight,
+            training.groups,
+        )
+        routed: dict[str, Any] = {}
+        if get_config()["enable_metadata_routing"]:
+            metadata = {"sample_weight": weight, "groups": groups}
+            routed = process_routing(self, "fit", **metadata).estimator.fit
         else:
-            routed = {weight_parameter(unfitted): weight}
-        return unfitted.fit(X, y, **routed), given, training is given
+            if weight is not None:
+                routed[weight_parameter(unfitted)] = weight
+            if groups is not None:
+                routed |= dict.fromkeys(group_parameters(unfitted), groups)
+        return unfitted.fit(training.X, training.y, **routed), given, training is given
 
     def __str__(self) -> str:
         return as_text(self._content) if hasattr(self, "terms_") else repr(self)
@@ -329,6 +350,7 @@ def bound_report(
     y: ArrayLike | None = None,
     *,
     sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
     **parameters: Any,
 ) -> BoundReport:
     """Report on a fitted model without retraining it or, without data, build a report.
@@ -341,6 +363,8 @@ def bound_report(
         Rows to examine it on. Only rows that it has never seen give a certificate.
     sample_weight : array-like of shape (n_samples,) or None, default=None
         How much each of those rows counts.
+    groups : array-like of shape (n_samples,) or None, default=None
+        Such as each row's patient. The bounds are then for new groups.
     **parameters
         The other parameters of :class:`BoundReport`.
 
@@ -349,12 +373,12 @@ def bound_report(
     report : BoundReport
         Fitted, if X and y were given.
     """
-    if X is None and y is None and sample_weight is None:
+    if X is None and y is None and sample_weight is None and groups is None:
         return BoundReport(estimator, **parameters)
     if X is None or y is None:
         raise ValueError("bound_report needs both X and y, or no data at all.")
     report = BoundReport(FrozenEstimator(estimator), **parameters)
-    return report.fit(X, y, sample_weight)
+    return report.fit(X, y, sample_weight, groups=groups)
 
 
 def safe_radii(report: BoundReport, X: Any, y: ArrayLike) -> NDArray:

@@ -10,12 +10,17 @@ from numpy.typing import NDArray
 from skrobust._table.encode.encoder import TableEncoder
 from skrobust._table.parse.table import Table
 from skrobust._table.reading import FeatureReader
+from skrobust._table.related.copies import equal_rows, first_copies
 from skrobust._table.related.hashing import row_hashes
+from skrobust._table.related.sketch import sketch_hashes
+from skrobust._table.related.splits import encoding_folds, united
 from skrobust._table.sample import Matrix, Sample, identity, slices
 from skrobust._table.scaling import InputScaling
 from skrobust._table.statistics import ColumnRule, center_and_range
 
-_ENCODING_FOLDS = 5
+_SEEN_HASHES = 512
+# Fewer rows than this share, with their own targets in them, teach a network little.
+_FEW_SEEN = 0.02
 _VALUES_PER_PIECE = 2**22
 
 
@@ -31,6 +36,9 @@ class FeatureMap:
     encoder: TableEncoder | None = None
     #: Tells the rows whose targets the encoder has seen, as a whole, from others.
     fingerprint: int = 0
+    #: The smallest hashes of those rows, by which a part of them is known too.
+    #: None if the encoder needs no y, or is from 0.2.0.
+    seen: NDArray | None = None
 
     @classmethod
     def fit(
@@ -53,7 +61,10 @@ class FeatureMap:
             rule, clip = center_and_range, None
             is_scaled &= ~encoder.is_number
         scaling = InputScaling.fit(features, weight, clip, indicators, rule, is_scaled)
-        return cls(reader, scaling, encoder, _fingerprint(sample)), features
+        seen = None
+        if encoder.uses_target:
+            seen = np.unique(sketch_hashes(reader.likeness.of(X)))[:_SEEN_HASHES].copy()
+        return cls(reader, scaling, encoder, _fingerprint(sample), seen), features
 
     def read(self, X: Any) -> Matrix:
         return self.encode(self.reader.read(X))
@@ -75,11 +86,29 @@ class FeatureMap:
 
     def features_to_train_on(self, sample: Sample) -> Matrix:
         """Rows that come again must not find their own targets in their features."""
-        if self.uses_target and _fingerprint(sample) == self.fingerprint:
-            encoder, features = _cross_fitted(self.reader, sample)
-            if list(encoder.names) == self.feature_names:
-                return features
-        return self.encode(sample.X)
+        features = self.encode(sample.X)
+        if not (self.encoder and self.uses_target and self._has_seen(sample)):
+            return features
+        encoder, held_out = _cross_fitted(self.reader, sample, self.seen is None)
+        places = {
+            (source, name): place
+            for place, (source, name) in enumerate(
+                zip(encoder.sources.tolist(), encoder.names, strict=True)
+            )
+        }
+        for feature in np.flatnonzero(np.array(self.encoder.roles) == "score"):
+            key = self.sources[feature], self.encoder.names[feature]
+            if key in places:
+                features[:, feature] = held_out[:, places[key]]
+        return features
+
+    def _has_seen(self, sample: Sample) -> bool:
+        if self.seen is None:
+            return _fingerprint(sample) == self.fingerprint
+        hashes = sketch_hashes(self.reader.likeness.of(sample.X))
+        if len(self.seen) == _SEEN_HASHES:
+            hashes = hashes[hashes <= self.seen[-1]]
+        return np.isin(hashes, self.seen, kind="sort").sum() > _FEW_SEEN * len(hashes)
 
     @property
     def uses_target(self) -> bool:
@@ -140,15 +169,26 @@ class FeatureMap:
 
 
 def _cross_fitted(
-    reader: FeatureReader, sample: Sample
+    reader: FeatureReader, sample: Sample, keeps_rare_levels: bool = False
 ) -> tuple[TableEncoder, NDArray]:
-    """Copies share a fold. The folds are not random, so that they can be made again."""
     assert reader.table is not None
-    assert sample.groups is not None
-    groups = np.unique(sample.groups, return_inverse=True)[1]
-    folds = np.random.default_rng(0).permutation(groups.max() + 1) % _ENCODING_FOLDS
-    folds = folds[groups]
-    return TableEncoder.fit(reader.table, sample.X, sample.y, sample.weight, folds)
+    groups = sample.groups
+    if keeps_rare_levels:  # Equal rows then give each other's targets away.
+        sets = united(equal_rows(identity(sample.X)), groups)
+        least = np.full(len(sets), groups.max())
+        np.minimum.at(least, sets, groups)
+        groups = least[sets]
+    folds = encoding_folds(groups, sample.roles)
+    X, y, weight = sample[:3]
+    return TableEncoder.fit(
+        reader.table,
+        X,
+        y,
+        weight,
+        folds,
+        first_copies(sample.copies),
+        keeps_rare_levels,
+    )
 
 
 def _fingerprint(sample: Sample) -> int:

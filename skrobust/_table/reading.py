@@ -1,7 +1,7 @@
 """The first look at a user's X: its columns are checked, and its cells parsed."""
 
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, Self
 
@@ -17,6 +17,7 @@ from skrobust._table.parse.cells import is_real_or_none
 from skrobust._table.parse.numbers import NumberFormat
 from skrobust._table.parse.reader import TableReader
 from skrobust._table.parse.table import Table
+from skrobust._table.related.likeness import Likeness
 from skrobust._table.sample import Matrix
 from skrobust._table.settle.kinds import fit_reader
 from skrobust._table.settle.stated import Stated
@@ -39,6 +40,7 @@ class FeatureReader:
     table: TableReader | None = None
     #: Format 1 read a NumPy array of dates as counts of its unit.
     counts_dates: bool = False
+    likeness: Likeness = field(default_factory=Likeness)
 
     @classmethod
     def fit(
@@ -80,7 +82,10 @@ class FeatureReader:
         names = getattr(checker, "feature_names_in_", None)
         if others := _names_beyond_pandas(X):
             names = np.array(others, dtype=object)
-        return replace(reader, names=names, row_shape=rows.shape[1:]), rows
+        weighted = rows if weight is None or weight.all() else rows[weight > 0]
+        likeness = Likeness.fit(weighted)
+        shape = rows.shape[1:]
+        return replace(reader, names=names, row_shape=shape, likeness=likeness), rows
 
     def read(self, X: Any) -> Matrix | Table:
         """Return X's numbers, with NaN for each blank, or its parsed table."""

@@ -15,7 +15,7 @@ from sklearn.utils import (
 from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 
 from skrobust._checks import brief
-from skrobust._table.parse.cells import Column
+from skrobust._table.parse.cells import Column, explained_overflow
 from skrobust._table.sample import Matrix, Sample
 from skrobust._table.settle.targets import read_amounts, read_labels, tidy_label
 
@@ -25,6 +25,7 @@ MAX_CLASSES = 10_000
 _CLASSES_BEYOND_DOUBT = 1000
 
 
+@explained_overflow("X")
 def check_features(X: Any, allow_blanks: bool) -> Matrix:
     """Return X as an array or CSR matrix, with NaN for each blank."""
     features = check_array(
@@ -57,6 +58,7 @@ def refuse_blank_features(features: Matrix) -> None:
         )
 
 
+@explained_overflow("y")
 def check_numeric_target(y: Any) -> NDArray:
     """Return y as a finite float64 array of shape (n_rows, n_outputs)."""
     given = y if sparse.issparse(y) else np.asarray(y)
@@ -103,17 +105,6 @@ def weighted_sample(X: Any, y: NDArray, sample_weight: Any, **splits: Any) -> Sa
     check_consistent_length(X, y)
     weight = check_weights(sample_weight, y)
     return Sample(X, y, weight, **splits).without_zero_weights()
-
-
-def check_groups(groups: Any, y: NDArray) -> NDArray | None:
-    """Return a number for each row's group. Blanks make one group."""
-    if groups is None:
-        return None
-    labels = np.asarray(groups)
-    if labels.shape not in ((len(y),), (len(y), 1)):
-        raise ValueError(f"groups must have shape {(len(y),)}, got {labels.shape}.")
-    labels = labels.astype(str) if labels.dtype.kind == "O" else labels
-    return np.unique(labels.ravel(), return_inverse=True)[1]
 
 
 def check_weights(sample_weight: ArrayLike | None, y: NDArray) -> NDArray | None:

@@ -30,7 +30,7 @@ def drift_of(model, X, y):
 
 
 def coverage_of(X, earlier=None):
-    return Coverage.of(Sample(X, np.zeros(X.shape[0]), None), earlier)
+    return Coverage.of(Sample(X, np.zeros(X.shape[0]), None), None, earlier)
 
 
 @given(CELLS, CELLS, st.sampled_from([np.asarray, sparse.csr_array]))

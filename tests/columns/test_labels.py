@@ -58,8 +58,8 @@ def test_two_levels_share_one_column(frame, encode):
 
 
 def test_spaces_and_accents_do_not_make_a_level(frame, encode):
-    fitted = encode(frame(x=["Café noir", " Cafe\u0301  noir\xa0", "b", "c"]))
-    assert_array_equal(fitted["x=Café noir"], [1, 1, 0, 0])
+    fitted = encode(frame(x=["Café noir", " Cafe\u0301  noir\xa0", "b", "c"] * 3))
+    assert_array_equal(fitted["x=Café noir"], [1, 1, 0, 0] * 3)
 
 
 @pytest.mark.parametrize("n_others", [0, 200], ids=["category", "text"])
@@ -150,10 +150,10 @@ def test_many_levels_are_encoded_by_their_mean_rank(frame, encode, rng):
 
 
 def test_a_level_s_mean_is_shrunk_and_weighted(frame, encode):
-    X = frame(x=[f"L{row % 30}" for row in range(120)])
-    weight = np.tile(np.r_[1.5, 0.5, np.ones(28)], 4)
-    fitted = encode(X, np.arange(120) % 2, 1000 * weight)
-    share = 58 / 120
+    X = frame(x=[f"L{row % 32}" for row in range(128)])
+    weight = np.tile(np.r_[1.5, 0.5, np.ones(30)], 4)
+    fitted = encode(X, np.arange(128) % 2, 1000 * weight)
+    share = 62 / 128
     centred = -share / np.sqrt(share * (1 - share))
     assert_allclose(
         fitted(X)[0, -2:], [6 * centred / (6 + 5), np.log(7) / 4], rtol=1e-6

@@ -126,11 +126,11 @@ def test_one_odd_training_cell_is_a_blank(read, slip):
 
 def test_a_cell_is_its_numbers_and_its_template(frame, encode):
     cells = [*HEIGHTS, ">80", ">80", "60-65", "70 - 75", "n/k", "n/k", "?"]
-    fitted = encode(frame(x=cells))
-    assert_array_equal(fitted["x"][24:], [79, 80, 80, 60, 70, NAN, NAN, NAN])
+    fitted = encode(frame(x=cells * 2))
+    assert_array_equal(fitted["x"][24:32], [79, 80, 80, 60, 70, NAN, NAN, NAN])
     assert_array_equal(fitted["x: number 2"][26:30], [NAN, 65, 75, NAN])
     for template, rows in {">#": [25, 26], "#-#": [27, 28], "n/k": [29, 30]}.items():
-        assert np.flatnonzero(fitted[f"x: {template}"]).tolist() == rows
+        assert np.flatnonzero(fitted[f"x: {template}"][:32]).tolist() == rows
     assert fitted.encoder.is_number.sum() == 1
     assert_array_equal(fitted(frame(x=[55.0])), fitted.matrix[:1])
 

@@ -173,7 +173,7 @@ def test_what_is_not_a_table_is_refused(X, error, message):
 
 
 def test_too_many_indicators_are_refused(mixed, encode, monkeypatch):
-    monkeypatch.setattr("skrobust._table.encode.encoder._MOST_INDICATOR_CELLS", 5200)
+    monkeypatch.setattr("skrobust._table.encode.encoder.MOST_INDICATOR_CELLS", 5200)
     with pytest.raises(ValueError, match=r"52 indicators.*at most 100 rows"):
         encode(mixed)
 

@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,8 @@ from helpers import SEED, quick_classifier, quick_regressor, short_fits, small_r
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skrobust import audit, bound_report, robustness
+from skrobust._table.parse.spelling import composed
+from skrobust._table.related.groups import group_keys
 
 pytestmark = short_fits
 N = 200
@@ -281,3 +284,45 @@ def test_an_audit_flags_a_row_of_totals(rng):
     y[99] = y[:99].sum()
     with pytest.warns(UserWarning, match="Row 99.*totals"):
         assert audit(X, y, random_state=SEED).flagged_[99]
+
+
+@pytest.mark.parametrize("other", [1.0, "a"])
+def test_an_integer_past_every_float_is_named(other):
+    with pytest.raises(ValueError, match="too large for a float"):
+        fitted([[10**400, other], [1, other]], [1, 2])
+    with pytest.raises(ValueError, match="y holds an integer too large"):
+        fitted([[1, other], [2, other]], [10**400, 2])
+
+
+def test_a_long_name_of_a_group_does_not_pad_the_others(rng):
+    groups = ["x" * 20_000, *map(str, rng.integers(99, size=19_999))]
+    tracemalloc.start()
+    keys = group_keys(groups, 20_000), group_keys(pd.Series(groups), 20_000)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10**7
+    assert_array_equal(*keys)
+    assert len(set(keys[0])) == 100
+
+
+def test_a_stack_of_accents_is_cut_into_runs_that_sort_quickly():
+    cut = composed("a" + "\u0301\u0316" * 40_000).split("\N{COMBINING GRAPHEME JOINER}")
+    assert max(map(len, cut)) <= 65
+
+
+def test_too_many_indicators_are_refused_from_the_first_rows(monkeypatch):
+    monkeypatch.setattr("skrobust._table.encode.encoder.MOST_INDICATOR_CELLS", 1000)
+    monkeypatch.setattr("skrobust._table.settle.kinds.Evidence", None)
+    with pytest.raises(ValueError, match="3 indicators in 900 rows"):
+        fitted(pd.DataFrame({"x": ["a", "b", "c"] * 300}), range(900))
+
+
+def test_a_warm_start_on_mostly_old_rows_does_not_trust_noise(rng):
+    words = ["".join(rng.choice(list("abcdefghijklm"), 6)) for _ in range(900)]
+    notes = [" ".join(row) for row in rng.choice(words, (2600, 8))]
+    X = pd.DataFrame({"note": notes, "x": rng.normal(size=2600)})
+    y = X["x"] + rng.normal(size=2600)
+    model = small_regressor(warm_start=True).fit(X[:550], y[:550])
+    before = np.std(model.predict(X[600:]) - y[600:])
+    after = np.std(model.fit(X[:600], y[:600]).predict(X[600:]) - y[600:])
+    assert after < 1.05 * before

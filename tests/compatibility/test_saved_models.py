@@ -183,9 +183,14 @@ def test_a_saved_report_prints_and_its_model_gives_its_terms_again(path):
     assert "Certified on 50 held-out rows" in str(report)
     assert "Assumptions" in report.to_html()
     terms = bound_report(report.estimator_, *rows(name, "new")).terms_
-    assert {key: terms[key] for key in report.terms_} == pytest.approx(
-        report.terms_, rel=1e-4
-    )
+    saved = dict(report.terms_)
+    if "holdout_periods" in terms:
+        # These rows come after training's, and 0.2.0 took them for independent.
+        for key in "holdout_bound", "absolute_error_bound":
+            assert key not in saved or terms[key] > saved.pop(key)
+        key = "interval_coverage_bound"
+        assert key not in saved or terms[key] < saved.pop(key)
+    assert {key: terms[key] for key in saved} == pytest.approx(saved, rel=1e-4)
 
 
 def test_an_old_report_gets_the_error_rates_of_its_classes():

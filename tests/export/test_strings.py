@@ -14,7 +14,7 @@ from skrobust._export.dates import stamp_seconds
 from skrobust._export.graph import STRING, Graph
 from skrobust._export.numbers import numbers_in
 from skrobust._export.strings import (
-    as_codes,
+    as_levels,
     keys_of,
     per_distinct,
     plain,
@@ -56,13 +56,14 @@ AROUND_A_WORD = [letter * n for letter in "aé" for n in (1, 2, 3, 4, 5, 257)]
 @pytest.fixture(scope="module")
 def keys():
     return compiled(
-        lambda x: keys_of(as_codes(plain(tidied(x), keeps_spaces=False))), STRING
+        lambda x: keys_of(as_levels(plain(tidied(x), keeps_spaces=False))), STRING
     )
 
 
 @given(cells=CELLS)
 @example(cells=[""])
 @example(cells=["\uff76\uff9e", "\uff10\uff17", "T RUE", "1 000", "\u22125"])
+@example(cells=["b'Elm'", "b''", "-0.0", "2014-10-13", "x" * 600, "Y" * 700, "é" * 501])
 @example(cells=AROUND_A_WORD)
 @example(cells=[normalize("NFD", "Việt, Zürich, 서울, がぎ"), "\u212b", "a \u0301"])
 @example(cells=["0", "00", "-0.0", "007.50", "10.", "100", ".5", "0" * 32, "0" * 33])

@@ -21,8 +21,10 @@ def choose_backend(
     work = plan.multiplications_per_step(model.network.n_parameters, n_rows)
     # A convolution uses each weight at many pixels, fewer as the image shrinks.
     work *= max(math.prod(sample.X.shape[2:]) // 8, 1)
-    # Sparse rows are made dense on the host, and a GPU would wait for each batch.
-    device = choose_device(plan.device, work if isinstance(sample.X, np.ndarray) else 0)
+    # Sparse rows are made dense on the host, and a GPU would wait for each batch. And
+    # none has yet been measured to beat the CPU on the built-in network.
+    may_pay = isinstance(sample.X, np.ndarray) and not model.network.is_built_in
+    device = choose_device(plan.device, work * may_pay)
     is_small = device.type == "cpu" and plan.fits_one_batch(n_rows)
     is_exact = (is_small or plan.solver == "lbfgs") and device.type != "mps"
     dtype = np.dtype(np.float64 if is_exact else np.float32)

@@ -43,6 +43,8 @@ from skrobust._table.parse.labels import IdFormat, LabelFormat
 from skrobust._table.parse.numbers import NumberFormat
 from skrobust._table.parse.reader import TableReader
 from skrobust._table.reading import FeatureReader
+from skrobust._table.related.groups import TrainingGroups
+from skrobust._table.related.likeness import Likeness
 from skrobust._table.related.sketch import RowSketch
 from skrobust._table.scaling import InputScaling
 
@@ -52,8 +54,13 @@ SCHEMA: dict[str, tuple[type, str]] = {
         FittedModel,
         "feature_map network targets loss transport summary progress",
     ),
-    "feature_map": (FeatureMap, "reader scaling encoder fingerprint"),
-    "reader": (FeatureReader, "owner names row_shape allows_blanks table counts_dates"),
+    "feature_map": (FeatureMap, "reader scaling encoder fingerprint seen"),
+    "reader": (
+        FeatureReader,
+        "owner names row_shape allows_blanks table counts_dates likeness",
+    ),
+    "likeness": (Likeness, "steps"),
+    "training_groups": (TrainingGroups, "keys count largest"),
     "table_reader": (TableReader, "names formats"),
     "number_format": (
         NumberFormat,
@@ -68,7 +75,7 @@ SCHEMA: dict[str, tuple[type, str]] = {
     "label_format": (
         LabelFormat,
         "kind n_levels hash_name folds_spellings distinct_spellings numbers separator "
-        "order is_rank_only",
+        "order is_rank_only fractions",
     ),
     "id_format": (IdFormat, "holds_numbers is_stated"),
     "table_encoder": (TableEncoder, "encodings gaps names sources roles"),
@@ -77,7 +84,7 @@ SCHEMA: dict[str, tuple[type, str]] = {
     "tag_indicators": (TagIndicators, "separator keys"),
     "duration_encoding": (DurationEncoding, "is_time_of_day"),
     "date_encoding": (DateEncoding, "start end daily weekdays yearly"),
-    "label_encoding": (LabelEncoding, "one_hot statistics text"),
+    "label_encoding": (LabelEncoding, "one_hot statistics text rare_rows blank_rows"),
     "one_hot": (OneHot, "keys shares is_binary"),
     "level_statistics": (LevelStatistics, "keys values"),
     "text_scores": (TextScores, "idf coefficients"),
@@ -96,7 +103,7 @@ SCHEMA: dict[str, tuple[type, str]] = {
         TrainingSummary,
         "radius n_rows sketch moments noise coverage intervals label_noise",
     ),
-    "coverage": (Coverage, "largest_weight columns"),
+    "coverage": (Coverage, "largest_weight columns groups"),
     "sketch": (RowSketch, "hashes counts total"),
     "moments": (
         Moments,

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from skrobust._model.uncertainty.noise import Residuals
 from skrobust._model.uncertainty.trees import Trees
+from skrobust._table.related.groups import design_effect
 from skrobust._table.sample import Matrix
 from skrobust._table.statistics import quantiles
 
@@ -52,7 +53,10 @@ class Intervals:
     def fit(cls, rows: Residuals, spread: float, targets: NDArray) -> Self:
         """`rows` were held out. `targets` are those of all training rows."""
         errors = rows.errors
-        knots, bins = rows.bins(_ROWS_PER_BIN)
+        # Where a group's rows miss together, there are that many fewer draws.
+        is_outer = abs(errors) > np.quantile(abs(errors), 1 - 2 * _TAILS[0])
+        discount = design_effect(np.sign(errors) * is_outer, rows.groups)
+        knots, bins = rows.bins(round(_ROWS_PER_BIN * discount))
         tails = np.empty((2, len(bins), len(_TAILS)))
         for knot, part in enumerate(bins):
             weight = rows.weight_of(part)
@@ -66,10 +70,10 @@ class Intervals:
         fitted = cls(knots, units, trees, table, _LEVELS, limits, slack, n_rows)
 
         scaled = fitted._scaled_errors(rows)
-        overall = _quantiles_for_new_rows(scaled, rows.weight)
+        overall = _quantiles_for_new_rows(scaled, rows.weight, discount)
         for knot, part in enumerate(bins):
-            own = _quantiles_for_new_rows(scaled[part], rows.weight_of(part))
-            n_beyond = np.minimum(_LEVELS, 1 - _LEVELS) * len(part)
+            own = _quantiles_for_new_rows(scaled[part], rows.weight_of(part), discount)
+            n_beyond = np.minimum(_LEVELS, 1 - _LEVELS) * len(part) / discount
             table[knot] = np.sort(np.where(n_beyond < _FEWEST_BEYOND, overall, own))
         return fitted
 
@@ -127,12 +131,15 @@ def _tail_trees(rows: Residuals, knots: NDArray, tails: NDArray) -> Trees:
         # Beside a limit of the target no row ever passes, however small the factor.
         return _STEP * np.where(factors < _LEAST_FACTOR, excess.clip(0), excess)
 
-    return Trees.fit(rows.prediction, rows.features, rows.weight, pull, n_factors=2)
+    return Trees.fit(rows.prediction, rows.features, rows.weight, pull, 2, rows.groups)
 
 
-def _quantiles_for_new_rows(values: NDArray, weight: NDArray | None) -> NDArray:
+def _quantiles_for_new_rows(
+    values: NDArray, weight: NDArray | None, discount: float
+) -> NDArray:
     """The k-th least of n values has k / (n + 1) of new ones below it."""
-    levels = (_LEVELS * (len(values) + 1) - 0.5) / len(values)
+    n_draws = len(values) / discount
+    levels = (_LEVELS * (n_draws + 1) - 0.5) / n_draws
     return quantiles(values, weight, levels.clip(0, 1))
 
 

@@ -39,6 +39,7 @@ class Residuals(NamedTuple):
     y: NDArray
     weight: NDArray | None = None
     features: Matrix | None = None
+    groups: NDArray | None = None
 
     @property
     def errors(self) -> NDArray:
@@ -48,7 +49,9 @@ class Residuals(NamedTuple):
         """Return each output's own, in vectors. Very many outputs lose the features."""
         features = self.features if self.y.shape[1] <= _MOST_OUTPUTS else None
         pairs = zip(self.prediction.T, self.y.T, strict=True)
-        return [type(self)(own, y, self.weight, features) for own, y in pairs]
+        return [
+            type(self)(own, y, self.weight, features, self.groups) for own, y in pairs
+        ]
 
     def for_trees(self) -> Self:
         """Return as many rows as trees need. A regular spacing could miss a cycle."""
@@ -168,7 +171,7 @@ def _noise_trees(rows: Residuals, floor: float) -> Trees:
     def pull(factors: NDArray) -> NDArray:
         return np.minimum(sizes / factors, _STRONGEST_PULL) - _MEAN_PULL
 
-    return Trees.fit(rows.prediction, rows.features, rows.weight, pull, n_factors=1)
+    return Trees.fit(rows.prediction, rows.features, rows.weight, pull, 1, rows.groups)
 
 
 def _least_despite_ties(rows: Residuals) -> float:

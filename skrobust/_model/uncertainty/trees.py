@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import gen_batches
 
+from skrobust._table.related.groups import design_effect
 from skrobust._table.sample import Matrix, dense
 
 #: Maps the factors so far to each row's pull on their logarithms, both of shape
@@ -52,8 +53,12 @@ class Trees:
         weight: NDArray | None,
         pull: Pull,
         n_factors: int,
+        groups: NDArray | None = None,
     ) -> Self:
-        """Add trees for as long as they find more than chance would."""
+        """Add trees for as long as they find more than chance would.
+
+        Rows of one of the `groups` may pull together, and so are less evidence.
+        """
         weight = np.ones(len(prediction)) if weight is None else weight / weight.mean()
         logs = np.zeros((len(prediction), n_factors))
         columns = _promising(features, weight[:, None] * pull(np.exp(logs)))
@@ -61,10 +66,11 @@ class Trees:
         bins, edges = _binned(_gathered(prediction, features, columns))
         # The best of so many splits of pure noise gains about this much.
         chance = 2 * math.log(edges.size) + n_factors - 1
+        discount = design_effect(weight[:, None] * pull(np.exp(logs)), groups)
         questions, leaves = [], []
         for _ in range(_MOST_TREES):
             pulls = weight[:, None] * pull(np.exp(logs))
-            asked, leaf = _grown(bins, pulls, chance)
+            asked, leaf = _grown(bins, pulls, chance, discount)
             if not asked:
                 break
             sizes = np.bincount(leaf, weight, 2**_DEPTH)[:, None] + L2_REGULARIZATION
@@ -128,7 +134,7 @@ def _binned(values: NDArray) -> tuple[NDArray, NDArray]:
 
 
 def _grown(
-    bins: NDArray, pulls: NDArray, chance: float
+    bins: NDArray, pulls: NDArray, chance: float, discount: float
 ) -> tuple[list[tuple[int, int]], NDArray]:
     """Return one tree's questions, each a column and a bin, and the rows' leaves."""
     asked, leaf = [], np.zeros(len(pulls), dtype=int)
@@ -144,7 +150,7 @@ def _grown(
         whole = below[..., -1:]
         gains = _explained(below) + _explained(whole - below) - _explained(whole)
         column, edge = np.unravel_index(gains.argmax(), gains.shape)
-        if gains[column, edge] <= chance + (2**depth - 1) * pulls.shape[1]:
+        if gains[column, edge] / discount <= chance + (2**depth - 1) * pulls.shape[1]:
             break
         asked.append((int(column), int(edge)))
         leaf += 2**depth * (bins[column] > edge)

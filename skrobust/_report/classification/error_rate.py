@@ -82,8 +82,8 @@ class ErrorRates(NamedTuple):
         if self.threshold not in (None, 0.5):
             start = f"At a threshold of {self.threshold:.8g}, the"
         yield say.certified(
-            f"{start} error rate is at most {rounded_up(bound, percent=True)}. It was "
-            f"{error:.1%} on these rows. {rival}."
+            f"{start} error rate is at most {rounded_up(bound, percent=True)} "
+            f"{found.scope}. It was {error:.1%} on these rows. {rival}."
         )
 
 

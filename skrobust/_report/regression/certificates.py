@@ -42,8 +42,8 @@ class AbsoluteError(NamedTuple):
         yield say.bound("certificate", name, bound, meaning, **found.verdict)
         yield say.certified(
             f"{say.of_output(suffix)}The mean absolute error, with each error capped "
-            f"at {rounded_down(found.cap)}, is at most {rounded_up(bound)}. "
-            f"{_as_measured(found, over_cap, unit=1)}"
+            f"at {rounded_down(found.cap)}, is at most {rounded_up(bound)} "
+            f"{found.scope}. {_as_measured(found, over_cap, unit=1)}"
         )
 
 
@@ -71,8 +71,8 @@ class LossBound(NamedTuple):
         if not self.is_robust:
             yield say.certified(
                 f"The {self.fit.loss_name}, capped at {rounded_down(unit * found.cap)} "
-                f"for each row, is at most {rounded_up(unit * bound)}. "
-                f"{_as_measured(found, self.over_cap, unit)}"
+                f"for each row, is at most {rounded_up(unit * bound)} "
+                f"{found.scope}. {_as_measured(found, self.over_cap, unit)}"
             )
 
 
@@ -165,6 +165,7 @@ class IntervalCoverage(NamedTuple):
     shares: list[float]
     #: The least and the greatest share in future, if the rows certify.
     bounds: list[tuple[float, float]]
+    scope: str = ""
 
     def describe(self) -> say.Pieces:
         if not self.shares:
@@ -185,7 +186,7 @@ class IntervalCoverage(NamedTuple):
             yield say.bound("certificate", name, least, meaning, is_lower=True)
             yield say.certified(
                 f"{start} hold at least {rounded_down(least, percent=True)} of the "
-                f"targets. They held {share:.1%} on these rows."
+                f"targets {self.scope}. They held {share:.1%} on these rows."
             )
             if most < _COVERAGE and share < _COVERAGE - _SHORTFALL:
                 yield say.worry(f"{start} are too narrow for these rows.")
@@ -203,9 +204,9 @@ def certify_intervals(
     ends = ends.reshape(len(y), 2, -1)
     shares, bounds = [], []
     for inside in ((ends[:, 0] <= y) & (y <= ends[:, 1])).T:
-        shares.append(holdout.weights.mean(inside))
+        shares.append(holdout.mean(inside))
         if holdout.certifies:
             least = 1 - holdout.bound(~inside, holdout.t)
             most = holdout.bound(inside, holdout.t)
             bounds.append((least, most))
-    return IntervalCoverage(shares, bounds)
+    return IntervalCoverage(shares, bounds, holdout.scope)

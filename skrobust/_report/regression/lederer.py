@@ -173,6 +173,11 @@ class LedererBounds(NamedTuple):
                 "Many training rows are copies, so n overstates the independent rows, "
                 "and every term that rests on it is idealised."
             )
+        if self.holdout.grouping:
+            yield say.note(
+                "The training rows come in groups or in time, so they are not "
+                "independent, and every term that rests on n is idealised."
+            )
         if self.model.feature_map.uses_target:
             yield say.note(
                 "Text, or a category of many levels, is encoded with the training "
@@ -243,7 +248,7 @@ def lederer_bounds(
     )
 
     def kind(*needed: str) -> say.Kind:
-        if holdout.training_has_copies or feature_map.uses_target:
+        if holdout.training_has_copies or holdout.grouping or feature_map.uses_target:
             return "idealised"
         known = fixed_in_advance and {"s_x", *needed} <= set(given)
         return "bound" if known else "plug-in bound"

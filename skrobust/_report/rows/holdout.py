@@ -37,6 +37,8 @@ class Weights(NamedTuple):
     lost: float = 0.0
     #: Whether training had weights, and these rows have none.
     are_missing: bool = False
+    #: A number for each row, shared by rows whose errors may go together.
+    units: NDArray | None = None
 
     def mean(self, values: NDArray, rows: Rows = ALL) -> float:
         """Return the weighted mean of `values`, which are those of the `rows`."""
@@ -45,6 +47,8 @@ class Weights(NamedTuple):
     def standard_error(self, values: NDArray, rows: Rows = ALL) -> float:
         weight = self.values[rows]
         pulls = weight * (values - self.mean(values, rows))
+        if self.units is not None:
+            pulls = np.bincount(self.units[rows], pulls)
         return float(np.hypot.reduce(pulls, initial=0) / weight.sum())
 
     def center(self, values: NDArray, level: float | None, rows: Rows = ALL) -> float:
@@ -57,6 +61,8 @@ class Weights(NamedTuple):
     def effective_rows(self, rows: Rows = ALL) -> float:
         """Return how many equal rows would give as sure a mean."""
         weight = self.values[rows] / self.values[rows].max()
+        if self.units is not None:
+            weight = np.bincount(self.units[rows], weight)
         return float(weight.sum() ** 2 / np.square(weight).sum())
 
     def describe(self) -> say.Pieces:
@@ -101,6 +107,27 @@ def weigh(
     return Weights(relative, True, capped / cap, cap, n_capped, lost)
 
 
+class Grouping(NamedTuple):
+    """Groups or periods, which are the independent draws in place of the rows."""
+
+    of_row: NDArray
+    weight: NDArray
+    #: The most that a group's summed weight counts. With None, each group counts once.
+    cap: float | None
+    #: Whether the model knows its training groups, so that these were checked.
+    is_checked: bool = False
+
+    def totals(self, losses: NDArray, rows: Rows) -> tuple[float, float, int]:
+        """Return the sums of the groups' weighted losses and weights, and how many."""
+        groups, weight = self.of_row[rows], self.weight[rows]
+        sizes = np.bincount(groups, weight)
+        means = np.bincount(groups, weight * losses)[sizes > 0] / sizes[sizes > 0]
+        shares = np.ones(len(means))
+        if self.cap is not None:
+            shares = np.minimum(sizes[sizes > 0] / self.cap, 1)
+        return float(shares @ means), float(shares.sum()), len(means)
+
+
 class Certificate(NamedTuple):
     """The mean loss of the model and of a constant, each row's at most `cap`."""
 
@@ -111,6 +138,8 @@ class Certificate(NamedTuple):
     bound: float | None = None
     #: How many rows would beat the constant, where only rows are lacking.
     n_needed: float | None = None
+    #: What the bound is for, in words that end its sentence.
+    scope: str = ""
 
     @property
     def is_vacuous(self) -> bool:
@@ -158,11 +187,15 @@ class Holdout:
     training_has_copies: bool = False
     #: About how many independent rows training had, over all of its calls.
     training_draws: float = np.inf
+    grouping: Grouping | None = None
+    is_backtest: bool = False
+    scope: str = "on new rows like these"
 
     @property
     def certifies(self) -> bool:
         weights = self.weights
-        return self.is_fresh and not (weights.differ and weights.of_cap is None)
+        lacks_cap = weights.differ and weights.of_cap is None and not self.grouping
+        return self.is_fresh and not lacks_cap
 
     def describe(self) -> say.Pieces:
         yield say.setting("ingredient", "t", self.t, "the chance that a bound fails")
@@ -173,6 +206,17 @@ class Holdout:
 
         `losses` are those of the `rows`. Booleans of equal weight get an exact bound.
         """
+        kept, suspect, hidden = self.kept[rows], self.suspect[rows], 0.0
+        worst, t_of_worst = np.where(suspect, 1, losses), t
+        if self.coverage < 1 and self.suspect.any():
+            t_of_worst = t / 2
+            hidden = nbinom.isf(t / 2, (suspect & kept).sum() + 1, self.coverage)
+        if grouping := self.grouping:
+            total, mass, m = grouping.totals(worst, rows)
+            # A row adds at most its weight, or all of a group's.
+            total += hidden * min(grouping.weight.max() / (grouping.cap or 1e-300), 1)
+            return weighted_kl_bound(min(total, mass), mass=mass, m=m, t=t_of_worst)
+
         of_cap, are_errors = self.weights.of_cap, losses.dtype == bool
         weight = np.ones(len(losses)) if of_cap is None else of_cap[rows]
 
@@ -185,18 +229,13 @@ class Holdout:
         as_drawn = of(losses, weight, t)
         if not self.has_copies:
             return as_drawn
-        kept, suspect, hidden = self.kept[rows], self.suspect[rows], 0.0
-        if self.coverage < 1 and self.suspect.any():
-            t /= 2
-            hidden = nbinom.isf(t, (suspect & kept).sum() + 1, self.coverage)
-        worst = np.where(suspect, 1, losses)
-        return max(as_drawn, of(worst[kept], weight[kept], t, hidden))
+        return max(as_drawn, of(worst[kept], weight[kept], t_of_worst, hidden))
 
     def certify(
         self, losses: NDArray, rivals: NDArray, cap: float, t: float
     ) -> Certificate:
         """Compare losses in [0, cap] with a constant's, and bound them if possible."""
-        mean, rival = (min(self.weights.mean(each), cap) for each in (losses, rivals))
+        mean, rival = (min(self.mean(each), cap) for each in (losses, rivals))
         if not self.certifies:
             return Certificate(mean, rival, cap)
         # Errors have a cap of 1, and must stay booleans for their exact bound.
@@ -205,8 +244,20 @@ class Holdout:
         if mean < rival <= bound:
             of_cap = self.weights.of_cap
             fill = 1.0 if of_cap is None else float(of_cap.mean())
+            n_units = len(losses)
+            if self.grouping:
+                _, mass, n_units = self.grouping.totals(shares, ALL)
+                fill = mass / n_units
             needed = rows_to_beat(rival / cap, mean=mean / cap, t=t, fill=fill)
-        return Certificate(mean, rival, cap, bound, needed)
+            needed *= len(losses) / n_units
+        return Certificate(mean, rival, cap, bound, needed, self.scope)
+
+    def mean(self, values: NDArray) -> float:
+        """Return the mean that a bound is about. A backtest's is that of its rows."""
+        if self.grouping and self.grouping.cap is None and not self.is_backtest:
+            total, mass, _ = self.grouping.totals(values, ALL)
+            return total / mass
+        return self.weights.mean(values)
 
     def on_new_rows(self, errors: NDArray, name: str, suffix: str) -> list[NewRows]:
         if self.is_fresh or not self.new.any():

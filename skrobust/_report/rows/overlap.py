@@ -11,19 +11,24 @@ from scipy.stats import binom, fisher_exact, poisson
 from skrobust._render.text import as_name
 from skrobust._report import say
 from skrobust._report.rows.holdout import Holdout, Weights
-from skrobust._report.rows.row_frequency import RowFrequencyModel
+from skrobust._report.rows.scope import Scope
 from skrobust._report.subject import View
+from skrobust._table.related.copies import (
+    FALSE_ALARM_RATE,
+    SLACK,
+    copied,
+    is_short_list,
+    unexplained_rows,
+)
+from skrobust._table.related.groups import numbered
+from skrobust._table.related.row_frequency import RowFrequencyModel
 from skrobust._table.related.sketch import RowSketch
-from skrobust._table.sample import Matrix, identity
+from skrobust._table.related.splits import united
+from skrobust._table.sample import Matrix
 
-_FALSE_ALARM_RATE = 1e-4
-#: By this factor repeats may pass their estimated chance, which is rough.
-_SLACK = 1.5
 #: Up to this share of copies, a table is taken to have some natural duplicates.
 _FEW_COPIES = 0.25
-_ROWS_TO_JUDGE_BY = 1024
-_FEW_DISTINCT_ROWS = 128
-Refusal = Literal["trained on all", "leak", "oversampled", "repeated"]
+Refusal = Literal["trained on all", "leak", "oversampled", "repeated", "seen groups"]
 
 
 class Overlap:
@@ -61,7 +66,7 @@ class Overlap:
         if self._is_short_list:
             return np.zeros_like(self.found)
         scopes = np.zeros_like(self._groups), self._groups
-        return _unexplained(self.rows, self.found, self.checked, self.draws, scopes)
+        return unexplained_rows(self.rows, self.found, self.checked, self.draws, scopes)
 
     @cached_property
     def copied(self) -> NDArray:
@@ -81,7 +86,7 @@ class Overlap:
         k = len(sketch.hashes)
         collisions = found - k * (1 - (1 - 1 / k) ** found)
         recurring = found - self.found.sum()
-        if poisson.cdf(recurring, collisions) < _FALSE_ALARM_RATE:
+        if poisson.cdf(recurring, collisions) < FALSE_ALARM_RATE:
             return True
         if recurring and not (self._knows_repeats or self.suspect.any()):
             return False
@@ -90,7 +95,7 @@ class Overlap:
         table = [[found, checked - found], [int(sketch.counts.sum()) - alone, alone]]
         return bool(
             (found == checked and alone > 0.9 * k)
-            or fisher_exact(table, alternative="greater").pvalue < _FALSE_ALARM_RATE
+            or fisher_exact(table, alternative="greater").pvalue < FALSE_ALARM_RATE
         )
 
     def has_many_copies(self) -> bool:
@@ -115,69 +120,7 @@ class Overlap:
         if self._is_short_list or repeated <= _FEW_COPIES:
             return False
         chances = self.rows.chance(self.rows.some_rows(), self.draws)
-        return bool(repeated > 2 * _SLACK * chances.mean())
-
-
-def copied(rows: RowFrequencyModel) -> NDArray:
-    """Mark the distinct rows that recur, if more do than the variety explains."""
-    repeated, n_rows = rows.counts > 1, len(rows.of_row)
-    # The first in the order of the hashes are a random sample.
-    judged = repeated.cumsum() <= _ROWS_TO_JUDGE_BY
-    scopes = (np.zeros_like(rows.counts),)
-    unexplained = _unexplained(rows, repeated & judged, judged, n_rows, scopes)
-    if not unexplained.any():
-        return np.zeros_like(repeated)
-    return unexplained | (repeated & ~judged & (rows.chance_apart(n_rows) < 1 / 2))
-
-
-def is_short_list(counts: NDArray, rows: RowFrequencyModel) -> bool:
-    """Tell draws from a few possible rows, whatever their columns hold.
-
-    Nearly every row is frequent, and not equally so, as it would be after a join.
-    """
-    return bool(
-        len(rows.counts) <= min(_FEW_DISTINCT_ROWS, len(rows.of_row) / 2)
-        and len(counts) <= _FEW_DISTINCT_ROWS
-        and np.median(counts) >= 10
-        and counts.var() > counts.mean() / 4
-    )
-
-
-def _unexplained(
-    rows: RowFrequencyModel,
-    met: NDArray,
-    checked: NDArray,
-    draws: float,
-    scopes: tuple[NDArray, ...],
-) -> NDArray:
-    """Mark the rows `met` among some draws against the odds, in any grouping."""
-    if not met.any():
-        return np.zeros_like(met)
-
-    def against_the_odds(chances: NDArray) -> NDArray:
-        return np.any([_too_many(chances, met, checked, s) for s in scopes], axis=0)
-
-    chances = rows.chance_apart(draws)
-    # Links between columns take long to judge, and can only raise a chance.
-    if len(doubtful := np.flatnonzero(against_the_odds(chances))):
-        chances[doubtful] = rows.chance(doubtful, draws)
-        return against_the_odds(chances)
-    return np.zeros_like(met)
-
-
-def _too_many(
-    chances: NDArray, met: NDArray, checked: NDArray, groups: NDArray
-) -> NDArray:
-    """In each group, mark the most rows whose number their largest chance rules out."""
-    rows = np.flatnonzero(met)
-    rows = rows[np.lexsort((chances[rows], groups[rows]))]
-    group, sizes = groups[rows], np.bincount(groups, checked)
-    rank = np.arange(len(rows)) - np.searchsorted(group, group)
-    odds = binom.sf(rank, sizes[group], np.minimum(_SLACK * chances[rows], 1))
-    is_ruled_out = odds * len(sizes) < _FALSE_ALARM_RATE
-    limit = np.full(len(sizes), -1.0)
-    np.maximum.at(limit, group[is_ruled_out], chances[rows[is_ruled_out]])
-    return met & (chances <= limit[groups])
+        return bool(repeated > 2 * SLACK * chances.mean())
 
 
 class OverlapCheck(NamedTuple):
@@ -189,13 +132,15 @@ class OverlapCheck(NamedTuple):
     #: That of the network which gives the refusal, or else finds the most rows.
     overlap: Overlap
     has_preprocessing: bool
+    scope: Scope
 
     def describe(self) -> say.Pieces:
         if self.refusal:
             yield say.certified(self._reason())
+            what = "groups" if self.refusal == "seen groups" else "rows"
             yield say.worry(
-                "The figures below count rows that the model has seen, so they flatter "
-                "it."
+                f"The figures below count {what} that the model has seen, so they "
+                "flatter it."
             )
             return
         holdout, overlap, n_rows = self.holdout, self.overlap, len(self.holdout.kept)
@@ -208,6 +153,13 @@ class OverlapCheck(NamedTuple):
             )
             return
         yield say.measured("ingredient", "holdout_size", n_rows, "held-out rows")
+        yield from self.scope.describe()
+        grouping = holdout.grouping
+        if grouping and not (grouping.is_checked or holdout.is_backtest):
+            yield say.worry(
+                "The model was fitted without groups, so it cannot tell whether it has "
+                "seen other rows of these. If it has, the bounds do not hold."
+            )
         if n_copies := n_rows - int(holdout.kept.sum()):
             meaning = "copies of other held-out rows"
             yield say.measured("ingredient", "holdout_copies", n_copies, meaning)
@@ -249,6 +201,13 @@ class OverlapCheck(NamedTuple):
                 "The model was trained on all of these rows, and a certificate needs "
                 "rows that it never saw. Set holdout_fraction."
             )
+        if self.refusal == "seen groups":
+            assert self.scope.in_seen_group is not None
+            return (
+                f"The model has seen these groups: at least "
+                f"{self.scope.in_seen_group.sum():,} of the rows belong to one that "
+                "was in training. A certificate needs groups that it never saw."
+            )
         seen = (
             f"The model has seen these rows: {self.overlap.n_found:,} of the "
             f"{self.overlap.n_checked:,} that could be checked were in its training "
@@ -272,16 +231,19 @@ def check_overlap(
     weights: Weights,
     t: float,
     trained_on_all: bool,
+    scope: Scope,
 ) -> OverlapCheck:
     """Compare the rows with those that trained each of the subject's networks.
 
-    `source` is the `identity` of the rows before any preprocessing.
+    `source` is the `Likeness` of the rows before any preprocessing.
     """
     groups, group_names = _groups(y, views[0].subject.targets.is_classifier)
     overlaps = []
     for subject, rows in views:
         summary = subject.model.summary
-        frequencies = RowFrequencyModel(identity(rows), source)
+        frequencies = RowFrequencyModel(
+            subject.model.feature_map.reader.likeness.of(rows), source
+        )
         overlaps.append(Overlap(summary.sketch, summary.n_rows, frequencies, groups))
     largest = quoted = max(overlaps, key=lambda each: each.n_found)
 
@@ -297,10 +259,22 @@ def check_overlap(
         elif overlap.has_many_copies():
             refusal, quoted = "repeated", overlap
 
+    if not refusal and scope.in_seen_group is not None and scope.in_seen_group.any():
+        refusal = "seen groups"
+
     kept = ~largest.copied[largest.rows.of_row]
     kept[largest.rows.first] = True
     is_new = [(each.checked & ~each.found)[each.rows.of_row] for each in overlaps]
     suspect = [each.suspect[each.rows.of_row] for each in overlaps]
+    is_new += [] if scope.in_new_group is None else [scope.in_new_group]
+    grouping = scope.grouping
+    if grouping:
+        # Groups that share a copy are one draw.
+        of_row = largest.rows.of_row
+        copies = np.where(kept, np.arange(len(kept)), largest.rows.first[of_row])
+        grouping = grouping._replace(of_row=united(grouping.of_row, numbered(copies)))
+        weights = weights._replace(units=grouping.of_row)
+        scope = scope._replace(grouping=grouping)
     training_has_copies = largest.training_has_copies()
     holdout = Holdout(
         is_fresh=refusal is None,
@@ -312,9 +286,12 @@ def check_overlap(
         coverage=min(subject.model.summary.sketch.coverage for subject, _ in views),
         training_has_copies=training_has_copies,
         training_draws=largest.distinct if training_has_copies else largest.draws,
+        grouping=grouping,
+        is_backtest=bool(scope.periods),
+        scope=scope.phrase,
     )
     has_preprocessing = any(subject.unwrapped.preprocessing for subject, _ in views)
-    return OverlapCheck(holdout, refusal, group, quoted, has_preprocessing)
+    return OverlapCheck(holdout, refusal, group, quoted, has_preprocessing, scope)
 
 
 def _groups(y: NDArray, are_labels: bool) -> tuple[NDArray, list[str]]:

@@ -23,6 +23,7 @@ _BAR = 2
 _PROBABILITY_GAP = 0.05
 _TOTAL_GAP = 0.01
 _OUTPUTS_WITH_CHARTS = 3
+_MISSED_ROWS = 3
 
 
 class Group(NamedTuple):
@@ -113,7 +114,10 @@ def of_probabilities(
         groups.append(Group(len(rows), predicted, actual, *_wilson(actual, size, _BAR)))
         shares.append(weights.values[rows].sum() / len(chance))
         low, high = _wilson(actual, size, limit)
-        clear.append(not low <= predicted <= high)
+        # Under uneven weights that interval is too narrow, where Chernoff's is not.
+        by_chance = _chance_of_gap(chance[rows], hit[rows], weights.values[rows])
+        is_rare = not weights.differ or by_chance < holdout.t / len(members)
+        clear.append(is_rare and not low <= predicted <= high)
     gaps = np.array([abs(group.predicted - group.actual) for group in groups])
     worst = None
     if (gaps * clear).max() > _PROBABILITY_GAP:
@@ -161,6 +165,10 @@ def of_output(
         groups.append(Group(len(rows), predicted, actual, low, high))
     means = weights.mean(prediction), weights.mean(y)
     noise = -ndtri(holdout.t / 2) * weights.standard_error(prediction - y)
+    # A sample that happens to lack the large claims also understates their spread. So
+    # allow for a few more like the largest that it has.
+    shortfalls = weights.values * (y - prediction) * np.sign(means[0] - means[1])
+    noise += _MISSED_ROWS * max(shortfalls.max(), 0) / len(y)
     return PredictionCalibration(
         suffix, level, y_scale, *means, noise, bool(y.min() < 0), groups
     )
@@ -178,6 +186,16 @@ def _like_rows(predictions: NDArray, weights: Weights) -> Iterator[NDArray]:
     numbers = np.searchsorted(cuts, predictions)
     for number in np.flatnonzero(np.bincount(numbers)):
         yield np.flatnonzero(numbers == number)
+
+
+def _chance_of_gap(chance: NDArray, hit: NDArray, weight: NDArray) -> float:
+    """Bound the chance of hits so far from their probabilities, if those are right."""
+    weight = weight / np.hypot.reduce(weight)
+    gap = weight @ (hit - chance)
+    exponents = np.sign(gap) * np.geomspace(0.1, 100, 24)[:, None] * weight
+    with np.errstate(divide="ignore"):
+        logs = np.logaddexp(np.log1p(-chance), np.log(chance) + exponents)
+    return float(np.exp(min((logs - exponents * hit).sum(axis=1).min(), 0)))
 
 
 def _wilson(share: float, n_rows: float, z: float) -> tuple[float, float]:

@@ -26,6 +26,8 @@ class Circumstances(NamedTuple):
     is_calibrated: bool
     calibrator_was_prefit: bool
     certifies: bool
+    #: What the bounds take to be independent.
+    draws: str
     context: dict[str, str | int]
 
     def describe(self) -> say.Pieces:
@@ -38,7 +40,7 @@ class Circumstances(NamedTuple):
             )
         if self.certifies:
             yield say.worry(
-                "The bounds assume that future rows are drawn like these, "
+                f"The bounds assume that future {self.draws} are drawn like these, "
                 "independently (later dates seldom are), and that these did not help "
                 "to choose a model or threshold."
             )
@@ -89,6 +91,9 @@ def note_circumstances(subject: Subject, holdout: Holdout) -> Circumstances:
     if (model.column_moves()[feature_map.is_movable] != 1).any():
         space += ", in steps of each column's perturbation_scale"
 
+    draws = (
+        "periods" if holdout.is_backtest else "groups" if holdout.grouping else "rows"
+    )
     context = {
         "model": " ".join(repr(unwrapped.estimator).split()),
         "space": space,
@@ -109,5 +114,6 @@ def note_circumstances(subject: Subject, holdout: Holdout) -> Circumstances:
         bool(calibrator),
         was_prefit,
         holdout.certifies,
+        draws,
         context,
     )

@@ -1,5 +1,6 @@
 """Which columns leave the training range, or bring new levels, beyond chance."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import hypergeom
 
+from skrobust._model.summary import count_blanks
 from skrobust._render.numbers import as_date, percent
 from skrobust._render.text import as_name
 from skrobust._report import say
@@ -17,11 +19,14 @@ from skrobust._table.encode.cycles import DateEncoding
 from skrobust._table.encode.readings import levels_in
 from skrobust._table.feature_map import FeatureMap
 from skrobust._table.parse.labels import Labels
+from skrobust._table.related.copies import first_copies
 
 #: How often, at most, fresh rows of the training population should get a warning.
 _FALSE_ALARM_RATE = 0.01
 _COLUMNS_IN_THE_WARNING = 3
 _LEVELS_SHOWN = 2
+#: With many rows any rise in the share of blanks is beyond chance.
+_MORE_BLANKS = 0.05
 #: In the order in which `Coverage.excursions` counts them.
 _SIDES: tuple[Literal["below", "above", "blank"], ...] = "below", "above", "blank"
 
@@ -30,10 +35,10 @@ class Excursion(NamedTuple):
     """Some rows of one column, and the chance of as many among fresh rows."""
 
     column: str
-    kind: Literal["below", "above", "blank", "new levels"]
+    kind: Literal["below", "above", "blank", "more blanks", "new levels"]
     rows: int
     chance: float
-    #: The end of the training range that they pass.
+    #: The end of the training range that they pass, or training's share of blanks.
     limit: float = np.nan
     is_date: bool = False
     #: The commonest new levels, and how many there are.
@@ -48,6 +53,8 @@ class Excursion(NamedTuple):
             return f"has a new level ({shown}{more})"
         if self.kind == "blank":
             return "is blank, as it never was in training,"
+        if self.kind == "more blanks":
+            return f"is blank, as it was in {percent(self.limit)} of training,"
         if self.is_date:
             side = "before its first" if self.kind == "below" else "after its last"
             return f"is {side} training date, {as_date(self.limit)},"
@@ -59,6 +66,7 @@ class Drift(NamedTuple):
     #: Those of most rows first. None if the model lacks its training ranges.
     excursions: list[Excursion] | None
     n_rows: int
+    counts_blanks: bool = True
 
     def describe(self) -> say.Pieces:
         if self.excursions is None:
@@ -68,10 +76,15 @@ class Drift(NamedTuple):
             )
             return
         if not self.excursions:
+            blanks = "No column is blank clearly more often than in training."
+            if not self.counts_blanks:
+                blanks = (
+                    "The model lacks the counts to check how often cells are blank."
+                )
             yield say.fine_print(
-                "No column leaves its training range, or brings new levels or blanks, "
-                "more often than fresh rows would. Shifts inside the range are not "
-                "checked."
+                "No number or date leaves its training range, and no category brings "
+                f"new levels, more often than in fresh rows. {blanks} Shifts inside "
+                "the range, and new words in text, are not checked."
             )
             return
         phrases = []
@@ -90,14 +103,22 @@ class Drift(NamedTuple):
 
 
 def find_drift(views: Sequence[View], holdout: Holdout) -> Drift:
-    n_rows = int(holdout.kept.sum())
+    # Rows of one group leave a range together, so one speaks for it.
+    judged = holdout.kept
+    if holdout.grouping and not holdout.is_backtest:
+        judged = first_copies(holdout.grouping.of_row)
+    n_rows = int(judged.sum())
     coverages = [subject.model.summary.coverage for subject, _ in views]
     if not all(coverage.columns for coverage in coverages):
         return Drift(None, n_rows)
     # A calibrator's folds each lack some training rows, so all of them must agree.
-    first, *others = (_drifted(view, holdout) for view in views)
+    first, *others = (_drifted(view, holdout, judged) for view in views)
     drifted = [found for key, found in first.items() if all(key in o for o in others)]
-    return Drift(sorted(drifted, key=lambda found: -found.rows), n_rows)
+    return Drift(
+        sorted(drifted, key=lambda found: -found.rows),
+        n_rows,
+        "blank_rows" in coverages[0].columns,
+    )
 
 
 def chance_of(excursions: int | NDArray, m: int, n: int, rare: int = 0) -> Any:
@@ -108,22 +129,40 @@ def chance_of(excursions: int | NDArray, m: int, n: int, rare: int = 0) -> Any:
     return hypergeom.sf(excursions - 1, m + n, m, excursions + min(rare, n))
 
 
-def _drifted(view: View, holdout: Holdout) -> dict[tuple[str, str], Excursion]:
+def _drifted(
+    view: View, holdout: Holdout, judged: NDArray
+) -> dict[tuple[str, str], Excursion]:
     subject, rows = view
     feature_map, coverage = subject.model.feature_map, subject.model.summary.coverage
-    if not holdout.kept.all():
-        rows = rows[np.flatnonzero(holdout.kept)]
+    if not judged.all():
+        rows = rows[np.flatnonzero(judged)]
     # A stream may bring the same rows again, and a join repeats them.
-    n = round(min(coverage.columns["rows"], holdout.training_draws))
-    n_encoded = round(min(coverage.columns["encoded_rows"], holdout.training_draws))
+    draws = holdout.training_draws
+    if holdout.grouping and not holdout.is_backtest:
+        per_group = len(judged) / judged.sum()
+        draws = min(
+            draws, coverage.groups.count if coverage.groups else draws / per_group
+        )
+    n = max(round(min(coverage.columns["rows"], draws)), 1)
+    n_encoded = max(round(min(coverage.columns["encoded_rows"], draws)), 1)
     is_quantity, in_table = feature_map.is_number, []
     if feature_map.encoder:
         is_quantity = feature_map.encoder.is_scaled
-        in_table = _dates_and_levels(feature_map, rows, n_encoded)
+        in_table = _dates_and_levels(
+            feature_map,
+            rows,
+            n_encoded,
+            min(coverage.columns["encoded_rows"], holdout.training_draws),
+        )
     level = _FALSE_ALARM_RATE / max(3 * is_quantity.sum() + len(in_table), 1)
 
-    pieces = subject.pieces(rows)
-    counts = is_quantity * sum(coverage.excursions(piece) for _, piece in pieces)
+    counts, blanks = (
+        np.zeros((3, len(is_quantity)), int),
+        np.zeros(len(is_quantity), int),
+    )
+    for _, piece in subject.pieces(rows):
+        counts += is_quantity * coverage.excursions(piece)
+        blanks += is_quantity * count_blanks(piece)
     distinct, place = np.unique(counts.ravel(), return_inverse=True)
     chances = np.where(distinct, chance_of(distinct, rows.shape[0], n), 1)
     chances = chances[place].reshape(counts.shape)
@@ -132,18 +171,41 @@ def _drifted(view: View, holdout: Holdout) -> dict[tuple[str, str], Excursion]:
         count, chance = int(counts[side, feature]), chances[side, feature]
         limit = coverage.columns["high" if side else "low"][feature]
         found.append(Excursion(names[feature], _SIDES[side], count, chance, limit))
+    if np.any(trained := coverage.columns.get("blank_rows", 0)):
+        shares = trained / coverage.columns["rows"]
+        # A date has several features, which are blank together.
+        is_first = first_copies(feature_map.sources)
+        for feature in np.flatnonzero(is_first & (blanks > 0) & (shares > 0)):
+            name = feature_map.column_names[feature_map.sources[feature]]
+            in_table.append(
+                _more_blanks(name, blanks[feature], rows.shape[0], shares[feature], n)
+            )
     found += [each for each in in_table if each.chance < level]
     return {(each.column, each.kind): each for each in found}
 
 
-def _dates_and_levels(feature_map: FeatureMap, table: Any, n: int) -> list[Excursion]:
-    """Features hide new levels and later dates, so these are found in the table."""
+def _dates_and_levels(
+    feature_map: FeatureMap, table: Any, n: int, n_rows: float
+) -> list[Excursion]:
+    """Features hide new levels and later dates, so these are found in the table.
+
+    Training had `n_rows` distinct rows, which make `n` independent draws.
+    """
     assert feature_map.encoder is not None
     found = []
     for index, name in enumerate(feature_map.column_names):
         encoding, column = feature_map.encoder.encodings[index], table.columns[index]
-        if table.kinds[index] == "category" and (levels := levels_in(encoding)):
-            found.append(_new_levels(name, levels, column.compact(), n))
+        if isinstance(column, Labels) and (levels := levels_in(encoding)):
+            labels = column.compact()
+            if table.kinds[index] == "category":
+                found.append(_new_levels(name, levels, labels, n, n_rows))
+            # A category's first blanks are a new level.
+            if levels.blank_rows or (levels.blank_rows == 0 and levels.text):
+                n_blank = np.array([not text for text in labels.texts])[
+                    labels.codes
+                ].sum()
+                share = min(levels.blank_rows / n_rows, 1)
+                found.append(_more_blanks(name, n_blank, len(labels), share, n))
         elif isinstance(encoding, DateEncoding):
             counts = np.sum(column < encoding.start), np.sum(column > encoding.end)
             for side, limit in enumerate([encoding.start, encoding.end]):
@@ -153,18 +215,26 @@ def _dates_and_levels(feature_map: FeatureMap, table: Any, n: int) -> list[Excur
     return found
 
 
+def _more_blanks(name: str, n_blank: int, m: int, share: float, n: int) -> Excursion:
+    chance = 1.0
+    if n_blank / m > share + _MORE_BLANKS:
+        chance = chance_of(n_blank, m, n, math.ceil(share * n))
+    return Excursion(name, "more blanks", int(n_blank), chance, share)
+
+
 def _new_levels(
-    name: str, encoding: LabelEncoding, labels: Labels, n: int
+    name: str, encoding: LabelEncoding, labels: Labels, n: int, n_rows: float
 ) -> Excursion:
-    """Levels that training met once or twice tell how often new ones are to come."""
-    if statistics := encoding.statistics:
-        known = statistics.keys
-        sizes = np.expm1(LOG_COUNT_UNIT * statistics.values[:-1, -1])
-    else:
-        known, sizes = encoding.one_hot.keys, n * encoding.one_hot.shares
-    rare = round(float(sizes[sizes < 2.5].clip(min=1).sum()))
+    """Levels that training hardly met tell how often new ones are to come."""
+    if encoding.rare_rows is not None:
+        rare = math.ceil(encoding.rare_rows / n_rows * n)
+    else:  # The sizes that 0.2.0 kept are weighted.
+        sizes = n * encoding.one_hot.shares
+        if statistics := encoding.statistics:
+            sizes = np.expm1(LOG_COUNT_UNIT * statistics.values[:-1, -1])
+        rare = round(float(sizes[sizes < 2.5].clip(min=1).sum()))
     counts = np.bincount(labels.codes, minlength=len(labels.keys))
-    counts[np.isin(labels.keys, known)] = 0
+    counts[encoding.knows(labels.keys)] = 0
     commonest = np.argsort(-counts, kind="stable")[:_LEVELS_SHOWN]
     shown = [labels.texts[level] for level in commonest if counts[level]]
     n_new, n_levels = int(counts.sum()), int(np.count_nonzero(counts))

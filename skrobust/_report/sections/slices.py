@@ -20,6 +20,7 @@ from skrobust._table.parse.durations import DAY
 from skrobust._table.parse.labels import Labels
 from skrobust._table.parse.numbers import first_numbers
 from skrobust._table.parse.table import Table
+from skrobust._table.related.groups import design_effect
 from skrobust._table.sample import dense
 
 _CUTS = (0.05, 0.2, 0.4, 0.6, 0.8, 0.95)
@@ -134,13 +135,16 @@ def find_slices(read: Read, holdout: Holdout, losses: RowLosses) -> Slices:
     rows = read.rows if kept.all() else read.rows[np.flatnonzero(kept)]
     weight, loss = holdout.weights.values[kept], losses.model[kept]
     excess, candidates, n_searched = Excess(loss, weight), [], 0
+    # Errors that go together in a group or a period are that much less evidence.
+    units = holdout.weights.units
+    discount = design_effect(excess.values[2], None if units is None else units[kept])
     for column in _binnings(Read(read.reader, rows)):
         sums = column.sums(excess.values)
         most = min(_LARGEST_SHARE * len(loss), len(loss) - _FEWEST_ROWS)
         searched = np.flatnonzero((sums[0] >= _FEWEST_ROWS) & (sums[0] <= most))
         n_searched += len(searched)
         worse = searched[sums[2, searched] > 0]
-        chances = excess.chances(sums[:, worse])
+        chances = excess.chances(sums[:, worse]) ** (1 / discount)
         # Far in the tail the chances tie, and the larger excess decides.
         order = np.lexsort((-sums[2, worse], chances))
         for index in order[: 1 if column.overlaps else _SLICES_SHOWN]:

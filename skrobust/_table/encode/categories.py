@@ -21,6 +21,12 @@ _FEWEST_ROWS = 5
 _PRIOR_ROWS = 5.0
 # A fixed unit. The column's own spread can be just that of one level between folds.
 LOG_COUNT_UNIT = 4.0
+#: A level of fewer distinct rows could be one person's. It is kept in no form.
+FEWEST_ROWS_TO_KEEP = 3
+# A network gives away the rows of a smaller table anyway, and needs every level of it.
+_SMALL_TABLE = 30
+# If other folds know the levels of fewer rows, the column only names their groups.
+_LEAST_SHARE_KNOWN = 0.02
 
 
 @dataclass(frozen=True)
@@ -37,11 +43,19 @@ class OneHot:
     is_binary: bool
 
     @classmethod
-    def fit(cls, row_keys: NDArray, weight: NDArray, keep_rare: bool) -> Self:
+    def fit(
+        cls,
+        row_keys: NDArray,
+        weight: NDArray,
+        keep_rare: bool,
+        may_keep: NDArray | None = None,
+    ) -> Self:
+        """`may_keep` marks levels, in the order of their keys."""
         keys, codes = np.unique(row_keys, return_inverse=True)
         totals = np.bincount(codes, weight)
         # Rounded, so that the order of the rows cannot break a tie.
-        kept = np.argsort(-totals.round(6), kind="stable")[:MOST_INDICATORS]
+        kept = np.argsort(-totals.round(6), kind="stable")
+        kept = (kept if may_keep is None else kept[may_keep[kept]])[:MOST_INDICATORS]
         if not keep_rare:
             kept = kept[totals[kept].round(6) >= _FEWEST_ROWS]
         kept = np.sort(kept)
@@ -75,9 +89,10 @@ class LevelStatistics:
 
     @classmethod
     def fit(
-        cls, labels: Labels, y: Supervision, keep_singles: bool
+        cls, labels: Labels, y: Supervision, is_text: bool = False
     ) -> tuple[Self, NDArray]:
         """Also return each row's values, from the rows of the other folds."""
+        is_rare = y.distinct_rows(labels.codes, len(labels.keys)) < FEWEST_ROWS_TO_KEEP
 
         def statistics(without_fold: int | None) -> NDArray:
             counts, sums = y.totals(labels.codes, len(labels.keys), without_fold)
@@ -85,9 +100,11 @@ class LevelStatistics:
             sizes = np.log1p(counts * len(labels) / (counts.sum() or 1.0))
             means = sums / (counts[:, None] + _PRIOR_ROWS)
             values = np.c_[means, sizes / LOG_COUNT_UNIT]
-            if not keep_singles:
+            if y.keeps_rare_levels:
                 codes = labels.codes[y.folds != without_fold]
-                values[np.bincount(codes, minlength=len(counts)) < 2] = 0
+                values[np.bincount(codes, minlength=len(counts)) < 1 + is_text] = 0
+            else:
+                values[is_rare] = 0
             return values.astype(np.float32)
 
         held_out = np.empty((len(labels), len(y.names) + 1), dtype=np.float32)
@@ -96,6 +113,12 @@ class LevelStatistics:
             held_out[rows] = statistics(fold)[labels.codes[rows]]
         values = statistics(None)
         known = values[:, -1] > 0
+        if (
+            np.mean(held_out[:, -1] > 0) < _LEAST_SHARE_KNOWN
+            and not y.keeps_rare_levels
+        ):
+            # The network cannot learn what the means are worth, so it gets none.
+            known[:], held_out[:] = False, 0
         with_unknown = np.pad(values[known], [(0, 1), (0, 0)])
         return cls(labels.keys[known], with_unknown), held_out
 
@@ -110,6 +133,10 @@ class LabelEncoding:
     one_hot: OneHot
     statistics: LevelStatistics | None = None
     text: TextScores | None = None
+    #: The distinct training rows that were blank, and those whose level would have
+    #: been new had they come later. None if 0.2.0 fitted the model.
+    rare_rows: int | None = None
+    blank_rows: int | None = None
 
     @classmethod
     def fit(
@@ -120,38 +147,48 @@ class LabelEncoding:
         weight: NDArray,
         supervision: Callable[[], Supervision],
     ) -> tuple[Self, list[Feature]]:
-        labels = labels.compact()
+        labels, y = labels.compact(), supervision()
+        n_rows = y.distinct_rows(labels.codes, len(labels.keys))
+        is_common = n_rows >= FEWEST_ROWS_TO_KEEP
         is_small = not is_text and len(labels.keys) <= MOST_INDICATORS
-        one_hot = OneHot.fit(labels.row_keys, weight, keep_rare=is_small)
-        names = [
-            f"common text {number}" if is_text else shorten(labels.texts[code])
-            for number, code in enumerate(labels.keys.searchsorted(one_hot.indicated))
-        ]
+        may_keep = is_common | (n_rows.sum() < _SMALL_TABLE)
+        one_hot = OneHot.fit(labels.row_keys, weight, is_small, may_keep)
+        names = []
+        for number, code in enumerate(labels.keys.searchsorted(one_hot.indicated)):
+            if is_text:
+                names.append(f"common text {number}")
+            elif is_common[code]:
+                names.append(shorten(labels.texts[code]))
+            else:
+                names.append(f"rare level {number}")
+        blank_rows = int(n_rows[[not text for text in labels.texts]].sum())
+        rare_rows = int(n_rows[n_rows <= FEWEST_ROWS_TO_KEEP].sum())
         places = places_among(one_hot.keys, labels.keys)[labels.codes]
         features = [
             Feature(f"{name}={level or 'blank'}", "code", values, places)
             for level, values in zip(names, one_hot.values.T, strict=True)
         ]
         if is_small:
-            return cls(one_hot), features
-        y = supervision()
-        statistics, held_out = LevelStatistics.fit(labels, y, keep_singles=not is_text)
+            return cls(one_hot, None, None, rare_rows, blank_rows), features
+        statistics, held_out = LevelStatistics.fit(labels, y, is_text)
         features += _statistics(name, y, held_out)
+        if not len(statistics.keys):
+            rare_rows = int(n_rows.sum())
         if not is_text:
-            return cls(one_hot, statistics), features
+            return cls(one_hot, statistics, None, rare_rows, blank_rows), features
         text, held_out = TextScores.fit(labels, y)
         features += [
             Feature(f"{name}: words' {summary}", "score", values)
             for summary, values in zip(y.names, held_out.T, strict=True)
         ]
-        return cls(one_hot, statistics, text), features
+        return cls(one_hot, statistics, text, rare_rows, blank_rows), features
 
     @classmethod
     def of_means(
         cls, name: str, labels: Labels, y: Supervision
     ) -> tuple[Self, list[Feature]]:
         """For a second reading, to which indicators of a few levels add only noise."""
-        statistics, held_out = LevelStatistics.fit(labels, y, keep_singles=True)
+        statistics, held_out = LevelStatistics.fit(labels, y)
         none = OneHot(labels.keys[:0], np.empty(0), is_binary=False)
         return cls(none, statistics), _statistics(name, y, held_out)
 
@@ -161,6 +198,12 @@ class LabelEncoding:
         if self.text:
             blocks.append(self.text.transform(labels))
         return blocks
+
+    def knows(self, keys: NDArray) -> NDArray:
+        known = self.one_hot.keys
+        if self.statistics:
+            known = np.union1d(known, self.statistics.keys)
+        return np.isin(keys, known)
 
     def of_keys(self, keys: NDArray) -> list[NDArray]:
         blocks = [self.one_hot.transform(keys)]

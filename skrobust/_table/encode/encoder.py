@@ -1,5 +1,6 @@
 """A parsed table to the matrix of floats that a network's inputs are scaled from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import gen_batches
 
-from skrobust._table.encode.categories import MOST_INDICATORS
+from skrobust._table.encode.categories import FEWEST_ROWS_TO_KEEP, MOST_INDICATORS
 from skrobust._table.encode.cycles import DateEncoding
 from skrobust._table.encode.features import Feature
 from skrobust._table.encode.readings import Encoding, encoded, fit_encoding, levels_in
@@ -22,7 +23,7 @@ from skrobust._table.parse.reader import Format, TableReader
 from skrobust._table.parse.table import Table
 
 # 16 GiB, in float64.
-_MOST_INDICATOR_CELLS = 2**31
+MOST_INDICATOR_CELLS = 2**31
 _ROWS_PER_CHUNK = 2048
 
 
@@ -49,16 +50,22 @@ class TableEncoder:
         target: NDArray,
         weight: NDArray | None,
         folds: NDArray,
+        is_original: NDArray | None = None,
+        keeps_rare_levels: bool = False,
     ) -> tuple[Self, NDArray]:
         """Also return the training matrix, in which no row has seen its fold's y.
 
         `target` holds class indices of shape (n_rows,), or floats of shape
-        (n_rows, n_outputs).
+        (n_rows, n_outputs). `is_original` leaves out the later copies of a row.
         """
-        _check_size(reader, len(table))
+        check_size(reader.formats, len(table))
         # A mean of 1, so that the weights' unit does not change what is rare.
         weight = np.ones(len(table)) if weight is None else weight / weight.mean()
-        supervision = cache(lambda: Supervision.fit(target, weight, folds))
+        supervision = cache(
+            lambda: Supervision.fit(
+                target, weight, folds, is_original, keeps_rare_levels
+            )
+        )
         encodings: list[Encoding | None] = []
         features: list[tuple[int, Feature]] = []
         columns: tuple[Any, ...] = table.columns
@@ -77,6 +84,11 @@ class TableEncoder:
             name = f"{reader.names[second]}: days since {reader.names[first]}"
             gap = _days_between(columns[first], columns[second])
             features.append((second, Feature(name, "measure", gap)))
+        if not features:
+            raise ValueError(
+                "X holds only categories whose levels are each in under "
+                f"{FEWEST_ROWS_TO_KEEP} distinct rows, which is too few to learn from."
+            )
         sources, made_in_all = zip(*features, strict=True)
         names, roles, *_ = zip(*made_in_all, strict=True)
         encoder = cls(tuple(encodings), gaps, names, np.array(sources), roles)
@@ -132,12 +144,12 @@ def _most_indicators(found: Format) -> int:
     return MOST_INDICATORS * (isinstance(found, NumberFormat) and found.is_code)
 
 
-def _check_size(reader: TableReader, n_rows: int) -> None:
-    widths = list(filter(None, map(_most_indicators, reader.formats)))
-    if n_rows * (width := sum(widths)) > _MOST_INDICATOR_CELLS:
+def check_size(formats: Sequence[Format], n_rows: int) -> None:
+    widths = list(filter(None, map(_most_indicators, formats)))
+    if n_rows * (width := sum(widths)) > MOST_INDICATOR_CELLS:
         raise ValueError(
             f"X has {len(widths):,} columns of categories or text. Their {width:,} "
             f"indicators in {n_rows:,} rows would pass the limit of "
-            f"{_MOST_INDICATOR_CELLS:,} cells. Drop some columns, or train on chunks "
-            f"of at most {_MOST_INDICATOR_CELLS // width:,} rows with partial_fit."
+            f"{MOST_INDICATOR_CELLS:,} cells. Drop some columns, or train on chunks "
+            f"of at most {MOST_INDICATOR_CELLS // width:,} rows with partial_fit."
         )

@@ -79,6 +79,9 @@ class NumberEncoding:
             features += date.features(name, seconds)
         return cls(n_numbers, n_templates, code, found.stamp, date), features
 
+    def code_keys(self, cells: NDArray) -> NDArray:
+        return _code_keys(cells, self.n_templates)
+
     def transform(self, cells: NDArray) -> list[NDArray]:
         """Return blocks of the matrix's columns."""
         own = cells.reshape(len(cells), -1)
@@ -87,7 +90,7 @@ class NumberEncoding:
             own = np.hstack([own[:, :-1], is_of])
         blocks = [own]
         if self.code:
-            blocks += self.code.of_keys(_code_keys(cells, self.n_templates))
+            blocks += self.code.of_keys(self.code_keys(cells))
         if self.date:
             blocks += _blocks(self.date.features("", stamp_seconds(cells, self.stamp)))
         return blocks
@@ -123,7 +126,9 @@ class WordEncoding:
             order = np.array(found.order)
             features.append(Feature(f"{name}: rank", "measure", _ranks(order, labels)))
         if found.separator:
-            tags, made = TagIndicators.fit(name, labels, found.separator, weight)
+            tags, made = TagIndicators.fit(
+                name, labels, found.separator, supervision().is_original
+            )
             features += made
         if found.numbers and labels.numbers is not None:
             numbers, (first, *rest) = NumberEncoding.fit(

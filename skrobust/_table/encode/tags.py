@@ -24,16 +24,15 @@ class TagIndicators:
 
     @classmethod
     def fit(
-        cls, name: str, labels: Labels, separator: str, weight: NDArray
+        cls, name: str, labels: Labels, separator: str, is_original: NDArray
     ) -> tuple[Self, list[Feature]]:
         rows: Counter[str] = Counter()
-        totals = np.bincount(labels.codes, weight, len(labels.texts))
+        totals = np.bincount(labels.codes[is_original], minlength=len(labels.texts))
         for text, total in zip(labels.texts, totals.tolist(), strict=True):
             for tag in tags_of(text, separator):
                 rows[tag] += total
-        # Rounded, so that the order of the rows cannot break a tie.
-        tags = sorted(rows, key=lambda tag: (-round(rows[tag], 6), tag))[:MOST_TAGS]
-        tags = [tag for tag in tags if round(rows[tag], 6) >= _FEWEST_ROWS]
+        tags = sorted(rows, key=lambda tag: (-rows[tag], tag))[:MOST_TAGS]
+        tags = [tag for tag in tags if rows[tag] >= _FEWEST_ROWS]
         fitted = cls(separator, level_keys(tags))
         return fitted, [
             Feature(f"{name}: has {shorten(tag)}", "code", values, labels.codes)

@@ -24,9 +24,20 @@ class Supervision:
     names: tuple[str, ...]
     weight: NDArray
     folds: NDArray
+    #: Marks all rows but the later copies of one.
+    is_original: NDArray
+    #: As the encoder of a model from 0.2.0 did, whose rows must be encoded alike.
+    keeps_rare_levels: bool = False
 
     @classmethod
-    def fit(cls, target: NDArray, weight: NDArray, folds: NDArray) -> Self:
+    def fit(
+        cls,
+        target: NDArray,
+        weight: NDArray,
+        folds: NDArray,
+        is_original: NDArray | None = None,
+        keeps_rare_levels: bool = False,
+    ) -> Self:
         summarize = _commonest_classes if target.ndim == 1 else _ranks
         summaries, names = summarize(target, weight)
         summaries = summaries - np.average(summaries, axis=0, weights=weight)
@@ -34,7 +45,15 @@ class Supervision:
         # In these units an encoding is as large as the share of y that it explains.
         summaries /= np.sqrt(variance) if variance > 1e-20 else 1.0
         folds = np.unique(folds, return_inverse=True)[1] % _MOST_FOLDS
-        return cls(summaries, tuple(names), weight, folds)
+        if is_original is None:
+            is_original = np.ones(len(weight), dtype=bool)
+        return cls(
+            summaries, tuple(names), weight, folds, is_original, keeps_rare_levels
+        )
+
+    def distinct_rows(self, codes: NDArray, n_levels: int) -> NDArray:
+        """Count each level's rows, whatever their weights and with copies once."""
+        return np.bincount(codes[self.is_original], minlength=n_levels)
 
     @property
     def n_folds(self) -> int:

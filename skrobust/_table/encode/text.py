@@ -50,8 +50,12 @@ class TextScores:
         chunks = slices(len(texts), _TEXTS_PER_CHUNK)
         present = sparse.vstack([_hash(texts[chunk]) for chunk in chunks], "csr")
         n_texts = np.bincount(present.indices, minlength=BUCKETS)
-        # What only one text holds can tell nothing about another.
-        idf = np.where(n_texts > 1, 1 + np.log(len(studied) / n_texts.clip(1)), 0)
+        # What only a text or two hold tells little of others, and much of their y.
+        idf = np.where(
+            n_texts > (1 if y.keeps_rare_levels else 2),
+            1 + np.log(len(studied) / n_texts.clip(1)),
+            0,
+        )
         idf = idf.astype(np.float32)
         features = _to_tf_idf(present, idf)
 

@@ -1,18 +1,20 @@
 """The columns of any table, in one form whichever library holds them."""
 
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, Set
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, time, timedelta
 from decimal import Decimal
 from functools import cache, cached_property
 from itertools import compress
 from typing import Any, Literal, TypeVar
-from unicodedata import normalize
 
 import narwhals.stable.v1 as nw
 import numpy as np
 from numpy.typing import NDArray
+
+from skrobust._table.parse.spelling import composed
 
 #: What `column_kinds_` shows. Slices, copies and the export go by it.
 Kind = Literal["number", "category", "text", "date", "ignored"]
@@ -96,7 +98,8 @@ class Column:
             if times.dtype.kind in "Mm":
                 return times
         if all(map(is_real_or_none, map(type, self._objects))):
-            return np.array(self._objects, dtype=np.float64)
+            with explained_overflow(f"Column {quote(self.name)}"):
+                return np.array(self._objects, dtype=np.float64)
         return None
 
     def typed_as(self, kind: str) -> NDArray | None:
@@ -202,6 +205,17 @@ def factorize(cells: Sequence[Any]) -> tuple[list[Any], NDArray]:
     return distinct, np.fromiter(map(index.__getitem__, cells), np.intp, len(cells))
 
 
+@contextmanager
+def explained_overflow(holder: str) -> Iterator[None]:
+    try:
+        yield
+    except OverflowError as error:
+        raise ValueError(
+            f"{holder} holds an integer too large for a float, past 1e308. Correct it, "
+            "or make it a blank."
+        ) from error
+
+
 def quote(value: Any) -> str:
     return repr(shorten(value) if isinstance(value, str) else value)
 
@@ -227,7 +241,7 @@ def _spell(cell: Any) -> str:
     if isinstance(cell, str):
         text = " ".join(cell.split())
         if not text.isascii():
-            text = normalize("NFC", text).strip(f"{INVISIBLE} ")
+            text = composed(text).strip(f"{INVISIBLE} ")
         return "" if text in BLANKS else text
     if isinstance(cell, bytes):
         return _spell(cell.decode(errors="replace"))

@@ -81,6 +81,8 @@ class LabelFormat:
     order: tuple[int, ...] = field(default=(), repr=False)
     #: A monotonic constraint leaves a column nothing but its place in that order.
     is_rank_only: bool = False
+    #: The levels that were floats with decimals, which an ONNX file cannot spell.
+    fractions: tuple[float, ...] = field(default=(), repr=False)
 
     def describe(self) -> str:
         noun = "level" if self.kind == "category" else "distinct text"

@@ -9,6 +9,12 @@ from unicodedata import decimal, decomposition, normalize
 BOOLEANS = {"true": 1, "false": 0}
 DECIMAL = re.compile(r"(-?)0*([0-9]+?)(?:\.0*|(\.[0-9]*[1-9])0*)?")
 LONGEST_CODE = 32
+# `str` writes bytes, days and durations otherwise than a file does.
+BYTES = re.compile(r"b'([^']+)'")
+DAY, MIDNIGHT = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}"), "00:00:00"
+_DURATION = re.compile(r"(-?)([0-9]+days)([0-9]+)(:.*)")
+# Unicode's own remedy for a stack of accents, which takes quadratic time to sort.
+_ACCENTS = re.compile(r"[^\w\x00-\x7f]{64}")
 # A second spelling is meant if it has this many rows, or a fair share of the first's.
 _OFTEN, _FAIR_SHARE, _FEWEST_ROWS = 10, 0.25, 3
 
@@ -17,7 +23,14 @@ def plain(text: str) -> str:
     """Return the text in lower case, with characters of the usual width and shape."""
     if text.isascii():
         return text.lower()
-    return normalize("NFC", text.translate(plain_characters()).casefold())
+    return composed(text.translate(plain_characters()).casefold())
+
+
+def composed(text: str) -> str:
+    """Join each letter and its accents."""
+    if len(text) > 1000:
+        text = _ACCENTS.sub("\\g<0>\N{COMBINING GRAPHEME JOINER}", text)
+    return normalize("NFC", text)
 
 
 @cache
@@ -43,8 +56,16 @@ def as_code(text: str) -> str:
 def folded(text: str) -> str:
     """Return what all the spellings of a level have in common."""
     text = plain(text.replace(" ", ""))
-    # The first test only saves time.
-    return as_code(text) if text < ":" or text in BOOLEANS else text
+    if wrapped := text.startswith("b'") and BYTES.fullmatch(text):
+        text = wrapped[1]
+    if text >= ":" and text not in BOOLEANS:  # Only saves time.
+        return text
+    if DAY.fullmatch(text):
+        return text + MIDNIGHT
+    if duration := _DURATION.fullmatch(text):
+        sign, days, hours, rest = duration.groups()
+        return f"{sign}{days}{'+' * bool(sign)}{hours:0>2}{rest}"
+    return "0" if (code := as_code(text)) == "-0" else code
 
 
 def main_spellings(rows: Mapping[str, int]) -> dict[str, str]:

@@ -57,12 +57,12 @@ class Table:
                 parts.append(column)
         return np.column_stack(parts).astype(np.float64, copy=False)
 
-    def is_category(self) -> NDArray:
-        """Mark the columns of `identity` that stand for a category."""
+    def identity_kinds(self) -> NDArray:
+        """Return the kind of each column of `identity`."""
         kinds = [kind for kind in self.kinds if kind != "ignored"]
         columns = [column for column in self.columns if column is not None]
         widths = [1 if isinstance(c, Labels) else c[:1].size for c in columns]
-        return np.repeat(np.array(kinds) == "category", widths)
+        return np.repeat(kinds, widths)
 
 
 def _as_codes(hashes: NDArray) -> NDArray:

@@ -12,6 +12,8 @@ from sklearn.model_selection import check_cv
 #: A row's part in a split. Zero is neither.
 TRAINED, HELD_OUT = 1, -1
 MOST_SPLITS = 20
+_ENCODING_FOLDS = 5
+_MOST_COLUMNS = 100
 
 
 def held_out_rows(
@@ -72,6 +74,38 @@ def is_partition(roles: NDArray) -> bool:
     """Tell whether the splits hold each row out once, and also train on each."""
     is_trained = (roles == TRAINED).any(axis=1)
     return bool((is_trained & ((roles == HELD_OUT).sum(axis=1) == 1)).all())
+
+
+def encoding_folds(groups: NDArray, roles: NDArray | None) -> NDArray:
+    """Return folds for the encodings of y. They are not random, to be made again.
+
+    Rows that the user's splits part must not see each other's targets, so each set of
+    rows that those treat alike stays in one fold.
+    """
+    groups = np.unique(groups, return_inverse=True)[1]
+    folds = np.random.default_rng(0).permutation(groups.max() + 1) % _ENCODING_FOLDS
+    if roles is None:
+        return folds[groups]
+    _, blocks, sizes = np.unique(roles, axis=0, return_inverse=True, return_counts=True)
+    blocks = blocks.ravel()
+    # Where one set holds most rows, as in a single split, it must encode itself.
+    is_in_bulk = 3 * sizes[blocks] > 2 * len(blocks)
+    return np.where(is_in_bulk, len(sizes) + folds[groups], blocks)
+
+
+def groups_behind(roles: NDArray, X: Any) -> NDArray | None:
+    """Return the groups that a partition keeps whole, if a column of X shows them."""
+    if not isinstance(X, np.ndarray) or X.ndim != 2 or not is_partition(roles):
+        return None
+    folds, found = roles.argmin(axis=1), None
+    for column in X.T[:_MOST_COLUMNS]:
+        codes = np.unique(column, return_inverse=True)[1]
+        n_values = codes.max() + 1
+        most = len(X) // 2 if found is None else found.max()
+        if roles.shape[1] <= n_values <= most:
+            is_nested = len(np.unique(codes * roles.shape[1] + folds)) == n_values
+            found = codes if is_nested else found
+    return found
 
 
 def united(groups: NDArray, others: NDArray) -> NDArray:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skrobust._table.encode.categories import FEWEST_ROWS_TO_KEEP
 from skrobust._table.parse.cells import MOST_NUMBERS, Column, Numeral, OddCell
 from skrobust._table.parse.numbers import NumberFormat, is_amount, is_unit
 from skrobust._table.parse.spelling import BOOLEANS
@@ -24,7 +25,7 @@ from skrobust._table.parse.templates import (
 from skrobust._table.settle.ballot import ballot_of
 
 MOST_TEMPLATES = 24
-# In a column of more rows, a template that only one has is more likely a slip.
+# In a column of more rows, a template that only one or two have is likely a slip.
 _FEW_ROWS = 20
 _SAME_DIGITS = str.maketrans("23456789", "11111111")
 _WORD_AFTER_NUMBER = re.compile(r"# ?([^\W\d_]+/?)")
@@ -124,7 +125,11 @@ def _kept(forms: Counter[str]) -> list[str]:
     kept = [
         form
         for form in sorted(forms, key=lambda form: (-forms[form], form))
-        if (forms[form] > 1 or form == BARE or (is_small and BARE in form))
+        if (
+            forms[form] >= FEWEST_ROWS_TO_KEEP
+            or form == BARE
+            or (is_small and BARE in form)
+        )
         and form.count(BARE) <= MOST_NUMBERS
         and len(form) <= LONGEST_CELL
     ][:MOST_TEMPLATES]

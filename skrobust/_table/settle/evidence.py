@@ -9,7 +9,8 @@ from scipy.stats import chi2, rankdata
 
 from skrobust._table.encode.targets import Supervision
 from skrobust._table.parse.cells import Column
-from skrobust._table.related.copies import copy_groups
+from skrobust._table.related.copies import copy_groups, first_copies
+from skrobust._table.related.likeness import Likeness
 from skrobust._table.settle.ids import codes_of, is_named_as_id
 
 # Enough to see a hundredth of y's variance, among thousands of codes.
@@ -41,6 +42,20 @@ class Evidence:
         columns = numbers[self.rows].reshape(len(self.rows), -1).T
         return any(self._holds(_has_trend, values) for values in columns)
 
+    def follows_levels(self, numbers: NDArray, levels: NDArray) -> bool:
+        """The same, where rows of one level agree anyway, and so count as one."""
+        if self._y is None or not self._summaries.size:
+            return False
+        rows, summaries = self.rows[self._is_original], self._summaries
+        _, first, codes = np.unique(levels[rows], True, True)
+        means = _means(codes, summaries[self._is_original])[1]
+        for values in numbers[rows][first].T:
+            is_filled = ~np.isnan(values)
+            y = _standardized(means[is_filled])
+            if y.size and _has_trend(values[is_filled], y):
+                return True
+        return False
+
     def zigzags(self, codes: NDArray) -> bool:
         """Tell whether y jumps up and down from one code to the next.
 
@@ -70,11 +85,16 @@ class Evidence:
     @cached_property
     def _is_original(self) -> NDArray:
         telling = [c for c in self._columns if not is_named_as_id(c.name)]
-        if len(telling) < 2 or self._y is None:
+        if len(telling) < 2:
             return np.ones(len(self.rows), dtype=bool)
-        cells = np.column_stack([codes_of(column)[self.rows] for column in telling])
-        groups = copy_groups(cells.astype(np.float64), self._y[self.rows])
-        return np.isin(np.arange(len(groups)), np.unique(groups, return_index=True)[1])
+        each = (column.typed_as("f") for column in telling)
+        cells = np.column_stack(
+            [
+                (codes_of(column) if numbers is None else numbers)[self.rows]
+                for column, numbers in zip(telling, each, strict=True)
+            ]
+        ).astype(np.float64)
+        return first_copies(copy_groups(Likeness.fit(cells).of(cells)))
 
 
 def _standardized(y: NDArray) -> NDArray:

@@ -9,10 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from skrobust._table.encode import encoder
 from skrobust._table.encode.categories import MOST_INDICATORS
 from skrobust._table.parse.cells import Column, quote, split_columns
 from skrobust._table.parse.dates import DateFormat
-from skrobust._table.parse.labels import IdFormat, LabelFormat, numbers_within
+from skrobust._table.parse.labels import (
+    IdFormat,
+    LabelFormat,
+    folded_keys,
+    numbers_within,
+)
 from skrobust._table.parse.numbers import (
     NumberFormat,
     first_numbers,
@@ -41,6 +47,7 @@ _LEAST_SHARE_READ, _NEARLY_ALL = 0.75, 0.98
 # Codes are told apart to four decimals, in an integer of 64 bits.
 _LARGEST_CODE = 1e13
 _ROWS_PER_DECIMAL = 10
+_FIRST_ROWS = 200
 _LIMIT = re.compile(r"[<>≤≥~≈]=? ?#|# ?\+")
 
 
@@ -60,6 +67,7 @@ def fit_reader(
     wishes = stated.wishes(weighted)
     if len(columns) == 1 and not wishes[0].kind:
         mistakes.refuse_unsplit(columns[0])
+    _refuse_too_many_levels(X, wishes, len(weighted[0]))
     evidence = Evidence(weighted, y)
     formats = [
         _format_of(column, wish, evidence)
@@ -70,6 +78,25 @@ def fit_reader(
     names = (c.name if isinstance(c.name, str) else f"x{c.name}" for c in columns)
     reader = TableReader(tuple(map(str, names)), tuple(formats))
     return reader, reader.read_columns(columns, mistakes.refuse_header)
+
+
+def _refuse_too_many_levels(X: Any, wishes: list[Wish], n_rows: int) -> None:
+    """A table's first rows show that, long before all of it has been read."""
+    if n_rows * len(wishes) * MOST_INDICATORS <= encoder.MOST_INDICATOR_CELLS:
+        return
+    formats: list[Format] = []
+    first = split_columns(X, np.arange(min(n_rows, _FIRST_ROWS)))
+    for column, wish in zip(first, wishes, strict=True):
+        is_text = column.typed is None and not wish.kind
+        if wish.kind == "category" or (
+            is_text and not any(map(has_digit, column.filled))
+        ):
+            n_levels = len(np.unique(column.once(folded_keys)))
+            # Cells that all differ may be an ID's.
+            formats += [LabelFormat("category", n_levels)] * (
+                2 * n_levels < len(column)
+            )
+    encoder.check_size(formats, n_rows)
 
 
 def _format_of(column: Column, wish: Wish, evidence: Evidence) -> Format:
@@ -239,7 +266,9 @@ def _is_quantity(column: Column, evidence: Evidence) -> bool:
     parts_recur = 4 * n_values < len(column.filled)
     if has_decimals or re.search(SYMBOL, usual) or is_date or parts_recur:
         return True
-    return not any(map(ids.counts_rows, numbers.T)) and evidence.predicts(numbers)
+    if any(map(ids.counts_rows, numbers.T)):
+        return False
+    return evidence.follows_levels(numbers, column.distinct[1])
 
 
 def _without_ids(

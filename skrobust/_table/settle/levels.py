@@ -6,6 +6,7 @@ from collections import Counter
 import narwhals.stable.v1 as nw
 import numpy as np
 
+from skrobust._table.encode.categories import FEWEST_ROWS_TO_KEEP
 from skrobust._table.parse.cells import Column, Kind
 from skrobust._table.parse.labels import LabelFormat, folded_keys, level_keys, tags_of
 from skrobust._table.parse.spelling import main_spellings
@@ -38,8 +39,16 @@ def settled_levels(column: Column, kind: Kind) -> LabelFormat:
             distinct.append(text)
         seen.add(level_of[text])
     spellings = tuple(sorted(level_keys(distinct).tolist()))
+    fractions = np.empty(0)
+    if (typed := column.typed_as("f")) is not None:
+        typed = typed[np.isfinite(typed)]
+        fractions, n_rows = np.unique(typed[typed % 1 > 0], return_counts=True)
+        fractions = fractions[n_rows >= FEWEST_ROWS_TO_KEEP]
     return LabelFormat(
-        kind, len(n_spellings) + len(distinct), distinct_spellings=spellings
+        kind,
+        len(n_spellings) + len(distinct),
+        distinct_spellings=spellings,
+        fractions=tuple(fractions.tolist()),
     )
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from skrobust._table.encode.categories import FEWEST_ROWS_TO_KEEP
 from skrobust._table.parse.calendar import EPOCH_DAY, LAST_YEAR, ORDERS, split_date
 from skrobust._table.parse.cells import ZERO, Column
 from skrobust._table.parse.dates import (
@@ -232,6 +233,10 @@ def _few_are_unread(ballot: Ballot, read: set[str]) -> bool:
 
 def _markers(column: Column, unread: Iterable[str]) -> tuple[str, ...]:
     """Return the words that recur among the dates, and so are meant."""
-    words = [t for t in unread if column.filled[t] > 1 and not has_digit(t)]
+    words = [
+        t
+        for t in unread
+        if column.filled[t] >= FEWEST_ROWS_TO_KEEP and not has_digit(t)
+    ]
     words.sort(key=lambda text: (-column.filled[text], text))
     return tuple(text.casefold() for text in words[:MOST_TEMPLATES])

@@ -16,7 +16,7 @@ _GPU_WORTH_IT = 10**8
 def choose_device(device: Any, multiplications_per_step: int) -> torch.device:
     if device == "auto":
         large = multiplications_per_step >= _GPU_WORTH_IT
-        return torch.device("cuda" if large and torch.cuda.is_available() else "cpu")
+        return torch.device("cuda" if large and _cuda_works() else "cpu")
     try:
         return torch.empty(1, device=device).device
     # torch's error depends on the backend and on how it was built.
@@ -25,6 +25,14 @@ def choose_device(device: Any, multiplications_per_step: int) -> torch.device:
         raise ValueError(
             f"device={device!r} is not available ({reason}). Use 'cpu' or 'auto'."
         ) from error
+
+
+def _cuda_works() -> bool:
+    """A card counts as available even if this build of torch has no kernels for it."""
+    try:
+        return torch.cuda.is_available() and torch.ones(1, device="cuda").item() == 1
+    except (AssertionError, RuntimeError):
+        return False
 
 
 class Resident:
