@@ -78,6 +78,8 @@ def test_audit_a_csv(example):
     assert suggested == pytest.approx(example.true_price[wrong], rel=0.25)
     assert "Judged by regression with RobustMLPRegressor" in example.printed
     assert "flat-77" in Path("audit.html").read_text(encoding="utf-8")
+    cells = ["=1+1", " @SUM(A1)", "Oslo", -5.0]
+    assert list(map(example.as_text, cells)) == ["'=1+1", "' @SUM(A1)", "Oslo", -5.0]
 
 
 def test_grid_search(example):

@@ -23,7 +23,9 @@ _BAR = 2
 _PROBABILITY_GAP = 0.05
 _TOTAL_GAP = 0.01
 _OUTPUTS_WITH_CHARTS = 3
-_MISSED_ROWS = 3
+# A sample may lack three rows beyond its largest. Under the heaviest tail that has a
+# variance, those are twice as large on average.
+_MISSED_ROWS = 3 * 2
 
 
 class Group(NamedTuple):
