@@ -19,12 +19,6 @@ def is_tensor(values: object) -> bool:
     return isinstance(values, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
-def numpy_can_view(values: Array) -> bool:
-    """Tell whether it is a tensor on the CPU, in a dtype that NumPy has."""
-    is_on_host = is_tensor(values) and values.is_cpu
-    return is_on_host and values.dtype != namespace(values).bfloat16
-
-
 def checked_tensor(values: Any, shape: tuple[int, ...], source: str) -> "torch.Tensor":
     """Refuse what a user's `source` has returned, unless it has that shape."""
     if not is_tensor(values) or values.shape != shape:

@@ -21,8 +21,7 @@ from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit, cross_va
 from skorch.callbacks import EpochScoring
 
 from skrobust import bound_report
-from skrobust._fit import holding_out
-from skrobust._fit.backends.numpy import Backprop
+from skrobust._fit.backends.kernel.backend import KernelBackend
 from skrobust.robustness import input_gradient_norms
 
 pytestmark = [short_fits, pytest.mark.filterwarnings("ignore:y is .* writes most")]
@@ -137,17 +136,17 @@ def test_a_stream_has_one_member_and_training_on_keeps_five(linear):
 @pytest.fixture
 def stages(monkeypatch):
     """Record, for each stage, the first inputs that each member trains on."""
-    seen, gradients = {}, Backprop.__call__
+    seen, train = {}, KernelBackend.train
 
-    def spy(stage, batch, times):
-        n_members = len(batch.y) // len(batch.X)
-        weight = np.ones(len(batch.y)) if batch.weight is None else batch.weight
-        members = seen.setdefault(stage, [set() for _ in range(n_members)])
-        for rows, weights in zip(members, weight.reshape(n_members, -1), strict=True):
-            rows.update(batch.X[weights > 0, 0].tolist())
-        return gradients(stage, batch, times)
+    def spy(backend, network, rows, stage):
+        first = rows.inputs[rows.index, 0]
+        trained = np.ones((len(rows), network.n_members), dtype=bool)
+        if rows.roles is not None:
+            trained = rows.roles[rows.index] > 0
+        seen[len(seen)] = [set(first[own].tolist()) for own in trained.T]
+        return train(backend, network, rows, stage)
 
-    monkeypatch.setattr(Backprop, "__call__", spy)
+    monkeypatch.setattr(KernelBackend, "train", spy)
     return seen
 
 
@@ -218,9 +217,9 @@ def test_mixup_keeps_a_member_blind(blobs):
 
 
 def test_each_row_is_judged_by_the_member_that_is_blind_to_it(linear, monkeypatch):
-    judged, judge = [], holding_out.out_of_fold_outputs
+    judged, judge = [], KernelBackend.out_of_fold_outputs
     monkeypatch.setattr(
-        holding_out,
+        KernelBackend,
         "out_of_fold_outputs",
         lambda *a, **k: judged.append(judge(*a, **k)) or judged[-1],
     )

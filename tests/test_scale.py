@@ -15,10 +15,8 @@ from helpers import (
 )
 from numpy.testing import assert_allclose
 from scipy import sparse
-from threadpoolctl import threadpool_info, threadpool_limits
 
 from skrobust._estimators.base import fitted_model
-from skrobust._fit.backends.numpy import Backprop
 from skrobust._model.perceptron import ACTIVATIONS
 
 pytestmark = short_fits
@@ -38,32 +36,6 @@ def test_a_full_device_gets_a_remedy(linear):
 
     with pytest.raises(MemoryError, match="Lower batch_size"):
         regressor(loss=exhausting_loss).fit(*linear)
-
-
-@pytest.mark.parametrize("solver", ["adam", "lbfgs"])
-@pytest.mark.parametrize(("width", "blas_threads"), [(8, 1), (512, 2)])
-def test_only_numpy_uses_several_threads_and_only_on_a_large_network(
-    linear, monkeypatch, solver, width, blas_threads
-):
-    def threads():
-        return {(pool["user_api"], pool["num_threads"]) for pool in threadpool_info()}
-
-    def spy(self, *arguments):
-        seen.update(threads())
-        return gradients(self, *arguments)
-
-    seen, gradients = set(), Backprop.__call__
-    monkeypatch.setattr(Backprop, "__call__", spy)
-    model = quick_regressor(
-        hidden_layer_sizes=(width, width), solver=solver, max_iter=1
-    )
-    torch.get_num_threads()  # Its first call would undo the limit below.
-    with threadpool_limits(2):
-        before = threads()
-        model.fit(*linear)
-        assert threads() == before
-    # Apple's BLAS has no pool to list.
-    assert seen - {("blas", blas_threads)} == {("openmp", 1)}
 
 
 def test_wide_sparse_rows_predict_as_dense_ones_do():

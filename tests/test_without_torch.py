@@ -1,4 +1,4 @@
-"""A saved model of the built-in network is served without torch."""
+"""The built-in network is served and fitted without torch."""
 
 import pickle
 import subprocess
@@ -31,12 +31,15 @@ for model in models:
 models[0].predict_interval(X)
 for path in old_files:
     pickle.loads(path.read_bytes())
+assert "numba" not in sys.modules
+skrobust.RobustMLPRegressor().fit(X, y)
+skrobust.WDROClassifier().fit(X, y > 0)
 imported = {"torch", "skorch"} & set(sys.modules)
 pickle.dump((answers, imported), sys.stdout.buffer)
 """
 
 
-def test_importing_loading_predicting_and_reporting_do_not_import_torch():
+def test_importing_loading_predicting_reporting_and_fitting_do_not_import_torch():
     X, y = cars()
     models = [
         quick_regressor(n_members=2).fit(X, abs(y)),

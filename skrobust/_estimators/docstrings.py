@@ -85,6 +85,9 @@ _TRAINING = """
     device : str or torch.device, default="auto"
         Where to train. "auto" takes a CUDA device, if one works, for a large `module`
         on dense data. The built-in network stays on the CPU.
+    n_jobs : int or None, default=None
+        The threads that train the members. None takes the physical cores, within the
+        limits of joblib and threadpoolctl, and -1 all cores. The model is the same.
     standardize : bool, default=True
         Whether to scale each column, or an image's channel, by its median and a
         robust spread, fill blanks, and let Adam learn each input's weight in the

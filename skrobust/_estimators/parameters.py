@@ -29,6 +29,12 @@ def _cv(name: str, value: Any) -> None:
         )
 
 
+def _n_jobs(name: str, value: Any) -> None:
+    number(-math.inf, kind=Integral, also=[None])(name, value)
+    if value == 0:
+        raise ValueError(f"{name} must be None, a number of threads, or -1 for all.")
+
+
 def _module(name: str, value: Any) -> None:
     builds = callable(getattr(value, "build", None)) and not isinstance(value, type)
     if not (value is None or is_module(value) or builds):
@@ -106,6 +112,7 @@ _SHARED_RULES: dict[str, Rule] = {
     "weight_decay": number(0),
     "ema_decay": number(0, 1, also=[None]),
     "callbacks": instance_of(list, tuple, type(None)),
+    "n_jobs": _n_jobs,
     "standardize": FLAG,
     "clip_inputs": positive(None),
     "fit_intercept": FLAG,

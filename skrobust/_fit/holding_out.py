@@ -8,9 +8,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from skrobust._fit.plan import Plan
-from skrobust._fit.rows import Outputs, Rows
-from skrobust._model.fitted import Network
-from skrobust._model.perceptron import Perceptron
+from skrobust._fit.rows import Rows
 from skrobust._table.related.splits import (
     HELD_OUT,
     TRAINED,
@@ -72,25 +70,6 @@ def for_members(
     folds = deal_folds(groups, strata, n_folds, rng)
     roles = np.where(folds[:, None] == members % n_folds, HELD_OUT, TRAINED)
     return rows.with_roles(roles), in_cv
-
-
-def outputs(network: Network, rows: Rows) -> Outputs:
-    blocks = rows.batches(may_stay_sparse=network.reads_sparse)
-    pieces = [Outputs(network.outputs(X), y, weight) for X, y, weight, _ in blocks]
-    return Outputs.joined(pieces)
-
-
-def out_of_fold_outputs(network: Perceptron, rows: Rows) -> Outputs:
-    """Return each member's outputs for the rows that it holds out, in row order."""
-    pieces = []
-    for X, y, weight, roles in rows.batches(may_stay_sparse=network.reads_sparse):
-        assert roles is not None
-        row, member = np.nonzero(roles < 0)
-        output = np.empty((len(row), network.n_outputs), network.dtype)
-        for own in np.unique(member):
-            output[member == own] = network.member(own).outputs(X[row[member == own]])
-        pieces.append(Outputs(output, y[row], None if weight is None else weight[row]))
-    return Outputs.joined(pieces)
 
 
 def _split(

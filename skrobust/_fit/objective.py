@@ -1,15 +1,13 @@
 """What training minimises, and how a regressor's threshold follows the residuals."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from skrobust._arrays import Array
 from skrobust._fit.rows import Outputs
 from skrobust._loss.base import Loss
 from skrobust._loss.classification import CrossEntropyLoss
@@ -17,10 +15,9 @@ from skrobust._loss.regression import AbsoluteLoss
 from skrobust._model.fitted import FittedModel
 from skrobust._model.losses import row_losses
 from skrobust._model.targets import NumericTargets
+from skrobust._table.sample import take_rows
 from skrobust._table.statistics import capped, residual_scale, trimmed_scale
 
-# The outputs of all rows would take rows times classes of memory.
-_BATCHES_PER_LOSS = 32
 # Where over half the rows are fitted exactly, the threshold must not collapse to zero.
 _LEAST_SHARE_OF_SPREAD = 0.01
 # Fewer rows only move the estimate part of the way, so one outlier cannot set it. Nor
@@ -62,22 +59,6 @@ class Objective:
         if isinstance(getattr(loss, "scale", None), np.ndarray):
             loss = loss.like(np.empty(0, self._dtype))
         self.in_force = (active and loss.convex_stand_in) or loss
-
-    def train_loss(
-        self, steps: Iterator[Outputs], criterion: Callable[[Array, Array], Array]
-    ) -> Array:
-        """Run through an epoch's steps, adapt to them, and return their mean loss."""
-        losses, kept = [], []
-        while pieces := list(islice(steps, _BATCHES_PER_LOSS)):
-            fitted = Outputs.joined(pieces)
-            values = criterion(fitted.output, fitted.y)
-            losses.append(Outputs(values, values, fitted.weight))
-            if self.adapts:
-                kept.append(fitted)
-        if kept:
-            self.observe(Outputs.joined(kept).to_arrays())
-        rows = Outputs.joined(losses)
-        return rows.mean(rows.output)
 
     def validation_losses(self, candidates: Sequence[Outputs]) -> list[NDArray]:
         """Return the loss of each row, comparably, for fits to the same rows."""
@@ -146,6 +127,8 @@ class RegressionObjective(Objective):
     def observe(self, fitted: Outputs) -> float:
         if not self.adapts:
             return 0.0
+        if fitted.weight is not None:  # A member's held-out rows weigh nothing.
+            fitted = take_rows(fitted, np.flatnonzero(fitted.weight))
         old, new = self.state["noise"].astype(np.float64), self._noise_of(fitted)
         if self._fades and len(fitted.y) >= _ROWS_FOR_A_FULL_UPDATE:
             # Each far row keeps a little pull, and on one side those add up.

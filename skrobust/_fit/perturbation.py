@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from skrobust._arrays import Array, checked_tensor, sent
 from skrobust._fit.rows import Batch
 
-# In mean weights. Moved copies of a heavier row would outweigh the real rows near them.
-_HEAVY = 20
+#: In mean weights. Moved copies of a heavier row would outweigh real rows near them.
+HEAVY = 20.0
 
 
 @dataclass(frozen=True)
@@ -44,16 +45,14 @@ class Perturbation:
             if scale is not None:
                 X = batch.X + scale * (X - batch.X)
             if self.spares_heavy_rows and batch.weight is not None:
-                X = batch.X.where(batch.weight[:, None] > _HEAVY, X)
+                X = batch.X.where(batch.weight[:, None] > HEAVY, X)
             batch = batch._replace(X=X)
         if self.mixup is None:
             return batch
 
-        # Move each row up to half of the way to a random other row of the batch.
         X, y, weight, roles = batch
-        drawn = rng.beta(self.mixup[0], self.mixup[1], len(X))
-        share = sent(np.minimum(drawn, 1 - drawn), X.device, X.dtype)
-        partner = sent(rng.permutation(len(X)), X.device)
+        shares, partners = self.pairs(len(X), rng)
+        share, partner = sent(shares, X.device, X.dtype), sent(partners, X.device)
         step = share.reshape(-1, *[1] * (X.ndim - 1))
         if scale is not None:
             step = step * (scale > 0)
@@ -66,6 +65,12 @@ class Perturbation:
         # A member that is blind to either row is blind to their mixture.
         roles = None if roles is None else roles.minimum(roles[partner])
         return Batch(X, y + share[:, None] * (y[partner] - y), weight, roles)
+
+    def pairs(self, n_rows: int, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
+        """Each row of a batch moves up to half of the way to a random other one."""
+        assert self.mixup is not None
+        drawn = rng.beta(self.mixup[0], self.mixup[1], n_rows)
+        return np.minimum(drawn, 1 - drawn), rng.permutation(n_rows)
 
     def smoothed(self, batch: Batch) -> Batch:
         if not (share := self.label_smoothing):

@@ -69,6 +69,7 @@ class Parameters:
     cv: Any = None
     monotonic_cst: Any = None
     column_kinds: Any = None
+    n_jobs: int | None = None
 
 
 @dataclass(eq=False, kw_only=True)
@@ -84,6 +85,11 @@ class Plan(Parameters):
     #: The callbacks of the call that this one continues, as in `Trained`.
     last_callbacks: Any = None
     perturbation: Perturbation = field(default_factory=Perturbation)
+    #: The share of hidden units that a row goes without, in the built-in network.
+    dropout: float = 0.0
+    #: The strength of a group lasso on its first layer, and each input's group.
+    lasso: float = 0.0
+    input_groups: NDArray | None = None
 
     def batch_size_for(self, n_rows: int) -> int:
         if self.batch_size != "auto":
@@ -102,11 +108,6 @@ class Plan(Parameters):
         """Estimate the work of one forward pass."""
         batch = n_rows if self.solver == "lbfgs" else self.batch_size_for(n_rows)
         return batch * n_parameters
-
-    @property
-    def learns_input_rates(self) -> bool:
-        """Whether an MLP's weights on each input move at a rate of their own."""
-        return self.standardize and self.solver == "adam"
 
     @property
     def wants_validation(self) -> bool:

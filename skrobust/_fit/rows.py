@@ -12,13 +12,11 @@ from skrobust._arrays import Array, namespace, to_array
 from skrobust._model.fitted import FittedModel
 from skrobust._table.related.splits import TRAINED
 from skrobust._table.sample import Sample, rows_per_block, slices, take_rows
-from skrobust._table.scaling import WIDE, FilledSparse
 from skrobust._table.statistics import capped
 
 # A Lipschitz loss pulls no harder beyond this many deviations, but one such value
 # would drown all others in a float32 sum of losses.
 _FARTHEST_TARGET = 1e4
-_SPARSE_BLOCK = 4096
 
 
 class Batch(NamedTuple):
@@ -144,31 +142,39 @@ class Rows:
         values[self.index] = roles / np.where(roles > 0, shares, 1)
         return replace(self, roles=values)
 
+    def held_out(self) -> tuple[Self, NDArray]:
+        """Return each row once for each member that holds it out, and those members."""
+        assert self.roles is not None
+        row, member = np.nonzero(self.roles[self.index] < 0)
+        return self.take(row), member
+
+    def labelled(self, X: Any) -> Batch:
+        """Return these rows as one batch, with the given inputs."""
+        index = self.index
+        return Batch(
+            X,
+            self.expand(self.labels[index]).astype(self.dtype, copy=False),
+            None if self.weight is None else self.weight[index],
+            None if self.roles is None else self.roles[index].astype(self.dtype),
+        )
+
+    def with_outputs(self, outputs: NDArray) -> Outputs:
+        return Outputs(*self.labelled(outputs)[:3])
+
     def batches(
         self,
         size: int | None = None,
-        may_stay_sparse: bool = False,
         convert: Callable[[Batch], Batch] | None = None,
     ) -> Iterator[Batch]:
         """Yield the rows in order. Without a size, in blocks of bounded memory.
 
         Dense rows are gathered and converted a block at a time, and then sliced.
         """
-        is_wide = isinstance(self.inputs, FilledSparse) and self.inputs.shape[1] > WIDE
-        if stays_sparse := may_stay_sparse and is_wide:
-            per_block = size or _SPARSE_BLOCK
-        else:
-            per_block = rows_per_block(self.inputs.shape[1:])
-            per_block = size * max(per_block // size, 1) if size else per_block
+        per_block = rows_per_block(self.inputs.shape[1:])
+        per_block = size * max(per_block // size, 1) if size else per_block
         for part in slices(len(self), per_block):
             index = self.index[part]
-            y = self.expand(self.labels[index]).astype(self.dtype, copy=False)
-            block = Batch(
-                self.inputs.to_csr(index) if stays_sparse else self.inputs[index],
-                y,
-                None if self.weight is None else self.weight[index],
-                None if self.roles is None else self.roles[index].astype(y.dtype),
-            )
+            block = replace(self, index=index).labelled(self.inputs[index])
             block = convert(block) if convert else block
             if size is None or size >= len(index):
                 yield block

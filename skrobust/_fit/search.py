@@ -10,7 +10,6 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from skrobust._arrays import to_array, to_tensor
 from skrobust._fit import holding_out
 from skrobust._fit.plan import FEWEST_ROWS_TO_SPLIT
 from skrobust._fit.rows import Outputs, Rows
@@ -76,7 +75,9 @@ def fit(
     kept, judged = rows, validation
     if judged is None:
         kept, judged = holding_out.for_search(rows, trainer.plan, trainer.rng)
-    search = Search(trainer, network, kept, partial(holding_out.outputs, rows=judged))
+    search = Search(
+        trainer, network, kept, partial(trainer.backend.outputs, rows=judged)
+    )
     if _iterations_per_radius(trainer, kept):
         search.widen(_radii(trainer, network, kept))
     radius = search.radius or _usual_radius(trainer, network, few_rows=False)
@@ -99,9 +100,9 @@ def _fit_members(
     radii = _radii(trainer, network, rows) if is_searched else [radius]
     rows, in_cv = holding_out.for_members(rows, network.n_members, plan, trainer.rng)
     if validation is None:
-        judge = _out_of_fold_judge(network, rows)
+        judge = _out_of_fold_judge(trainer, network, rows)
     else:
-        judge = partial(holding_out.outputs, rows=validation)
+        judge = partial(trainer.backend.outputs, rows=validation)
     search, by_cv = Search(trainer, network, rows, judge), None
     if can_judge and in_cv is not None and validation is None:
         by_cv = _select_radius_by_cv(trainer, network, in_cv, radii)
@@ -146,7 +147,7 @@ def _select_radius_by_cv(
 ) -> "Search":
     """Search on splits that the members cannot keep, and then start them afresh."""
     first_state = trainer.objective.state
-    search = Search(trainer, network, rows, _out_of_fold_judge(network, rows))
+    search = Search(trainer, network, rows, _out_of_fold_judge(trainer, network, rows))
     if len(radii) > 1:
         search.widen(radii)
     else:
@@ -180,9 +181,10 @@ class Search:
     def widen(self, radii: Sequence[float]) -> None:
         """Try growing radii until the held-out rows object."""
         plan, objective = self._trainer.plan, self._trainer.objective
+        learns_input_rates = plan.standardize and plan.solver == "adam"
         self._try(radii[0])
         is_wide = self._rows.inputs.shape[1] > len(self._rows)
-        if is_wide and self.network.is_built_in and plan.learns_input_rates:
+        if is_wide and self.network.is_built_in and learns_input_rates:
             self._focus()
         # On few rows a radius can lose by chance, and another try is cheap.
         is_small = len(self.held_out.y) < _ROWS_TO_TRUST_ONE_MISS
@@ -217,7 +219,7 @@ class Search:
             # Shrink the weights on each input by how small they are beside the largest.
             assert isinstance(self.network, Perceptron)
             first, *later = self.network.weights
-            norms = to_array(to_tensor(first).norm(dim=1, keepdim=True))
+            norms = np.linalg.norm(first, axis=1, keepdims=True)
             shares = norms / norms.max(axis=2, keepdims=True).clip(1e-30)
             self.network = replace(self.network, weights=(first * shares**2, *later))
             self.focused = True
@@ -292,9 +294,11 @@ def _iterations_per_radius(trainer: Trainer, rows: Rows) -> int:
     return min(default, int(budget) // (2 * len(_ladder(trainer, rows))))
 
 
-def _out_of_fold_judge(network: Perceptron, rows: Rows) -> Callable[[Any], Outputs]:
+def _out_of_fold_judge(
+    trainer: Trainer, network: Perceptron, rows: Rows
+) -> Callable[[Any], Outputs]:
     judged = rows.spaced(_MOST_JUDGED_OUTPUTS // network.n_outputs)
-    return partial(holding_out.out_of_fold_outputs, rows=judged)
+    return partial(trainer.backend.out_of_fold_outputs, rows=judged)
 
 
 def _revive_units(network: Perceptron, rng: np.random.Generator) -> Perceptron:
@@ -309,7 +313,7 @@ def _revive_units(network: Perceptron, rng: np.random.Generator) -> Perceptron:
         norms = np.linalg.norm(incoming, axis=2, keepdims=True)
         is_idle = norms < _IDLE * norms.max(axis=1, keepdims=True)
         # In proportion to each input's weights, or inputs of noise would come back.
-        sizes = to_array(to_tensor(incoming).square().mean(dim=1, keepdim=True).sqrt())
+        sizes = np.sqrt(np.square(incoming).mean(axis=1, keepdims=True))
         drawn = rng.standard_normal(incoming.shape).astype(network.dtype)
         weights[depth] = np.where(is_idle, sizes * drawn / 2, incoming)
         weights[depth + 1] = np.where(is_idle.mT, 0, weights[depth + 1])

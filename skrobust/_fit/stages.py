@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 from tqdm.auto import tqdm
 
 from skrobust._fit import schedules
@@ -13,6 +15,7 @@ from skrobust._fit.objective import Objective
 from skrobust._fit.plan import Plan
 from skrobust._fit.rows import Outputs, Rows
 from skrobust._model.fitted import Network
+from skrobust._model.perceptron import Perceptron
 
 _EPOCHS_PER_EFFORT = 70
 _MIN_EPOCHS_PER_EFFORT = 3
@@ -22,6 +25,8 @@ _MEMBERS_STEPS = (100, 250)
 _LBFGS_ITERATIONS_PER_EFFORT = 75
 _CONVEX_STEPS = 200
 _CONVEX_SHARE = 0.4
+# How often in a stage a threshold follows the residuals, and those of how many rows.
+_ROUNDS, _OBSERVED_ROWS = 8, 2048
 
 
 class Trained(NamedTuple):
@@ -47,6 +52,15 @@ class Backend(Protocol):
 
     def train(self, network: Network, rows: Rows, stage: "Stage") -> Trained:
         """Train a copy for up to `stage.iterations`, and tell the stage of each."""
+
+    def threads(self) -> AbstractContextManager[None]:
+        """Return the context in which to train."""
+
+    def outputs(self, network: Network, rows: Rows) -> Outputs:
+        """Return the network's outputs, on the host."""
+
+    def out_of_fold_outputs(self, network: Network, rows: Rows) -> Outputs:
+        """Return each member's outputs for the rows that it holds out, in row order."""
 
 
 @dataclass
@@ -92,12 +106,57 @@ class Stage:
     memory: dict[str, Any]
 
     steps: int = field(default=0, init=False)
+    epochs: int = field(default=0, init=False)
     #: The least "train_loss" and "valid_loss" in the history.
     least: dict[str, float] = field(default_factory=dict, init=False)
     #: Under early stopping, the best epoch's network and the objective's state.
     best: tuple[Network, dict[str, Any]] | None = field(default=None, init=False)
     _least_watched: float = field(default=math.inf, init=False)
     _misses: int = field(default=0, init=False)
+
+    @property
+    def moment_names(self) -> tuple[str, ...]:
+        return ("velocity",) if self.plan.solver == "sgd" else ("mean", "mean_square")
+
+    @property
+    def earlier_memory(self) -> dict[str, Any]:
+        """Another solver's is of no use, and L-BFGS leaves one that is out of date."""
+        memory = self.memory
+        applies = memory.get("steps") and set(self.moment_names) <= set(memory)
+        return memory if applies else {}
+
+    def learns_input_rates(self, network: Perceptron) -> bool:
+        is_adam = self.plan.standardize and self.plan.solver == "adam"
+        return bool(is_adam and network.hidden_layer_sizes)
+
+    def lasso_groups(self, network: Perceptron) -> NDArray:
+        """Number the columns of the first matrix by their group, from zero."""
+        groups = np.unique(np.asarray(self.plan.input_groups), return_inverse=True)[1]
+        return groups if network.ramps is None else groups[network.ramps.sources]
+
+    def epochs_ahead(self, n_rows: int) -> int:
+        """Return how many epochs can pass with the same loss, and without a decision.
+
+        The objective observes the last of them.
+        """
+        if self.validation is not None or self._can_stall:
+            return 1
+        every = max(self.iterations // _ROUNDS, 1)
+        ahead = min(every - self.epochs % every, self.iterations - self.epochs)
+        if (convex := self.convex_steps - self.log.steps) > 0:
+            return min(ahead, math.ceil(convex / self.plan.steps_per_epoch(n_rows)))
+        return ahead
+
+    def observed_every(self, n_rows: int) -> int:
+        """Return at every how many steps of that epoch the objective does so."""
+        return max(n_rows // _OBSERVED_ROWS, 1)
+
+    @property
+    def _can_stall(self) -> bool:
+        plan = self.plan
+        # The default budget is sized for the whole of a cosine's fall.
+        is_sized = plan.max_iter is None and plan.learning_rate == "cosine"
+        return self.is_users and not (plan.incremental or is_sized)
 
     def shuffled(self, rows: Rows) -> Rows:
         """Return the rows in the order of one epoch."""
@@ -132,6 +191,7 @@ class Stage:
                 least = self.least.get(name, math.inf)
                 epoch[f"{name}_best"] = epoch[name] < least
                 self.least[name] = min(least, epoch[name])
+        self.epochs += 1
         log.steps += epoch["train_batch_count"]
         log.rows_seen += n_rows
         log.record(epoch["train_loss"])
@@ -140,14 +200,11 @@ class Stage:
 
         steps_per_epoch = plan.steps_per_epoch(n_rows)
         was_on_stand_in = log.steps - steps_per_epoch < self.convex_steps
-        # The default budget is sized for the whole of a cosine's fall.
-        is_sized = plan.max_iter is None and plan.learning_rate == "cosine"
-        can_stall = self.is_users and not (plan.incremental or is_sized)
         if plan.early_stopping and validated is not None:
             loss = epoch["valid_loss"]
             if loss < self._least_watched:
                 self.best = snapshot(), self.objective.state
-        elif can_stall and not was_on_stand_in:
+        elif self._can_stall and not was_on_stand_in:
             loss = epoch["train_loss"]
         else:
             return False

@@ -17,10 +17,8 @@ from skrobust._fit.rows import Outputs, Rows
 from skrobust._fit.search import Radius, Result
 from skrobust._fit.stages import Log, Trainer, diverged
 from skrobust._fit.summarise import summarise
-from skrobust._fit.threads import WORTH_THREADS, one_thread
 from skrobust._model.fitted import FittedModel
 from skrobust._model.losses import UserLoss, as_argument
-from skrobust._model.module import ModuleNetwork
 from skrobust._model.perceptron import Perceptron
 from skrobust._model.summary import Progress
 from skrobust._model.targets import NumericTargets
@@ -135,19 +133,12 @@ def _train_network(trainer: Trainer, model: FittedModel, data: Data) -> Result:
     if radius == "auto" and model.summary is not None:
         radius = model.summary.radius
 
-    probe = rows.spaced(_PROBE_ROWS)
-    before = holding_out.outputs(network, probe)
-    if objective.adapts and not objective.state["noise"].all():
-        from skrobust.nn._converting import module_of
-
-        # Training amplifies the first threshold's rounding, so torch's is used on every
-        # back end.
-        in_torch = ModuleNetwork((), network.n_outputs, None, module_of(network))
-        objective.observe(holding_out.outputs(in_torch, probe))
+    backend, probe = trainer.backend, rows.spaced(_PROBE_ROWS)
     with ExitStack() as stack:
-        work = plan.multiplications_per_step(network.n_parameters, len(rows))
-        if network.is_built_in and work < WORTH_THREADS:
-            stack.enter_context(one_thread())
+        stack.enter_context(backend.threads())
+        before = backend.outputs(network, probe)
+        if objective.adapts and not objective.state["noise"].all():
+            objective.observe(before)
         if plan.verbose:
             total = 1 if plan.incremental else plan.max_iter
             bar = tqdm(total=total, desc="Iteration", file=sys.stdout)
@@ -159,7 +150,7 @@ def _train_network(trainer: Trainer, model: FittedModel, data: Data) -> Result:
         if not np.isfinite(network.flattened()).all():
             raise diverged("the weights are no longer finite")
         first = objective.typical_error(before)
-        last = objective.typical_error(holding_out.outputs(network, probe))
+        last = objective.typical_error(backend.outputs(network, probe))
         if not last <= 1e3 * max(first, 1):
             raise diverged(f"the typical error grew from {first:.3g} to {last:.3g}")
         # A callback may have moved the weights after the last step.
@@ -167,7 +158,7 @@ def _train_network(trainer: Trainer, model: FittedModel, data: Data) -> Result:
         result = result._replace(trained=result.trained._replace(network=network))
         if validation is None:
             return result
-        held_out = holding_out.outputs(network, validation)
+        held_out = backend.outputs(network, validation)
         return result._replace(held_out=held_out, is_out_of_fold=False)
 
 

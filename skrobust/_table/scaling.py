@@ -1,6 +1,6 @@
 """Outlier-proof scaling of features, dense or sparse."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
-from skrobust._arrays import Array, namespace, to_array, to_tensor
+from skrobust._arrays import Array, namespace
 from skrobust._table.sample import Matrix, dense, rows_per_block, slices
 from skrobust._table.statistics import ColumnRule, center_and_range
 
@@ -16,9 +16,6 @@ from skrobust._table.statistics import ColumnRule, center_and_range
 WIDE = 1024
 _VALUES_PER_CHUNK = 2**18
 _IMAGES_TO_SCALE_BY = 1000
-
-#: Picks the library that computes.
-_Convert = Callable[[NDArray], Array]
 
 
 @dataclass(frozen=True)
@@ -43,9 +40,9 @@ class FilledSparse:
         dense[entries.row, entries.col] = entries.data
         return dense
 
-    def to_csr(self, rows: NDArray | slice = slice(None)) -> sparse.csr_array:
+    def to_csr(self) -> sparse.csr_array:
         """Write out the fill. It is zero for any column that is mostly absent."""
-        entries, filled = self.stored[rows].tocoo(), np.flatnonzero(self.fill)
+        entries, filled = self.stored.tocoo(), np.flatnonzero(self.fill)
         n_rows = entries.shape[0]
         row = np.r_[entries.row, np.arange(n_rows).repeat(len(filled))]
         column = np.r_[entries.col, np.tile(filled, n_rows)]
@@ -107,13 +104,13 @@ class InputScaling:
         """Return the inputs to train on.
 
         They are scaled in float64 and only then cast, so that large offsets cost no
-        digits. Training amplifies rounding, and torch's roots round as `InputScaler`'s.
+        digits.
         """
         if not isinstance(X, np.ndarray):
-            return self._scaled_sparse(X, dtype, to_tensor)
+            return self._scaled_sparse(X, dtype)
         inputs = np.empty((len(X), *self.input_shape), dtype)
         for chunk in slices(len(X), max(1, _VALUES_PER_CHUNK // X[0].size)):
-            inputs[chunk] = self.scaled(X[chunk], to_tensor)
+            inputs[chunk] = self.scaled(X[chunk])
         return inputs
 
     def pieces(self, X: Matrix, may_stay_sparse: bool) -> Iterator[Matrix]:
@@ -121,7 +118,7 @@ class InputScaling:
         if may_stay_sparse and X.shape[1] > WIDE and not isinstance(X, np.ndarray):
             values_per_row = X.nnz // X.shape[0] + np.count_nonzero(self.center)
             for rows in slices(X.shape[0], rows_per_block([values_per_row])):
-                yield self._scaled_sparse(X[rows], np.float64, np.asarray).to_csr()
+                yield self._scaled_sparse(X[rows], np.float64).to_csr()
         else:
             for rows in slices(X.shape[0], rows_per_block(X.shape[1:])):
                 yield self.scaled(dense(X[rows]))
@@ -133,32 +130,30 @@ class InputScaling:
         ratio = (X - center) / scale / (self.clip or np.inf)
         return np.where(np.isnan(X), 0, (1 + ratio**2) ** -1.5 / scale)
 
-    def scaled(self, X: NDArray, convert: _Convert = np.asarray) -> NDArray:
+    def scaled(self, X: NDArray) -> NDArray:
         """Return the inputs for a few dense rows, in float64."""
         arrays = X, self.along_columns(self.center), self.along_columns(self.scale)
-        scaled = self._scaled_values(*map(convert, arrays))
+        scaled = self._scaled_values(*arrays)
         if not len(self.indicated):
             return scaled
         return np.hstack([scaled, np.isnan(X[:, self.indicated])])
 
-    def _scaled_sparse(
-        self, X: sparse.csr_array, dtype: DTypeLike, convert: _Convert
-    ) -> FilledSparse:
+    def _scaled_sparse(self, X: sparse.csr_array, dtype: DTypeLike) -> FilledSparse:
         def with_values(values: NDArray) -> sparse.csr_array:
             entries = values.astype(dtype), X.indices, X.indptr
             return sparse.csr_array(entries, X.shape)
 
         arrays = X.data, self.center[X.indices], self.scale[X.indices]
-        stored = with_values(self._scaled_values(*map(convert, arrays)))
+        stored = with_values(self._scaled_values(*arrays))
         if len(self.indicated):
             blank = with_values(np.isnan(X.data))[:, self.indicated]
             stored = sparse.hstack([stored, blank], format="csr")
-        fill = self.scaled(np.zeros((1, X.shape[1])), convert)[0]
+        fill = self.scaled(np.zeros((1, X.shape[1])))[0]
         return FilledSparse(stored, fill.astype(dtype))
 
     @np.errstate(over="ignore")
     def _scaled_values(self, values: Array, center: Array, scale: Array) -> NDArray:
-        return to_array(scale_features(values, center, scale, self.clip))
+        return scale_features(values, center, scale, self.clip)
 
 
 def scale_features(

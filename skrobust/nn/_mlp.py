@@ -112,9 +112,12 @@ class MLP(nn.Module):
         For each input 1 if the outputs must rise with it, -1 if they must fall, or 0.
         The estimators set it from `monotonic_cst`, and their training keeps the weights
         to it. `forward` does not read it.
+    dropout : callable or None
+        Applied after each activation, in training mode.
     """
 
     directions: tuple[int, ...] | None = None
+    dropout: Callable[[Tensor], Tensor] | None = None
 
     def __init__(
         self,
@@ -142,13 +145,16 @@ class MLP(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         """Map (n_rows, n_inputs) to (n_rows, n_outputs)."""
-        activate = _ACTIVATIONS[self.activation]
         if self.ramps is not None:
             inputs = self.ramps(inputs)
         *hidden, last = self.layers
         for layer in hidden:
-            inputs = activate(layer(inputs))
+            inputs = self._activated(layer(inputs))
         return last(inputs)
+
+    def _activated(self, values: Tensor) -> Tensor:
+        values = _ACTIVATIONS[self.activation](values)
+        return self.dropout(values) if self.dropout and self.training else values
 
     def extra_repr(self) -> str:
         return f"activation={self.activation!r}"
@@ -199,7 +205,7 @@ class Members(MLP):
         else:
             values = self._blockwise(first, inputs)
         for layer in later:
-            values = self._blockwise(layer, _ACTIVATIONS[self.activation](values))
+            values = self._blockwise(layer, self._activated(values))
         return values
 
     def _blockwise(self, layer: Any, values: Tensor) -> Tensor:

@@ -27,11 +27,15 @@ class GaussianNoise(BaseEstimator):
     std: float = 0.1
     share: float = 1.0
 
-    def __call__(self, X: "Tensor", generator: "Generator") -> "Tensor":
+    def check(self) -> None:
+        """Raise an error if a parameter is out of range."""
         check_scalar(self.std, "std", Real, min_val=0)
+        check_scalar(self.share, "share", Real, min_val=0, max_val=1)
+
+    def __call__(self, X: "Tensor", generator: "Generator") -> "Tensor":
+        self.check()
         noise = X.new_empty(X.shape).normal_(0, self.std, generator=generator)
         if self.share != 1:
-            check_scalar(self.share, "share", Real, min_val=0, max_val=1)
             is_noisy = X.new_empty(len(X), *[1] * (X.ndim - 1))
             noise *= is_noisy.bernoulli_(self.share, generator=generator)
         return X + noise
@@ -49,8 +53,12 @@ class CellReplacement(BaseEstimator):
 
     share: float = 0.02
 
-    def __call__(self, X: "Tensor", generator: "Generator") -> "Tensor":
+    def check(self) -> None:
+        """Raise an error if a parameter is out of range."""
         check_scalar(self.share, "share", Real, min_val=0, max_val=1)
+
+    def __call__(self, X: "Tensor", generator: "Generator") -> "Tensor":
+        self.check()
         draw = X.new_empty(X.shape).uniform_(generator=generator)
         # Given that it fell below the share, the draw is uniform up to there.
         wild = X.amin(dim=0).lerp(X.amax(dim=0), draw / self.share)

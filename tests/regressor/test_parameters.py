@@ -56,7 +56,7 @@ CHANGES = {
     "n_members": (2, {}),
     "cv": (2, {}),
 }
-LEAVE_THE_FIT_ALONE = {"verbose", "device"}
+LEAVE_THE_FIT_ALONE = {"verbose", "device", "n_jobs"}
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from skorch.callbacks import Callback
 
 from skrobust._fit import train
-from skrobust._fit.backends.numpy import Backprop, NumpyBackend
+from skrobust._fit.backends.kernel.backend import KernelBackend
 from skrobust._fit.backends.torch import backend as torch_backend
 from skrobust._fit.backends.torch.backend import Run, TorchBackend
 from skrobust._model.losses import REGRESSION_LOSSES
@@ -42,15 +42,17 @@ def backends(monkeypatch):
 
 
 @pytest.mark.parametrize(("make", "settings"), CASES, ids=name_of)
-def test_numpy_and_autograd_train_the_same_model(
+def test_the_kernel_and_autograd_train_the_same_model(
     blobs, backends, monkeypatch, make, settings
 ):
     # One batch trains in float64.
     X, y, weight = blobs[0][:120], blobs[1][:120], 1 + np.arange(120) % 3
+    if make is quick_classifier:  # The back ends draw different noise.
+        settings = settings | {"augment": None}
     by_hand = make(**settings).fit(X, y, weight)
-    monkeypatch.setattr(Backprop, "covers", lambda *_: False)
+    monkeypatch.setattr("skrobust._fit.backends.is_for_kernel", lambda *_: False)
     by_autograd = make(**settings).fit(X, y, weight)
-    assert [type(backend) for backend in backends] == [NumpyBackend, TorchBackend]
+    assert [type(backend) for backend in backends] == [KernelBackend, TorchBackend]
     assert_allclose(by_autograd.coefs_[0], by_hand.coefs_[0], atol=1e-6)
     assert_allclose(by_autograd.loss_curve_, by_hand.loss_curve_, rtol=1e-6)
     ours, theirs = (model.net_.history[-1] for model in (by_hand, by_autograd))
@@ -59,10 +61,10 @@ def test_numpy_and_autograd_train_the_same_model(
 
 def test_a_callback_that_does_nothing_changes_nothing(linear, backends):
     plain, watched = (
-        quick_regressor(callbacks=callbacks).fit(*linear)
+        quick_regressor(callbacks=callbacks).fit(linear[0][:120], linear[1][:120])
         for callbacks in (None, [Callback()])
     )
-    assert [type(backend) for backend in backends] == [NumpyBackend, TorchBackend]
+    assert [type(backend) for backend in backends] == [KernelBackend, TorchBackend]
     assert_allclose(watched.coefs_[0], plain.coefs_[0], atol=1e-6)
 
 

@@ -6,8 +6,9 @@ batches, and Ctrl-C reaches the caller.
 
 import copy
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,6 @@ from skorch.utils import TeeGenerator
 from torch import Tensor
 
 from skrobust._arrays import cast_like, is_tensor, sent, to_array
-from skrobust._fit.backends.optimizers import optimizer_for
 from skrobust._fit.backends.torch import callbacks
 from skrobust._fit.backends.torch.devices import (
     Resident,
@@ -25,19 +25,23 @@ from skrobust._fit.backends.torch.devices import (
     has_room,
 )
 from skrobust._fit.backends.torch.net import Criterion, RowsDataset, net_class
+from skrobust._fit.backends.torch.optimizers import optimizer_for
 from skrobust._fit.backends.torch.step import (
-    TensorBackprop,
+    Autograd,
+    Dropout,
     TorchOptimizer,
     flatten,
-    gradients_for,
 )
 from skrobust._fit.rows import Batch, Outputs, Rows
 from skrobust._fit.stages import Stage, Trained
-from skrobust._fit.threads import one_torch_thread
+from skrobust._fit.threads import WORTH_THREADS, one_blas_thread, one_torch_thread
 from skrobust._model.fitted import FittedModel, Network
 from skrobust._model.module import checked_outputs
 from skrobust._model.perceptron import Perceptron
 from skrobust.nn._converting import module_of, perceptron_of
+
+# The outputs of all rows would take rows times classes of memory.
+_BATCHES_PER_LOSS = 32
 
 
 class TorchBackend:
@@ -48,12 +52,22 @@ class TorchBackend:
         model: FittedModel,
         device: torch.device,
         dtype: np.dtype,
+        work: int,
         noise_seed: int,
         last: callbacks.Copies | None,
     ) -> None:
         self.model, self.device, self.last, self._dtype = model, device, last, dtype
         self.generator = torch.Generator(device).manual_seed(noise_seed)
         self._resident: dict[int, Resident] = {}
+        self._is_small = model.network.is_built_in and work < WORTH_THREADS
+
+    @contextmanager
+    def threads(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            if self._is_small:
+                stack.enter_context(one_blas_thread())
+                stack.enter_context(one_torch_thread())
+            yield
 
     @explained_out_of_memory()
     def prepare(self, network: Network) -> Network:
@@ -67,6 +81,19 @@ class TorchBackend:
     @explained_out_of_memory()
     def train(self, network: Network, rows: Rows, stage: Stage) -> Trained:
         return Run(self, network, stage).train(rows)
+
+    def outputs(self, network: Network, rows: Rows) -> Outputs:
+        pieces = [network.outputs(batch.X) for batch in rows.batches()]
+        return rows.with_outputs(np.concatenate(pieces))
+
+    def out_of_fold_outputs(self, network: Network, rows: Rows) -> Outputs:
+        assert isinstance(network, Perceptron)
+        held_out, member = rows.held_out()
+        outputs = np.empty((len(member), network.n_outputs), self._dtype)
+        for own in np.unique(member):
+            its_rows = held_out.take(member == own)
+            outputs[member == own] = self.outputs(network.member(own), its_rows).output
+        return held_out.with_outputs(outputs)
 
     def on_device(self, rows: Rows) -> Rows:
         """Send dense inputs once for all stages or, if too large, block by block."""
@@ -87,6 +114,9 @@ class Run:
         plan = stage.plan
         self.module = copy.deepcopy(module_of(network))
         self.flat = flatten(self.module, network.n_members, backend.device)
+        if plan.dropout:
+            module: Any = self.module
+            module.dropout = Dropout(1 - plan.dropout, backend.generator)
         self.optimizer = optimizer_for(self.flat, stage)
         self.net = net_class(backend.model.targets)(
             self.module,
@@ -97,7 +127,7 @@ class Run:
             max_epochs=stage.iterations,
             verbose=plan.verbose,
         ).initialize()
-        self.gradients = gradients_for(self.module, self.flat, self.net.criterion_)
+        self.gradients = Autograd(self.module, self.flat, self.net.criterion_)
         self._callbacks = plan.callbacks if stage.is_users else None
         #: Whether the events of each batch have a listener.
         self._is_watched = False
@@ -154,16 +184,14 @@ class Run:
         module.zero_grad()
         return replace(self._network, module=module)
 
-    def batches(
-        self, rows: Rows, size: int | None = None, may_stay_sparse: bool = False
-    ) -> Iterator[Batch]:
+    def batches(self, rows: Rows, size: int | None = None) -> Iterator[Batch]:
         def to_device(values: Any) -> Any:
             if isinstance(values, np.ndarray):
                 return sent(values, self._backend.device, self.flat.values.dtype)
             return values.to(self.flat.values.dtype) if is_tensor(values) else values
 
         rows = self._backend.on_device(rows)
-        return rows.batches(size, may_stay_sparse, lambda b: Batch(*map(to_device, b)))
+        return rows.batches(size, lambda b: Batch(*map(to_device, b)))
 
     @torch.no_grad()
     def outputs(self, rows: Rows) -> Outputs:
@@ -174,11 +202,6 @@ class Run:
 
         pieces = self._announced(self.batches(rows), forward, "valid")
         return Outputs.joined(list(pieces)).to_arrays()
-
-    def stepping_threads(self) -> AbstractContextManager[None]:
-        """Give the cores to NumPy or to torch, whose idle threads spin on them."""
-        is_numpy = isinstance(self.gradients, TensorBackprop)
-        return one_torch_thread() if is_numpy else nullcontext()
 
     def step(self, batch: Batch, l2: float) -> tuple[Tensor, Tensor | float]:
         """Take one step, and return the outputs and the penalty. Reads nothing back."""
@@ -258,18 +281,31 @@ class Run:
             penalty, n_rows = penalty + own_penalty * len(output), n_rows + len(output)
             return output
 
-        may_stay_sparse = not (perturbation.moves_rows or self._is_watched)
-        may_stay_sparse &= self.gradients.reads_sparse
         shuffled = stage.shuffled(rows)
-        batches = self.batches(shuffled, self.net.batch_size, may_stay_sparse)
+        batches = self.batches(shuffled, self.net.batch_size)
         self.module.train()
-        with self.stepping_threads(), self.optimizer.live_weights():
+        with self.optimizer.live_weights():
             steps = self._announced(map(perturbed, batches), step, "train")
-            loss = stage.objective.train_loss(steps, self.net.criterion_)
+            loss = self._train_loss(steps, len(rows))
             penalty = penalty + (stage.steps - first_step) * self.flat.l2_penalty(l2)
         self.module.eval()
         self.net.history.record("train_loss", (loss + penalty / n_rows).item())
         self.net.history.record("train_batch_count", stage.steps - first_step)
+
+    def _train_loss(self, steps: Iterator[Outputs], n_rows: int) -> Tensor:
+        """Run through an epoch's steps, adapt to them, and return their mean loss."""
+        stage, losses, observed = self._stage, [], []
+        observes = stage.objective.adapts and stage.epochs_ahead(n_rows) == 1
+        while pieces := list(islice(steps, _BATCHES_PER_LOSS)):
+            fitted = Outputs.joined(pieces)
+            values = self.net.criterion_(fitted.output, fitted.y)
+            losses.append(Outputs(values, values, fitted.weight))
+            observed += pieces * observes
+        if observed:
+            fitted = Outputs.joined(observed[:: stage.observed_every(n_rows)])
+            stage.objective.observe(fitted.to_arrays())
+        rows = Outputs.joined(losses)
+        return rows.mean(rows.output)
 
     def _announced(
         self, batches: Iterable[Batch], step: Callable[[Batch], Tensor], prefix: str

@@ -10,11 +10,12 @@ from scipy.optimize import Bounds, OptimizeResult, minimize
 from torch import Tensor
 
 from skrobust._arrays import cast_like, to_array, to_tensor
-from skrobust._fit.backends.optimizers import FlatWeights
 from skrobust._fit.backends.torch.backend import Run, TorchBackend
 from skrobust._fit.backends.torch.devices import explained_out_of_memory
+from skrobust._fit.backends.torch.optimizers import FlatWeights
 from skrobust._fit.rows import Rows
 from skrobust._fit.stages import Stage, Trained
+from skrobust._fit.threads import one_blas_thread
 from skrobust._model.fitted import Network
 from skrobust._model.module import project_onto_ball
 
@@ -63,7 +64,9 @@ class LbfgsBackend(TorchBackend):
             # The projection keeps each sign, so W's limits are V's.
             free = np.full(len(flat.values) - len(limits[0]), np.inf)
             bounds = Bounds(np.r_[limits[0], -free], np.r_[limits[1], free])
-        with run.stepping_threads():
+        with (
+            one_blas_thread()
+        ):  # Its idle threads would spin on the cores that torch needs.
             result = minimize(
                 partial(_loss_and_gradient, run, rows, stage),
                 to_array(flat.values).astype(np.float64),

@@ -1,14 +1,13 @@
 """One step of a torch module: its flat parameters, gradients and optimizer."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from skrobust._arrays import cast_like, is_tensor, numpy_can_view, to_array
-from skrobust._fit.backends.numpy import Backprop
-from skrobust._fit.backends.optimizers import FlatWeights, Optimizer
+from skrobust._arrays import cast_like
 from skrobust._fit.backends.torch.net import Criterion
+from skrobust._fit.backends.torch.optimizers import FlatWeights, Optimizer
 from skrobust._fit.rows import Batch
 from skrobust._loss.penalties import input_gradients
 from skrobust._model.module import checked_outputs, weight_matrices
@@ -64,9 +63,7 @@ class TorchOptimizer(torch.optim.Optimizer):
 
 
 class Autograd:
-    """The general computation, and the reference for `Backprop`."""
-
-    reads_sparse = False
+    """The general computation, and the reference for the kernel."""
 
     def __init__(self, module: Any, flat: FlatWeights, criterion: Criterion) -> None:
         self._module, self._flat, self._criterion = module, flat, criterion
@@ -80,7 +77,7 @@ class Autograd:
         Return the outputs, one member's after the other's, and that penalty.
         """
         penalty = self._criterion.objective.penalty if times else None
-        inputs, n_members = batch.X, len(batch.y) // len(batch.X)
+        inputs, weight, n_members = batch.X, batch.weight, len(batch.y) // len(batch.X)
         if penalty is not None:
             if n_members > 1:  # Each has its own gradient in a row.
                 inputs = inputs.expand(n_members, -1, -1)
@@ -90,18 +87,20 @@ class Autograd:
         else:
             output = checked_outputs(self._module(inputs), batch.y.shape)
         losses = self._criterion(output, batch.y)
-        total = (losses if batch.weight is None else losses * batch.weight).mean()
+        total = (losses if weight is None else losses * weight).mean()
         self._flat.gradient.zero_()
         if penalty is None:
             total.backward()
             return output.detach(), 0.0
         try:
             gradients = input_gradients(losses, inputs, create_graph=True)
-            if n_members > 1:
-                gradients = gradients.flatten(0, 1)
             if self._scale is not None:
                 gradients = gradients * self._scale
-            term = times * penalty(gradients, batch.weight)
+            if n_members == 1:
+                term = times * penalty(gradients, weight)
+            else:
+                own = [None] * n_members if weight is None else weight.chunk(n_members)
+                term = times / n_members * sum(map(penalty, gradients, own))
             (total + term).backward()
         except torch.OutOfMemoryError:
             raise
@@ -114,21 +113,12 @@ class Autograd:
         return output.detach(), term.detach()
 
 
-class TensorBackprop(Backprop):
-    """`Backprop` for tensors on the CPU, where it is several times as fast."""
+class Dropout(NamedTuple):
+    """Unlike torch's own, it leaves the global generator alone."""
 
-    def __call__(self, batch: Batch, times: int = 1) -> tuple[Any, float]:
-        arrays = (to_array(v) if is_tensor(v) else v for v in batch)
-        output, penalty = super().__call__(Batch(*arrays), times)
-        return torch.from_numpy(output), penalty
+    kept: float
+    generator: torch.Generator
 
-
-def gradients_for(
-    module: Any, flat: FlatWeights, criterion: Criterion
-) -> Autograd | TensorBackprop:
-    objective, like = criterion.objective, flat.like
-    is_covered = Backprop.covers(like, objective.loss, objective.penalty)
-    if like and is_covered and numpy_can_view(flat.values):
-        values, gradient = flat.values.numpy(), flat.gradient.numpy()
-        return TensorBackprop(like, values, gradient, objective)
-    return Autograd(module, flat, criterion)
+    def __call__(self, values: Tensor) -> Tensor:
+        mask = torch.empty_like(values).bernoulli_(self.kept, generator=self.generator)
+        return values * mask / self.kept

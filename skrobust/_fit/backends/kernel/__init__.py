@@ -1,0 +1,1 @@
+"""The built-in network on a CPU, compiled by Numba."""
