@@ -6,17 +6,18 @@ from itertools import pairwise
 import numpy as np
 import torch
 from protocol import median_seconds, smooth_table
-from sklearn.neural_network import MLPRegressor
+from sklearn.neural_network import MLPClassifier, MLPRegressor
 from skorch import NeuralNetRegressor
 
-from skrobust import RobustMLPRegressor
+from skrobust import RobustMLPRegressor, WDROClassifier
 
 N_ROWS, N_FEATURES = 20_000, 20
 NETWORKS = [((100,), 200), ((128, 128), 256), ((256, 256, 256), 256)]
+SHARED = ("hidden_layer_sizes", "batch_size", "max_iter", "n_iter_no_change")
 
 
-def one_network(hidden, batch_size, epochs, device):
-    return RobustMLPRegressor(
+def one_network(hidden, batch_size, epochs, device, kind=RobustMLPRegressor):
+    return kind(
         hidden_layer_sizes=hidden,
         batch_size=batch_size,
         max_iter=epochs,
@@ -49,13 +50,20 @@ def fits(hidden, batch_size, epochs):
     X, y = smooth_table(N_ROWS)
     X32, y32 = X.astype(np.float32), y.astype(np.float32)
     ours = one_network(hidden, batch_size, epochs, "cpu")
-    shared = ("hidden_layer_sizes", "batch_size", "max_iter", "n_iter_no_change")
-    theirs = MLPRegressor(**{name: getattr(ours, name) for name in shared})
+    theirs = MLPRegressor(**{name: getattr(ours, name) for name in SHARED})
     return {
         "ours": lambda: ours.fit(X, y),
         "MLPRegressor": lambda: theirs.fit(X, y),
         "MLPRegressor given float32": lambda: theirs.fit(X32, y32),
     }
+
+
+def classifiers_fits(hidden, batch_size, epochs):
+    """Ours has its noise, and its penalty at every step."""
+    X, y = smooth_table(N_ROWS)
+    ours = one_network(hidden, batch_size, epochs, "cpu", WDROClassifier)
+    theirs = MLPClassifier(**{name: getattr(ours, name) for name in SHARED})
+    return {"ours": lambda: ours.fit(X, y > 0), "theirs": lambda: theirs.fit(X, y > 0)}
 
 
 def matrix_product_rate():
@@ -76,3 +84,5 @@ def equal_work_rows(epochs=20, repeats=3):
         first, *later = (a * b for a, b in pairwise([N_FEATURES, *hidden, 1]))
         operations = 2 * (2 * first + 3 * sum(later)) * N_ROWS * epochs
         yield f"Matrix products' share of that, {hidden}", operations / peak, ours
+        seconds = median_seconds(classifiers_fits(hidden, batch_size, epochs), repeats)
+        yield f"Equal work, {hidden}, over MLPClassifier", *seconds

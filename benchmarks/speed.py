@@ -1,11 +1,11 @@
 """Our time over the rivals', on one thread. Run it on an otherwise idle machine."""
 
 import argparse
-import subprocess
-import sys
 import warnings
+from functools import partial
 from pathlib import Path
 
+import classification
 import numpy as np
 import pandas as pd
 import raw_tables
@@ -14,7 +14,8 @@ import torch
 from big_tables import raw_table
 from catboost import CatBoostRegressor
 from equal_work import equal_work_rows
-from protocol import load_split, median_seconds, show, smooth_table
+from other_processes import RELEASE_0_2_0, first_fits, fitter, imports
+from protocol import load_frames, load_split, median_seconds, show, smooth_table
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPRegressor
@@ -22,14 +23,28 @@ from threadpoolctl import threadpool_limits
 
 from skrobust import RobustMLPRegressor, WDROClassifier, bound_report
 
-TWO_FITS = """
-import time, numpy, skrobust
-X = numpy.random.default_rng(0).normal(size=(200, 5))
-for _ in range(2):
-    start = time.perf_counter()
-    skrobust.RobustMLPRegressor(max_iter=5).fit(X, X[:, 0])
-    print(time.perf_counter() - start)
-"""
+
+def default_fits(data):
+    """The tables are those that 0.2.0 was measured on."""
+    regressor, classifier = RobustMLPRegressor.__name__, WDROClassifier.__name__
+    kinds = {
+        "regression": (regressor, regression.SETS),
+        "classification": (classifier, classification.SETS),
+        "mixed/regression": (regressor, raw_tables.REGRESSION),
+        "mixed/classification": (classifier, raw_tables.CLASSIFICATION),
+    }
+    seconds = {}
+    with fitter(1) as one, fitter(2) as two, fitter(1, RELEASE_0_2_0) as old:
+        fits = {"one core": one, "two cores": two, "0.2.0": old}
+        for folder, (estimator, names) in kinds.items():
+            for name in names:
+                X, _, y, _ = load_frames(data / folder / f"{name}.csv.gz", 0)
+                calls = {k: partial(fit, estimator, X, y) for k, fit in fits.items()}
+                seconds[folder, name] = median_seconds(calls, 1)
+    sums = pd.DataFrame(seconds).T.groupby(level=0).sum()
+    show("Seconds for default fits", sums, 1)
+    yield "Default fits, over 0.2.0's", *sums.sum()[["one core", "0.2.0"]]
+    yield "Default fits on two cores, over one", *sums.sum()[["two cores", "one core"]]
 
 
 def numeric_fits(data):
@@ -88,13 +103,6 @@ def report(_):
     yield "A classifier's report, over its predict", *median_seconds(calls, 3)
 
 
-def first_fit(_):
-    command = [sys.executable, "-W", "ignore", "-c", TWO_FITS]
-    runs = [subprocess.check_output(command).split() for _ in range(3)]
-    first, second = np.median(np.array(runs, dtype=float), axis=0)
-    yield "Extra seconds in a process's first fit", first - second, np.nan
-
-
 def sparse_epoch(_):
     rng, shape = np.random.default_rng(0), (100_000, 50_000)
     X = sparse.random_array(shape, density=20 / shape[1], format="csr", rng=rng)
@@ -108,12 +116,14 @@ def sparse_epoch(_):
 
 
 PARTS = {
+    "default": default_fits,
     "numeric": numeric_fits,
     "raw": raw_fits,
     "equal-work": lambda _: equal_work_rows(),
     "one-row": one_row,
     "report": report,
-    "first-fit": first_fit,
+    "import": imports,
+    "first-fit": first_fits,
     "sparse": sparse_epoch,
 }
 

@@ -15,7 +15,6 @@ from skrobust._loss.regression import AbsoluteLoss
 from skrobust._model.fitted import FittedModel
 from skrobust._model.losses import row_losses
 from skrobust._model.targets import NumericTargets
-from skrobust._table.sample import take_rows
 from skrobust._table.statistics import capped, residual_scale, trimmed_scale
 
 # Where over half the rows are fitted exactly, the threshold must not collapse to zero.
@@ -23,6 +22,8 @@ _LEAST_SHARE_OF_SPREAD = 0.01
 # Fewer rows only move the estimate part of the way, so one outlier cannot set it. Nor
 # are they trimmed, which could leave a real row out.
 _ROWS_FOR_A_FULL_UPDATE = 50
+# Weights within this factor are not worth a weighted sort, which is far slower.
+_EVEN = 1.1
 # How much wider a threshold the radius search tries, where far rows may be real.
 _WIDENING = 8
 # In deviations of the noise, and as a share of the rows.
@@ -127,8 +128,12 @@ class RegressionObjective(Objective):
     def observe(self, fitted: Outputs) -> float:
         if not self.adapts:
             return 0.0
-        if fitted.weight is not None:  # A member's held-out rows weigh nothing.
-            fitted = take_rows(fitted, np.flatnonzero(fitted.weight))
+        if (weight := fitted.weight) is not None:
+            # A member's held-out rows weigh nothing, and its others much the same.
+            kept = np.flatnonzero(weight)
+            output, y, weight = (a.take(kept, axis=0) for a in (*fitted[:2], weight))
+            is_even = weight.max() < _EVEN * weight.min()
+            fitted = Outputs(output, y, None if is_even else weight)
         old, new = self.state["noise"].astype(np.float64), self._noise_of(fitted)
         if self._fades and len(fitted.y) >= _ROWS_FOR_A_FULL_UPDATE:
             # Each far row keeps a little pull, and on one side those add up.

@@ -26,7 +26,7 @@ _LBFGS_ITERATIONS_PER_EFFORT = 75
 _CONVEX_STEPS = 200
 _CONVEX_SHARE = 0.4
 # How often in a stage a threshold follows the residuals, and those of how many rows.
-_ROUNDS, _OBSERVED_ROWS = 8, 2048
+_ROUNDS, _OBSERVED_ROWS = 8, 1024
 
 
 class Trained(NamedTuple):

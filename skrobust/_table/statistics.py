@@ -63,9 +63,12 @@ def trimmed_scale(residuals: NDArray, weight: NDArray | None) -> float:
 
     With 40% outliers, the median size is twice the honest rows' own.
     """
-    order = np.argsort(np.abs(residuals))
-    sizes = np.abs(residuals[order])
-    totals = np.cumsum(np.ones(len(sizes)) if weight is None else weight[order])
+    sizes = np.abs(residuals)
+    if weight is None:
+        sizes, totals = np.sort(sizes), np.arange(1.0, len(sizes) + 1)
+    else:
+        order = np.argsort(sizes)
+        sizes, totals = sizes[order], np.cumsum(weight[order])
     scale = np.inf
     for _ in range(_TRIMMING_ROUNDS):
         n_kept = np.searchsorted(sizes, _TRIMMED_BEYOND * scale, side="right")

@@ -1,11 +1,13 @@
 """Products and sums of matrices that lie, row after row, in flat arrays."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 from skrobust._fit.backends.kernel.compiling import compiled
 from skrobust._fit.backends.kernel.lookup import Lists
-from skrobust._fit.backends.kernel.vectors import lanes, load, store, zeros
+from skrobust._fit.backends.kernel.vectors import if_above, lanes, load, store, zeros
 
 
 @compiled
@@ -35,11 +37,12 @@ def gather(
                 v0 += factor * load(table, row + j0)
                 v1 += factor * load(table, row + j1)
                 v2 += factor * load(table, row + j2)
-                v3 += factor * load(table, row + j3)
-            store(out, to + j0, v0)
-            store(out, to + j1, v1)
-            store(out, to + j2, v2)
+                if j3 > j2:
+                    v3 += factor * load(table, row + j3)
             store(out, to + j3, v3)
+            store(out, to + j2, v2)
+            store(out, to + j1, v1)
+            store(out, to + j0, v0)
 
 
 @compiled
@@ -86,3 +89,15 @@ def sum_rows(
         for row in range(n_rows):
             sums += load(rows, start + row * width + unit)
         store(out, at + unit, sums)
+
+
+@compiled
+def expm1(z: Any) -> Any:
+    """Sum the series for a 256th of a vector. Each doubling keeps its precision."""
+    z = if_above(z, 40, 40, if_above(-40, z, -40, z)) * (1 / 256)
+    e = z * (1 / 11)
+    for order in range(10, 0, -1):
+        e = (e + 1) * (z * (1 / order))
+    for _ in range(8):
+        e = e * (e + 2)
+    return e

@@ -10,7 +10,7 @@ from skrobust._fit.backends.kernel.compiling import compiled
 from skrobust._fit.backends.kernel.layout import Batch
 from skrobust._fit.backends.kernel.lookup import Data, Knots
 from skrobust._fit.backends.kernel.randomness import below, uniform
-from skrobust._fit.backends.kernel.vectors import if_above, lanes, load, total, zeros
+from skrobust._fit.backends.kernel.vectors import count_above, lanes, load
 
 GAUSSIAN, REPLACEMENT = range(2)
 
@@ -141,15 +141,18 @@ def look_up(knots: Knots, batch: Batch, n_rows: int) -> None:
     columns, first_rows, cuts, lefts, steepness = knots
     starts, sources, factors, _ = batch.cells
     X, width = batch.X, cuts.shape[1]
-    for index in range(len(columns)):
+    for index in range(np.uint64(len(columns))):
         column, first_row = np.uint64(columns[index]), first_rows[index]
-        for row in range(n_rows):
-            x, counts = X[row, column], zeros(cuts)
-            for at in range(index * width, (index + 1) * width, lanes(cuts)):
-                counts += if_above(x, load(cuts, at), 1, 0)
-            segment = np.uint32(total(counts) + 2 if x != 0 else 0)
+        start, place = np.int64(index) * width, 2 * np.int64(index)
+        for row in range(np.uint64(n_rows)):
+            x, count = X[row, column], 2
+            for at in range(start, start + width, lanes(cuts)):
+                count += count_above(x, load(cuts, at))
+            segment = np.uint32(count * (x != 0))
             share = (x - lefts[index, segment]) * steepness[index, segment]
-            left = np.uint64(starts[row] + 2 * index)
-            right = left + np.uint64(1)
+            left, right = (
+                np.uint64(starts[row] + place),
+                np.uint64(starts[row] + place + 1),
+            )
             sources[left], sources[right] = first_row + segment, first_row + segment + 1
             factors[left], factors[right] = 1 - share, share

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 from skrobust._fit.backends.kernel.algebra import (
     add,
+    expm1,
     gather,
     multiply,
     scatter,
@@ -23,7 +24,7 @@ from skrobust._fit.backends.kernel.layout import (
     Work,
 )
 from skrobust._fit.backends.kernel.randomness import below
-from skrobust._fit.backends.kernel.vectors import if_above, lanes, load, store, zeros
+from skrobust._fit.backends.kernel.vectors import if_above, lanes, load, store
 from skrobust._model.perceptron import LEAKY_SLOPE
 
 LINEAR, TANH, LOGISTIC = range(3)
@@ -39,6 +40,7 @@ ACTIVATIONS = {
 
 class Net(NamedTuple):
     layers: NDArray
+    n_outputs: int
     activation: int
     leak: float
     #: Zero for a unit that drops out, and else one over `kept`. Empty without dropout.
@@ -91,7 +93,10 @@ def backward(
         at, size = start + low * fan_in, n_rows * fan_in
         later = matrix(deltas, layers[depth, UNITS] * room + low * width, n_rows, width)
         own = matrix(weights, layers[depth, WEIGHTS], fan_in, width)
-        dot(later, own.T, matrix(deltas, at, n_rows, fan_in))
+        if depth == len(layers) - 1 and net.n_outputs == 1:
+            _outer_product(later, own, deltas, at, work.column)
+        else:
+            dot(later, own.T, matrix(deltas, at, n_rows, fan_in))
         multiply(deltas, at, work.slopes, start, size)
         if bent:
             add(deltas, at, work.slopes, start + size, size)
@@ -131,15 +136,7 @@ def _activate(
                 slope = if_above(z, 0, 1, leak)
                 value = z * slope
             else:
-                # tanh(z) = e / (e + 2) for e = expm1(2 z). The series gives e for a
-                # 256th of that, and each doubling keeps its precision.
-                z = z if kind == TANH else z * 0.5
-                z = if_above(z, 20, 20, if_above(-20, z, -20, z)) * (1 / 128)
-                e = zeros(values)
-                for order in range(11, 0, -1):
-                    e = (e + 1) * (z * (1 / order))
-                for _ in range(8):
-                    e = e * (e + 2)
+                e = expm1(2 * z if kind == TANH else z)
                 value = e / (e + 2)
                 slope = 1 - value * value
                 if kind == LOGISTIC:
@@ -183,3 +180,16 @@ def _bend(
         ratio = (kind == LOGISTIC) * 1.0 - 2 * kept * load(values, at)
         change = ratio * load(values, at + size) * load(deltas, at + size)
         store(slopes, at + size, change)
+
+
+@compiled
+def _outer_product(
+    left: NDArray, right: NDArray, out: NDArray, start: int, column: NDArray
+) -> None:
+    """Multiply the first columns alone, where BLAS would take a vector's width."""
+    width = len(right)
+    for unit in range(width):
+        column[unit] = right[unit, 0]
+    for row in range(len(left)):
+        for unit in range(0, width, lanes(out)):
+            store(out, start + row * width + unit, left[row, 0] * load(column, unit))

@@ -39,8 +39,9 @@ class Work(NamedTuple):
     slopes: NDArray
     deltas: NDArray
     gradient: NDArray
-    #: Scratch, with a value for each row of the table or of a batch.
+    #: Scratch, for the rows of the table or of a batch, and for a column of weights.
     spare: NDArray
+    column: NDArray
     random_state: NDArray
 
 
@@ -118,6 +119,7 @@ class Layout:
             deltas,
             aligned_zeros(self.size, dtype),
             np.zeros(2 * max(lookup.n_rows, batch_size)),
+            aligned_zeros(self.layers[:, WIDTH].max(), dtype),
             np.zeros(1, np.uint64),
         )
         return batch, work

@@ -78,10 +78,10 @@ class Lookup:
             np.argsort(~is_dense, kind="stable"), len(is_dense) : n_encoded
         ]
         places = np.argsort(self.order)
-        self.knots, derived = _knots(ramps, places, dtype)
+        self.knots, derived, depths = _knots(ramps, places, dtype)
         self.n_rows = derived.shape[0]
         #: Fill the derived rows in, and carry their gradients back to the weights.
-        self.tabulation, self.transposed = _both_ways(derived, n_encoded, dtype)
+        self.tabulation, self.transposed = _both_ways(derived, depths, dtype)
         self.data = self._data(rows, places)
         self.most_cells = int(np.diff(self.data.cells.starts).max())
 
@@ -118,11 +118,11 @@ def _is_mostly_filled(inputs: NDArray | FilledSparse) -> NDArray:
 
 def _knots(
     ramps: Ramps | None, places: NDArray, dtype: np.dtype
-) -> tuple[Knots, sparse.csr_array]:
-    """Return the knots, and each row of the table as a sum of earlier ones."""
+) -> tuple[Knots, sparse.csr_array, NDArray]:
+    """Return the knots, each row of the table as a sum of others, and its depth."""
     n_rows, first_rows, points = len(places), [], []
     columns = np.unique(() if ramps is None else ramps.columns).astype(np.int64)
-    terms = [np.empty((3, 0))]
+    terms, depths = [np.empty((3, 0))], [np.zeros(n_rows)]
 
     def add(*rows_sources_factors: NDArray | float) -> None:
         terms.append(np.stack(np.broadcast_arrays(*rows_sources_factors)))
@@ -157,6 +157,7 @@ def _knots(
         add(outer, sum_row, is_tail * run * tail)
         first_rows.append(first_row)
         points.append(knots)
+        depths += [np.ones(3), 1 + abs(np.arange(len(knots)) - zero)]
         n_rows += len(knots)
 
     shape = len(columns), padded(2 + max(map(len, points), default=0), dtype)
@@ -170,28 +171,19 @@ def _knots(
     derived = sparse.csr_array(entries, (n_rows, n_rows))
     derived.eliminate_zeros()
     firsts = np.array(first_rows, np.int64)
-    return Knots(places[columns], firsts, cuts, lefts, steepness), derived
+    return (
+        Knots(places[columns], firsts, cuts, lefts, steepness),
+        derived,
+        np.concatenate(depths),
+    )
 
 
 def _both_ways(
-    derived: sparse.csr_array, n_weights: int, dtype: np.dtype
+    derived: sparse.csr_array, depths: NDArray, dtype: np.dtype
 ) -> tuple[Lists, Lists]:
-    """Order the sums so that each comes after those that it reads."""
-    rows = np.arange(derived.shape[0])
-    reads_later = np.zeros(len(rows), dtype=bool)
-    entries = derived.tocoo()
-    reads_later[entries.row[entries.col > entries.row]] = True
-    # The sums for the tails, the knots to the left of zero, and those to its right.
-    is_sum = np.ones(len(rows), dtype=bool)
-    is_sum[entries.row[entries.col >= n_weights]] = False
-    is_sum[:n_weights] = False
-    is_right = ~(is_sum | reads_later) & (rows >= n_weights)
-    order = np.r_[rows[is_sum], rows[reads_later][::-1], rows[is_right]]
-    forward = order[np.diff(derived.indptr)[order] > 0]
-    transposed = derived.T.tocsr()
-    backward = np.r_[forward[::-1], :n_weights]
-    backward = backward[np.diff(transposed.indptr)[backward] > 0]
-    return (
-        Lists.of(derived[forward], forward, dtype),
-        Lists.of(transposed[backward], backward, dtype),
-    )
+    """Order the sums so that each comes well after those that it reads."""
+    both, order = [], np.argsort(depths, kind="stable")
+    for sums, rows in ((derived, order), (derived.T.tocsr(), order[::-1])):
+        rows = rows[np.diff(sums.indptr)[rows] > 0]
+        both.append(Lists.of(sums[rows], rows, dtype))
+    return both[0], both[1]

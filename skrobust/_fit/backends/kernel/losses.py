@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skrobust._arrays import to_array
+from skrobust._fit.backends.kernel.algebra import expm1
 from skrobust._fit.backends.kernel.compiling import compiled
+from skrobust._fit.backends.kernel.vectors import lanes, load, store
 from skrobust._fit.perturbation import Perturbation
 from skrobust._loss import regression
 from skrobust._loss.base import Loss
@@ -63,20 +65,18 @@ def evaluate(
     kind, parameters, kept, offset = criterion
     n_outputs = y.shape[1]
     for row in range(n_rows):
-        loss = 0.0
         for output in range(n_outputs):
             y[row, output] = offset + kept * y[row, output]
-        if kind == SOFTMAX:
-            loss = _softmax(outputs, y, row, n_rows + row, parameters[0], gradients)
-        else:
-            for output in range(n_outputs):
-                own, target = (
-                    np.float64(outputs[row, output]),
-                    np.float64(y[row, output]),
-                )
-                value, slope, bend = _entry(kind, own, target, parameters[output])
-                loss += value
-                gradients[row, output], y[n_rows + row, output] = slope, bend
+    if kind == SOFTMAX:
+        _softmax(outputs, y, n_rows, parameters[0], gradients, losses)
+        return
+    for row in range(n_rows):
+        loss = 0.0
+        for output in range(n_outputs):
+            own, target = np.float64(outputs[row, output]), np.float64(y[row, output])
+            value, slope, bend = _entry(kind, own, target, parameters[output])
+            loss += value
+            gradients[row, output], y[n_rows + row, output] = slope, bend
         losses[row] = loss
 
 
@@ -107,27 +107,38 @@ def add_curvature(
 
 @compiled
 def _softmax(
-    logits: NDArray, y: NDArray, row: int, spare: int, q: float, gradients: NDArray
-) -> float:
-    n_classes, top = y.shape[1], logits[row, 0]
-    for label in range(n_classes):
-        top = max(top, logits[row, label])
-    mass = loss = pull = 0.0
-    for label in range(n_classes):
-        y[spare, label] = math.exp(logits[row, label] - top)
-        mass += y[spare, label]
-    shift = top + math.log(mass)
-    for label in range(n_classes):
-        target = y[row, label]
-        if target != 0:
-            value, fading = _of_log(logits[row, label] - shift, q)
-            loss += target * value
-            y[row, label] = target * fading
-            pull += target * fading
-    for label in range(n_classes):
-        y[spare, label] *= 1 / mass
-        gradients[row, label] = pull * y[spare, label] - y[row, label]
-    return loss
+    logits: NDArray,
+    y: NDArray,
+    n_rows: int,
+    q: float,
+    gradients: NDArray,
+    losses: NDArray,
+) -> None:
+    n_classes, width = np.uint64(y.shape[1]), logits.shape[1]
+    for row in range(n_rows):
+        top = logits[row, 0]
+        for label in range(n_classes):
+            top = max(top, logits[row, label])
+        losses[row] = top
+        for at in range(row * width, (row + 1) * width, lanes(logits)):
+            store(gradients, at, 1 + expm1(load(logits, at) - top))
+    for row in range(n_rows):
+        mass = loss = pull = 0.0
+        for label in range(n_classes):
+            mass += gradients[row, label]
+        shift = losses[row] + math.log(mass)
+        for label in range(n_classes):
+            target = y[row, label]
+            if target != 0:
+                value, fading = _of_log(logits[row, label] - shift, q)
+                loss, pull = loss + target * value, pull + target * fading
+                y[row, label] = target * fading
+        for label in range(n_classes):
+            chance = y[n_rows + row, label] = gradients[row, label] * (1 / mass)
+            gradients[row, label] = pull * chance - y[row, label]
+        for label in range(n_classes, np.uint64(width)):
+            gradients[row, label] = 0
+        losses[row] = loss
 
 
 @compiled

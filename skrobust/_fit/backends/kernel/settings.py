@@ -36,7 +36,9 @@ def moving_inputs(plan: Plan, model: FittedModel, rows: Rows) -> NDArray:
 
 def for_predicting(layout: Layout, network: Perceptron) -> Problem:
     lookup, nothing = layout.lookup, np.empty(0, layout.dtype)
-    net = Net(layout.layers, *ACTIVATIONS[network.activation], nothing, 1.0)
+    net = Net(
+        layout.layers, network.n_outputs, *ACTIVATIONS[network.activation], nothing, 1.0
+    )
     noise = Noise(np.empty((0, 3)), nothing, nothing, math.inf)
     rule = Rule(
         is_adam=False,

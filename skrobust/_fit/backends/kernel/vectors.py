@@ -182,3 +182,18 @@ def total(_: Any, vector: Any) -> Any:
         return _call(builder, name, zero.type, zero, *values, fastmath=flags)
 
     return vector.dtype(vector), generate
+
+
+@intrinsic
+def count_above(_: Any, left: Any, right: Any) -> Any:
+    """Return `np.sum(left > right)`."""
+    vector: Any = _vector_among(left, right)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = zip(values, signature.args, strict=True)
+        sides = (_as_vector(context, builder, *pair, vector) for pair in pairs)
+        bits = builder.fcmp_ordered(">", *sides)
+        count = builder.ctpop(builder.bitcast(bits, ir.IntType(vector.lanes)))
+        return builder.zext(count, ir.IntType(64))
+
+    return types.int64(left, right), generate
