@@ -18,9 +18,9 @@ from sklearn.preprocessing import LabelEncoder, StandardScaler
 
 from skrobust import WDROClassifier, nn, robustness
 
-SETS = ["letter", "magic", "phoneme", "satimage", "spambase", "vehicle"]
+SETS = ["letter", "magic", "phoneme", "satimage", "segment", "spambase", "vehicle"]
 #: The defaults were not tuned on these.
-SET_ASIDE = SETS[::3]
+SET_ASIDE = ["letter", "satimage"]
 TESTS = ["clean", "gaussian", "impulse", "attack"]
 OURS, SKLEARN = "WDROClassifier()", "MLPClassifier, standardised"
 

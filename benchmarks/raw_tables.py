@@ -18,35 +18,47 @@ from skrobust.robustness import wrong_labels
 REGRESSION = [
     "airbnb_nyc",
     "ames",
+    "beijing_pm25",
     "bigmart_sales",
     "employee_salaries",
+    "hotel_rates",
     "king_county",
+    "lending_rate",
     "medical_insurance",
     "metro_traffic",
     "nyc_taxi_fare",
     "seoul_bike",
     "used_cars_georgia",
+    "used_cars_us",
+    "videogame_sales",
 ]
 CLASSIFICATION = [
     "adult",
     "bank_marketing",
+    "credit_default",
     "german_credit",
     "hmeq",
+    "hotel_bookings",
     "hpc_job_class",
+    "lending_club",
     "midwest_survey",
+    "online_shoppers",
+    "splice",
     "telco_churn",
     "weather_aus",
 ]
 #: Every third table. No default was tuned on these.
-SET_ASIDE = (CLASSIFICATION + REGRESSION)[1::3]
+SET_ASIDE = REGRESSION[2::3] + CLASSIFICATION[2::3]
 OURS = "ours"
 
 # What a careful user would see in the files, and parse for CatBoost.
-NUMBERS = {"Levy", "Mileage", "TotalCharges"}
+NUMBERS = {"Levy", "Mileage", "TotalCharges", "milage"}
 DATES = {
     "airbnb_nyc": {"last_review": "ISO8601"},
     "employee_salaries": {"date_first_hired": "%m/%d/%Y"},
+    "hotel_rates": {"arrival_date": "ISO8601"},
     "king_county": {"date": "ISO8601"},
+    "lending_rate": {"issue_month": "%b-%Y"},
     "metro_traffic": {"date_time": "ISO8601"},
     "nyc_taxi_fare": {"pickup": "ISO8601", "dropoff": "ISO8601"},
     "seoul_bike": {"Date": "%d/%m/%Y"},
@@ -66,7 +78,8 @@ def prepared(X, name):
         elif pd.api.types.is_numeric_dtype(cells):
             columns[column] = cells
         elif column in NUMBERS:
-            columns[column] = cells.str.extract(r"([\d.]+)")[0].astype(float)
+            digits = cells.str.replace(",", "").str.extract(r"(\d[\d.]*)")[0]
+            columns[column] = digits.astype(float)
         else:
             columns[column] = cells.fillna("blank").str.strip().astype(object)
     return pd.DataFrame(columns)

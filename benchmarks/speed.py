@@ -25,7 +25,7 @@ from skrobust import RobustMLPRegressor, WDROClassifier, bound_report
 
 
 def default_fits(data):
-    """The tables are those that 0.2.0 was measured on."""
+    """Take all tables but the one that 0.2.0 cannot read."""
     regressor, classifier = RobustMLPRegressor.__name__, WDROClassifier.__name__
     kinds = {
         "regression": (regressor, regression.SETS),
@@ -37,7 +37,7 @@ def default_fits(data):
     with fitter(1) as one, fitter(2) as two, fitter(1, RELEASE_0_2_0) as old:
         fits = {"one core": one, "two cores": two, "0.2.0": old}
         for folder, (estimator, names) in kinds.items():
-            for name in names:
+            for name in sorted(set(names) - {"used_cars_us"}):
                 X, _, y, _ = load_frames(data / folder / f"{name}.csv.gz", 0)
                 calls = {k: partial(fit, estimator, X, y) for k, fit in fits.items()}
                 seconds[folder, name] = median_seconds(calls, 1)

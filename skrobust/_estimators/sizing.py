@@ -9,7 +9,7 @@ import psutil
 
 from skrobust._fit.plan import FEWEST_ROWS_TO_SPLIT, Parameters, Plan
 from skrobust._table.related.splits import is_partition
-from skrobust._table.sample import Sample
+from skrobust._table.sample import Sample, count_numbers
 
 _MEMBERS = 5
 _LONE_WIDTHS = (128, 128)
@@ -33,14 +33,14 @@ def count_for(plan: Plan, sample: Sample) -> int:
                 "solver='adam' or 'sgd'. With a module or L-BFGS, set it to 1."
             )
         return int(plan.n_members)
-    few_rows = len(np.unique(sample.copies)) < FEWEST_ROWS_TO_SPLIT
+    few_rows = count_numbers(sample.copies) < FEWEST_ROWS_TO_SPLIT
     if few_rows or plan.incremental or is_one_network(plan):
         return 1
     if isinstance(plan.cv, Integral):
         return int(plan.cv)
     if sample.roles is not None:
         return sample.roles.shape[1] if is_partition(sample.roles) else _MEMBERS
-    n_groups = len(np.unique(sample.groups))
+    n_groups = count_numbers(sample.groups)
     return n_groups if 1 < n_groups < _MEMBERS else _MEMBERS
 
 

@@ -11,7 +11,13 @@ from numpy.typing import NDArray
 from skrobust._arrays import Array, namespace, to_array
 from skrobust._model.fitted import FittedModel
 from skrobust._table.related.splits import TRAINED
-from skrobust._table.sample import Sample, rows_per_block, slices, take_rows
+from skrobust._table.sample import (
+    Sample,
+    count_numbers,
+    rows_per_block,
+    slices,
+    take_rows,
+)
 from skrobust._table.statistics import capped
 
 # A Lipschitz loss pulls no harder beyond this many deviations, but one such value
@@ -130,7 +136,7 @@ class Rows:
 
     def count_distinct(self, field: str = "copies") -> int:
         """Return the number of rows, with copies, or groups, counted once."""
-        return len(np.unique(self.described(field)))
+        return count_numbers(self.described(field))
 
     def with_roles(self, roles: NDArray) -> Self:
         """Return the rows with a part in each member's split.

@@ -18,7 +18,8 @@ from skrobust._model.fitted import Network
 from skrobust._model.perceptron import Perceptron
 
 _EPOCHS_PER_EFFORT = 70
-_MIN_EPOCHS_PER_EFFORT = 3
+# A large table gets this many epochs at least, unless they come to more steps than that.
+_FEWEST_EPOCHS, _STEPS_IN_THEIR_PLACE = 3, 750
 _STEPS_PER_EFFORT = (100, 500)
 # Members go on for longer wherever that proves to pay.
 _MEMBERS_STEPS = (100, 250)
@@ -252,7 +253,8 @@ class Trainer:
         steps_per_epoch = self.plan.steps_per_epoch(len(rows))
         limits = _STEPS_PER_EFFORT if self.n_members == 1 else _MEMBERS_STEPS
         steps = np.clip(_EPOCHS_PER_EFFORT * steps_per_epoch, *limits)
-        return math.ceil(effort * max(steps / steps_per_epoch, _MIN_EPOCHS_PER_EFFORT))
+        steps = max(steps, min(_FEWEST_EPOCHS * steps_per_epoch, _STEPS_IN_THEIR_PLACE))
+        return math.ceil(effort * steps / steps_per_epoch)
 
     def finish(
         self,

@@ -15,7 +15,7 @@ from skrobust._fit.objective import Objective, RegressionObjective
 from skrobust._fit.plan import FEWEST_ROWS_TO_SPLIT, Data, Plan
 from skrobust._fit.rows import Outputs, Rows
 from skrobust._fit.search import Radius, Result
-from skrobust._fit.stages import Log, Trainer, diverged
+from skrobust._fit.stages import Backend, Log, Trainer, diverged
 from skrobust._fit.summarise import summarise
 from skrobust._model.fitted import FittedModel
 from skrobust._model.losses import UserLoss, as_argument
@@ -51,9 +51,21 @@ def train(
 
     `given` holds the rows of `data` as they were read, before any encoding.
     """
-    earlier = start.progress
-    rng = np.random.default_rng([seed, earlier.steps])
+    rng = np.random.default_rng([seed, start.progress.steps])
     backend = choose_backend(plan, start, data.trained, rng)
+    with backend.threads():
+        return _train(backend, plan, start, data, given, rng)
+
+
+def _train(
+    backend: Backend,
+    plan: Plan,
+    start: FittedModel,
+    data: Data,
+    given: Sample,
+    rng: np.random.Generator,
+) -> Outcome:
+    earlier = start.progress
     model = replace(start, network=backend.prepare(start.network))
     if isinstance(model.loss, UserLoss):
         model = replace(model, loss=replace(model.loss, device=backend.device))
@@ -135,7 +147,6 @@ def _train_network(trainer: Trainer, model: FittedModel, data: Data) -> Result:
 
     backend, probe = trainer.backend, rows.spaced(_PROBE_ROWS)
     with ExitStack() as stack:
-        stack.enter_context(backend.threads())
         before = backend.outputs(network, probe)
         if objective.adapts and not objective.state["noise"].all():
             objective.observe(before)

@@ -61,6 +61,11 @@ def take_rows(arrays: _Arrays, rows: NDArray | slice) -> _Arrays:
     return type(arrays)(*parts)
 
 
+def count_numbers(numbers: Any) -> int:
+    """Count the distinct numbers of copies or groups. `np.unique` is far slower."""
+    return int(np.count_nonzero(np.bincount(numbers)))
+
+
 def identity(X: Matrix | Table) -> Matrix:
     """Return numbers whose rows are equal just where X's rows are."""
     return X.identity() if isinstance(X, Table) else X

@@ -60,7 +60,7 @@ class TrainingGroups:
 
 def design_effect(values: NDArray, groups: NDArray | None) -> float:
     """Return by what factor groups raise the variance of a sum of `values`' rows."""
-    if groups is None or len(np.unique(groups)) == len(groups):
+    if groups is None or np.bincount(groups).max() == 1:
         return 1.0
     centred = (values - values.mean(axis=0)).reshape(len(values), -1).T
     by_group = sum(np.square(np.bincount(groups, column)).sum() for column in centred)

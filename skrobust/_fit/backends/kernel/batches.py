@@ -10,9 +10,11 @@ from skrobust._fit.backends.kernel.compiling import compiled
 from skrobust._fit.backends.kernel.layout import Batch
 from skrobust._fit.backends.kernel.lookup import Data, Knots
 from skrobust._fit.backends.kernel.randomness import below, uniform
-from skrobust._fit.backends.kernel.vectors import count_above, lanes, load
+from skrobust._fit.backends.kernel.vectors import count_above, lanes, load, prefetch
 
 GAUSSIAN, REPLACEMENT = range(2)
+# A large table is far from the cache, so its rows are asked for this many ahead.
+_AHEAD = 8
 
 
 class Noise(NamedTuple):
@@ -52,6 +54,15 @@ def fetch(
         batch.weights[n_rows] = data.weights[row] if len(data.weights) else 1.0
         n_rows += role > 0 or not skips_blind
     for index in range(n_rows):
+        if index + 2 * _AHEAD < n_rows:
+            later = order[batch.positions[index + 2 * _AHEAD]]
+            prefetch(stored_starts, later)
+            prefetch(labels, later * labels.shape[1])
+            for at in range(0, dense.shape[1] + lanes(dense) - 1, lanes(dense)):
+                prefetch(dense, later * n_dense + at)
+            later = order[batch.positions[index + _AHEAD]]
+            prefetch(stored_sources, stored_starts[later])
+            prefetch(stored_factors, stored_starts[later])
         row = np.uint64(order[batch.positions[index]])
         if dense.shape[1]:
             for column in range(n_dense):

@@ -197,3 +197,21 @@ def count_above(_: Any, left: Any, right: Any) -> Any:
         return builder.zext(count, ir.IntType(64))
 
     return types.int64(left, right), generate
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, at: Any) -> Any:
+    """Start to bring a flat index into the cache. It need not be a valid one."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        data = context.make_array(array)(context, builder, values[0]).data
+        address = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
+        # For reading, into all levels, and of data.
+        arguments = [address, *map(ir.IntType(32), (0, 3, 1))]
+        kind = ir.FunctionType(ir.VoidType(), [one.type for one in arguments])
+        name = "llvm.prefetch.p0"
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, name), arguments
+        )
+
+    return types.void(array, types.intp), generate
