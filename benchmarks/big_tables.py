@@ -6,35 +6,14 @@ Each fit has a process of its own, and all of the machine's threads.
 import argparse
 import multiprocessing
 
-import numpy as np
 import pandas as pd
 from catboost import CatBoostRegressor
-from protocol import seconds_and_peak, show
+from protocol import NOISE, raw_table, seconds_and_peak, show
 from sklearn.metrics import root_mean_squared_error
 
 from skrobust import RobustMLPRegressor
 
 N_TEST_ROWS = 50_000
-NOISE = 0.5
-
-
-def raw_table(n_rows):
-    """Return eight numbers, a blank-ridden price, two categories, a date, and y."""
-    effects = np.random.default_rng(0).normal(size=2000)
-    rng = np.random.default_rng(1)
-    x = rng.normal(size=(8, n_rows))
-    kind, shop = rng.integers(6, size=n_rows), rng.zipf(1.3, n_rows) % 2000
-    hours = rng.integers(2 * 365 * 24, size=n_rows)
-    dates = pd.Timestamp("2023-01-01") + pd.to_timedelta(hours, unit="h")
-    price = np.exp(rng.normal(4, 0.7, n_rows)).round(2)
-    y = np.sin(2 * x[0]) + x[1] * x[2] + np.abs(x[3] - x[4]) + (kind - 2.5) * x[5] / 3
-    y += effects[shop] + np.log(price) + (hours % 24 > 17) * (dates.weekday > 4)
-    X = pd.DataFrame(x.T).add_prefix("x")
-    X["price"] = pd.Series(price).map("${:,.2f}".format).mask(x[6] > 2)
-    X["kind"] = np.array(["ash", "elm", "fir", "oak", "box", "yew"])[kind]
-    X["shop"] = pd.Series(shop).map("S{}".format)
-    X["sold"] = dates.astype(str)
-    return X, y + rng.normal(0, NOISE, n_rows)
 
 
 def for_catboost(X):

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import torch
 from equal_work import one_network, stock_skorch
-from protocol import median_seconds, show, smooth_table
+from protocol import median_seconds, raw_table, show, smooth_table
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss, root_mean_squared_error
 
@@ -22,14 +22,15 @@ from skrobust import RobustMLPRegressor, WDROClassifier
 CUDA_TESTS = Path(__file__).parents[1] / "tests" / "test_cuda.py"
 #: Layers, batch size and rows.
 SIZES = [((100,), 200, 20_000), ((256,) * 3, 256, 20_000), ((1024,) * 3, 1024, 80_000)]
-SWEPT_WIDTHS = [16, 32, 64, 128, 256, 512]
+#: From 2 * 10**5 to 5 * 10**8 multiplications a step, on both sides of the switch.
+SWEPT_WIDTHS = [32, 128, 256, 512, 1024, 2048]
 
 
 def default_fits(device, n_rows, **settings):
-    """Return the seconds and the test error of whole fits on both devices."""
-    X, y = smooth_table(2 * n_rows)
-    table = {}
-    for estimator, target in ((RobustMLPRegressor, y), (WDROClassifier, y > 0)):
+    """Return the seconds and the test error of fits to a table with categories."""
+    X, y = raw_table(2 * n_rows)
+    table, is_high = {}, y > np.median(y)
+    for estimator, target in ((RobustMLPRegressor, y), (WDROClassifier, is_high)):
         row = table[estimator.__name__] = {}
         for name, where in (("CPU", "cpu"), ("device", device)):
             model = estimator(random_state=0, device=where, **settings)
@@ -100,7 +101,7 @@ def main(device, small):
     sizes = [((8,), 50, 200)] if small else SIZES
     table = {
         f"{hidden}, batch {batch}, {n_rows:,} rows": equal_work(
-            device, hidden, batch, n_rows, *((1, 1) if small else (20, 3))
+            device, hidden, batch, n_rows, *((1, 1) if small else (5, 3))
         )
         for hidden, batch, n_rows in sizes
     }
@@ -108,7 +109,7 @@ def main(device, small):
     for n_rows in [100] if small else [6000, 100_000]:
         fits = default_fits(device, n_rows, **({"max_iter": 1} if small else {}))
         show(f"Default fits on {n_rows:,} rows", fits, 3)
-    seconds = sweep(device, *(([4], 128, 1) if small else (SWEPT_WIDTHS, 6400, 40)))
+    seconds = sweep(device, *(([4], 128, 1) if small else (SWEPT_WIDTHS, 6400, 8)))
     show("Seconds by size", seconds.rename(index="{:,}".format))
     size = switching_size(seconds)
     when = "at none of these sizes" if size is None else f"at {size:,} multiplications"

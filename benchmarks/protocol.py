@@ -14,6 +14,8 @@ from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
 MAX_ROWS = 8000
+#: The deviation of the noise in `raw_table`.
+NOISE = 0.5
 
 
 def argument_parser(description, sets):
@@ -71,6 +73,25 @@ def smooth_table(n_rows, n_features=20):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(n_rows, n_features))
     return X, np.sin(X[:, 0]) + X[:, 1] * X[:, 2] / 2 + rng.normal(0, 0.3, n_rows)
+
+
+def raw_table(n_rows):
+    """Return eight numbers, a blank-ridden price, two categories, a date, and y."""
+    effects = np.random.default_rng(0).normal(size=2000)
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=(8, n_rows))
+    kind, shop = rng.integers(6, size=n_rows), rng.zipf(1.3, n_rows) % 2000
+    hours = rng.integers(2 * 365 * 24, size=n_rows)
+    dates = pd.Timestamp("2023-01-01") + pd.to_timedelta(hours, unit="h")
+    price = np.exp(rng.normal(4, 0.7, n_rows)).round(2)
+    y = np.sin(2 * x[0]) + x[1] * x[2] + np.abs(x[3] - x[4]) + (kind - 2.5) * x[5] / 3
+    y += effects[shop] + np.log(price) + (hours % 24 > 17) * (dates.weekday > 4)
+    X = pd.DataFrame(x.T).add_prefix("x")
+    X["price"] = pd.Series(price).map("${:,.2f}".format).mask(x[6] > 2)
+    X["kind"] = np.array(["ash", "elm", "fir", "oak", "box", "yew"])[kind]
+    X["shop"] = pd.Series(shop).map("S{}".format)
+    X["sold"] = dates.astype(str)
+    return X, y + rng.normal(0, NOISE, n_rows)
 
 
 def median_seconds(calls, repeats):

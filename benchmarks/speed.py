@@ -11,11 +11,17 @@ import pandas as pd
 import raw_tables
 import regression
 import torch
-from big_tables import raw_table
 from catboost import CatBoostRegressor
 from equal_work import equal_work_rows
 from other_processes import RELEASE_0_2_0, first_fits, fitter, imports
-from protocol import load_frames, load_split, median_seconds, show, smooth_table
+from protocol import (
+    load_frames,
+    load_split,
+    median_seconds,
+    raw_table,
+    show,
+    smooth_table,
+)
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPRegressor

@@ -18,7 +18,7 @@ from skrobust._model.fitted import Network
 from skrobust._model.perceptron import Perceptron
 
 _EPOCHS_PER_EFFORT = 70
-# A large table gets this many epochs at least, unless they come to more steps than that.
+# A large table gets at least so many epochs or, if that is less, so many steps.
 _FEWEST_EPOCHS, _STEPS_IN_THEIR_PLACE = 3, 750
 _STEPS_PER_EFFORT = (100, 500)
 # Members go on for longer wherever that proves to pay.
