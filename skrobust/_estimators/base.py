@@ -2,7 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -16,10 +16,11 @@ from sklearn.utils.validation import check_is_fitted
 from skrobust._arrays import to_array
 from skrobust._checks import Rule, check_parameters
 from skrobust._estimators import building
-from skrobust._estimators.sizing import check_size
+from skrobust._estimators.sizing import check_size, is_blend
+from skrobust._fit.kinds import Kind
 from skrobust._fit.plan import Data, Parameters, Plan
 from skrobust._fit.train import OutOfFold, train
-from skrobust._loss.base import Loss
+from skrobust._loss.base import LogLink, Loss
 from skrobust._model import saving
 from skrobust._model.fitted import FittedModel, Transport
 from skrobust._model.targets import TargetMap
@@ -44,6 +45,7 @@ class BaseMLP(Parameters, BaseEstimator, ABC):
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
     _rules: ClassVar[dict[str, Rule]]
     _column_rule: ClassVar[ColumnRule]
+    _kinds: ClassVar[Sequence[Kind]]
 
     @abstractmethod
     def _read_target(self, y: Any, known: Any) -> tuple[NDArray, Any]:
@@ -58,7 +60,7 @@ class BaseMLP(Parameters, BaseEstimator, ABC):
 
     @abstractmethod
     def _objective(
-        self, feature_map: FeatureMap, targets: Any
+        self, plan: Plan, feature_map: FeatureMap, targets: Any
     ) -> tuple[Loss, Transport]:
         """Return the loss, and the penalty on moving rows."""
 
@@ -67,7 +69,9 @@ class BaseMLP(Parameters, BaseEstimator, ABC):
         """Add what the subclass's own parameters say."""
 
     @abstractmethod
-    def _doubts(self, model: FittedModel, sample: Sample) -> Iterator[str]:
+    def _doubts(
+        self, model: FittedModel, sample: Sample, unseen: OutOfFold | None
+    ) -> Iterator[str]:
         """Yield a warning wherever the loss may have written real rows off."""
 
     def fit(
@@ -179,6 +183,8 @@ class BaseMLP(Parameters, BaseEstimator, ABC):
         earlier, callbacks = state.get("_model"), state.get("_callbacks")
         shared = {one.name: getattr(self, one.name) for one in fields(Parameters)}
         plan = Plan(**shared, incremental=incremental, last_callbacks=callbacks)
+        if earlier is None and is_blend(plan):
+            plan = replace(plan, kinds=self._kinds)
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is "
@@ -205,7 +211,7 @@ class BaseMLP(Parameters, BaseEstimator, ABC):
             feature_map, features = building.new_feature_map(
                 plan, reader, typical, type(self)._column_rule
             )
-            loss, transport = self._objective(feature_map, targets)
+            loss, transport = self._objective(plan, feature_map, targets)
             network = building.new_network(
                 plan,
                 feature_map,
@@ -216,17 +222,20 @@ class BaseMLP(Parameters, BaseEstimator, ABC):
             )
             start = FittedModel(feature_map, network, targets, loss, transport)
         else:
-            loss, transport = self._objective(earlier.feature_map, targets)
+            loss, transport = self._objective(plan, earlier.feature_map, targets)
             building.check_can_continue(plan, earlier, loss)
             start = replace(earlier, targets=targets, loss=loss, transport=transport)
             features = start.feature_map.features_to_train_on(typical)
         held_out = _validation_sample(start, *validation)
         data = data.encoded(start.feature_map, features, held_out)
         seed = random_state.randint(2**31 - 1)
-        outcome = train(self._completed(plan, start), start, data, given, seed)
+        sources, blanks = start.feature_map.sources, start.feature_map.scaling.indicated
+        plan = replace(plan, input_groups=np.r_[sources, sources[blanks]])
+        plan = self._completed(plan, start)
+        outcome = train(plan, start, data, given, seed)
         model = outcome.model
         if not (incremental and earlier):
-            for doubt in self._doubts(model, data.given):
+            for doubt in self._doubts(model, data.given, outcome.out_of_fold):
                 warnings.warn(doubt, stacklevel=3)
         if not (incremental or outcome.converged or self.max_iter is None):
             warnings.warn(
@@ -355,8 +364,9 @@ def _fitted_attributes(model: FittedModel) -> dict[str, Any]:
         loss: Any = model.loss
         threshold = None
         if loss.efficient_scale is not None:
-            threshold = to_array(loss.scale) * targets.scale
+            threshold = to_array(loss.scale) * targets.unit
             threshold = threshold.item() if threshold.size == 1 else threshold
+        attributes["link_"] = "log" if type(targets.link) is LogLink else "identity"
         attributes["loss_scale_"] = threshold
         attributes["target_center_"] = targets.center.copy()
         attributes["target_scale_"] = targets.scale.copy()

@@ -1,5 +1,6 @@
 """The parts of a new model, as an estimator's parameters describe them."""
 
+import math
 import warnings
 from typing import Any
 
@@ -100,13 +101,13 @@ def new_network(
     if plan.module is not None:
         recipe = clone(plan.module, safe=False)
         return ModuleNetwork.built(input_shape, n_outputs, recipe, random_state)
-    ramps = None
+    ramps, is_blend = None, len(plan.kinds) > 1 and n_members > 1
     if plan.standardize and (bins := plan.encoding_bins):
-        ramps = choose_ramps(sample.X, sample.weight, feature_map, bins)
-    is_one_number = n_outputs == 1 and not targets.is_classifier
+        ramps = choose_ramps(sample.X, sample.weight, feature_map, bins, is_blend)
     # On insurance claims, slim members lost half a percent of the deviance.
-    may_be_slim = is_one_number and ramps is not None and not loss.keeps_totals
-    joined = widths_for(plan.hidden_layer_sizes, n_members, sample.X.shape, may_be_slim)
+    may_be_slim = ramps is not None and not loss.keeps_totals
+    n_targets = sample.X.shape[0] * n_outputs if may_be_slim else math.inf
+    joined = widths_for(plan.hidden_layer_sizes, n_members, sample.X.shape, n_targets)
     return Perceptron.drawn(
         [input_shape[0], *(width // n_members for width in joined), n_outputs],
         n_members,

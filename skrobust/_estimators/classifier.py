@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, ClassVar, Literal, Self
 
@@ -16,8 +16,10 @@ from skrobust._checks import Rule, brief, number
 from skrobust._estimators.base import BaseMLP, can_partial_fit, fitted_model
 from skrobust._estimators.docstrings import with_shared_docs
 from skrobust._estimators.parameters import CLASSIFIER_RULES
+from skrobust._fit.kinds import CLASSIFIER_KINDS, Kind
 from skrobust._fit.perturbation import Perturbation
 from skrobust._fit.plan import Plan
+from skrobust._fit.train import OutOfFold
 from skrobust._loss.base import Loss
 from skrobust._model.fitted import FittedModel, Transport
 from skrobust._model.losses import classification_loss
@@ -38,10 +40,12 @@ from skrobust.nn import CellReplacement, GaussianNoise
 
 # These four were chosen on four public tables of numbers. Strong noise on a few rows
 # guards a wider margin than weak noise on all, and the other rows keep the fine detail.
-_LAMBDA_FOR_TABLES = 0.014
-_NOISE_FOR_TABLES = 0.65
+_LAMBDA_FOR_TABLES = 0.02
+_NOISE_FOR_TABLES = 0.4
 _NOISY_ROWS_FOR_TABLES = 0.2
 _WILD_CELLS_FOR_TABLES = 0.01
+# The share of its log loss that a blend may pay for robustness, if all inputs can move.
+_PRICE = 0.07
 # The penalty triples a step's cost, so members pay it at every fourth, four times over.
 _STEPS_PER_PENALTY = 4
 # Kwon et al.'s value. The penalty sums over far more inputs than a table has.
@@ -144,6 +148,7 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
     class_weight: dict[Any, float] | Literal["balanced"] | None = None
 
     _rules: ClassVar[dict[str, Rule]] = CLASSIFIER_RULES
+    _kinds: ClassVar[Sequence[Kind]] = CLASSIFIER_KINDS
     # A unit of perturbation should be what users mean by one: a standard deviation.
     _column_rule: ClassVar[ColumnRule] = center_and_winsorized_deviation
 
@@ -353,12 +358,12 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
         return replace(known, class_weight=weights)
 
     def _objective(
-        self, feature_map: FeatureMap, targets: Any
+        self, plan: Plan, feature_map: FeatureMap, targets: Any
     ) -> tuple[Loss, Transport]:
         if self.lambda_grad != "auto":
             strength = float(self.lambda_grad or 0)
         elif len(feature_map.scaling.row_shape) == 1:
-            strength = _LAMBDA_FOR_TABLES * _reach(feature_map) ** 2
+            strength = _LAMBDA_FOR_TABLES * _reach(plan, feature_map) ** 2
         else:
             strength = _LAMBDA_FOR_IMAGES
         scale, names = self.perturbation_scale, feature_map.column_keys
@@ -378,7 +383,7 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
         is_free = self.augment == "auto" and not self.mixup and self.solver != "lbfgs"
         # The penalty hardly acts on rows that are surely right, and noise does.
         if is_automatic := bool(is_table and is_free and model.transport.lambda_grad):
-            reach = _reach(model.feature_map)
+            reach = _reach(plan, model.feature_map)
             augment = [
                 GaussianNoise(_NOISE_FOR_TABLES * reach, _NOISY_ROWS_FOR_TABLES),
                 CellReplacement(_WILD_CELLS_FOR_TABLES * reach**2),
@@ -389,17 +394,25 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
         changes = Perturbation(
             augment, mixup, float(self.label_smoothing), n_answers, is_automatic
         )
-        is_lazy = self.lambda_grad == "auto" and model.transport.lambda_grad
-        is_lazy = is_lazy and model.network.n_members > 1
-        steps = _STEPS_PER_PENALTY if is_lazy else 1
-        return replace(plan, perturbation=changes, steps_per_penalty=steps)
+        is_unasked = bool(self.lambda_grad == "auto" and model.transport.lambda_grad)
+        steps = _STEPS_PER_PENALTY if is_unasked and model.network.n_members > 1 else 1
+        return replace(
+            plan,
+            perturbation=changes,
+            steps_per_penalty=steps,
+            is_cautious_unasked=is_unasked,
+            price_of_robustness=_PRICE
+            * float(model.feature_map.is_movable.mean()) ** 2,
+        )
 
     def _own_augmentations(self) -> list[Any]:
         if isinstance(self.augment, (list, tuple)):
             return list(self.augment)
         return [] if self.augment in ("auto", None) else [self.augment]
 
-    def _doubts(self, model: FittedModel, sample: Sample) -> Iterator[str]:
+    def _doubts(
+        self, model: FittedModel, sample: Sample, unseen: OutOfFold | None
+    ) -> Iterator[str]:
         targets = model.targets
         if model.loss.supremum == math.inf or targets.multilabel:
             return
@@ -418,10 +431,11 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
         return tags
 
 
-def _reach(feature_map: FeatureMap) -> float:
+def _reach(plan: Plan, feature_map: FeatureMap) -> float:
     """Return the share of the features that may move.
 
     Where most are fixed, smoothness in the rest guards little of a row, and costs as
-    much accuracy as ever. So the automatic noise and penalty shrink with this share.
+    much accuracy as ever. So the automatic noise and penalty shrink with this share,
+    unless the held-out rows can weigh them against a kind that has none.
     """
-    return float(feature_map.is_movable.mean())
+    return 1.0 if len(plan.kinds) > 1 else float(feature_map.is_movable.mean())

@@ -34,15 +34,22 @@ def choose_ramps(
     weight: NDArray | None,
     feature_map: FeatureMap,
     bins: int | Literal["auto", "mixed"],
+    is_blend: bool,
 ) -> Ramps | None:
-    """Return the ramps that cut each quantity at its quantiles."""
+    """Return the ramps that cut each quantity at its quantiles.
+
+    A blend gets finer ones, since the held-out rows can prefer a kind that merges them.
+    """
     scaling, encoder = feature_map.scaling, feature_map.encoder
     is_number = feature_map.is_number
     wanted = encoder.wants_ramps if encoder else is_number
-    if bins == "mixed" and is_number.all():
+    goes_on = is_number.copy()
+    for _, feature, date in encoder.trends if encoder else ():
+        goes_on[feature] = date.goes_on
+    if bins == "mixed" and is_number.all() and not is_blend:
         return None
     if isinstance(bins, str):
-        share = _MAX_RAMPS // max(int(wanted.sum()), 1)
+        share = _MAX_RAMPS * (4 if is_blend else 1) // max(int(wanted.sum()), 1)
         bins = min(_MAX_BINS, share, X.shape[0] // _ROWS_PER_BIN)
     if bins < 2:
         return None
@@ -67,7 +74,7 @@ def choose_ramps(
         step = _NARROWEST_OF_SCORES if is_score else _NARROWEST
         knots = np.unique(np.round(knots / step)) * step
         if len(knots) > 2:
-            fields = _ramps_between(knots, extrapolates=is_number[index])
+            fields = _ramps_between(knots, extrapolates=goes_on[index])
             ramps.append((np.full(len(knots) - 1, index), *fields))
     if not ramps:
         return None

@@ -127,6 +127,7 @@ _SHARED_RULES: dict[str, Rule] = {
 
 REGRESSOR_RULES = _SHARED_RULES | {
     "loss": one_of(REGRESSION_LOSSES, or_callable=True),
+    "link": one_of(["auto", "identity", "log"]),
     "loss_scale": positive("auto"),
     "quantile": number(0, 1, "neither"),
     "power": number(1, 2, "both"),

@@ -1,6 +1,6 @@
 """The robust regressor."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Literal, Self
 
@@ -14,16 +14,27 @@ from skrobust._checks import Rule, number, positive
 from skrobust._estimators.base import BaseMLP, can_partial_fit, fitted_model
 from skrobust._estimators.docstrings import with_shared_docs
 from skrobust._estimators.parameters import REGRESSOR_RULES
+from skrobust._fit.kinds import REGRESSOR_KINDS, Kind
 from skrobust._fit.plan import Plan
-from skrobust._loss.base import Loss, check_range
+from skrobust._fit.train import OutOfFold
+from skrobust._loss.base import Link, LogLink, Loss, check_range
+from skrobust._loss.regression import QuantileLoss
 from skrobust._model.fitted import FittedModel, Transport
 from skrobust._model.losses import REGRESSION_LOSSES, regression_loss
 from skrobust._model.targets import NumericTargets, TargetMap
 from skrobust._model.uncertainty import judging
 from skrobust._table.feature_map import FeatureMap
 from skrobust._table.sample import Sample
-from skrobust._table.statistics import ColumnRule, capped, center_and_range, median
+from skrobust._table.statistics import (
+    ColumnRule,
+    capped,
+    center_and_range,
+    median,
+    quantiles,
+)
 from skrobust._table.validation import check_numeric_target
+
+_LARGE_SHORTFALL = 0.1
 
 
 @with_shared_docs
@@ -61,17 +72,25 @@ class RobustMLPRegressor(RegressorMixin, BaseMLP):
     lambda_grad : float or None, default=0.0
         The weight of a penalty on the squared gradient of each row's loss in its
         scaled inputs, as in :class:`WDROClassifier`. It guards against noise in X.
+    link : {"auto", "identity", "log"}, default="auto"
+        Under "log", a robust or the quantile loss learns the logarithms of y, and a
+        target that is not positive counts as an outlier. "auto" takes that if held-out
+        rows prefer it, unless `hidden_layer_sizes`, `module`, `loss_scale` or
+        `standardize=False` is stated, or training starts with `partial_fit`.
 
     Attributes
     ----------
     loss_scale_ : float, ndarray of shape (n_outputs,) or None
-        The threshold used, in the units of y. None for a loss without one.
+        The threshold used, in the units of y or, under the log link, of its logarithm.
+        None for a loss without one.
+    link_ : str
+        "log" or "identity".
     target_center_ : ndarray of shape (n_outputs,)
         What is subtracted from y.
     target_scale_ : ndarray of shape (n_outputs,)
         What y is then divided by.
     out_activation_ : str
-        "exp" for the Poisson and Tweedie losses, and "identity" otherwise.
+        "exp" under the log link, which the Poisson and Tweedie losses have too.
     %(attributes)s
 
     Examples
@@ -93,8 +112,10 @@ class RobustMLPRegressor(RegressorMixin, BaseMLP):
     quantile: float = 0.5
     power: float = 1.5
     lambda_grad: float | None = 0.0
+    link: Literal["auto", "identity", "log"] = "auto"
 
     _rules: ClassVar[dict[str, Rule]] = REGRESSOR_RULES
+    _kinds: ClassVar[Sequence[Kind]] = REGRESSOR_KINDS
     _column_rule: ClassVar[ColumnRule] = center_and_range
 
     @available_if(can_partial_fit)
@@ -231,32 +252,69 @@ class RobustMLPRegressor(RegressorMixin, BaseMLP):
 
     def _target_map(self, sample: Sample, known: Any, incremental: bool) -> TargetMap:
         typical = sample._replace(weight=capped(sample.weight))
-        return known or NumericTargets.fit(typical, self._loss(), self.standardize)
+        if known is not None:
+            if self.link != "auto" and known.is_logged != self._is_logged():
+                raise ValueError(
+                    "Training cannot continue, because link changed since the first "
+                    "fit. Call fit with warm_start=False."
+                )
+            return known
+        targets = NumericTargets.fit(typical, self._loss(), self.standardize)
+        if not self._is_logged():
+            return targets
+        if min(median(own, typical.weight) for own in sample.y.T) <= 0:
+            raise ValueError(
+                'link="log" needs positive targets, and most here are not.'
+            )
+        return targets.logged()
+
+    def _is_logged(self) -> bool:
+        """Tell whether the user asks for a log link that the loss does not bring."""
+        loss = self._loss()
+        if self.link == "auto" or (self.link == "log") == (type(loss.link) is LogLink):
+            return False
+        is_typical = loss.is_robust or isinstance(loss, QuantileLoss)
+        if self.link == "identity" or not is_typical or type(loss.link) is not Link:
+            raise ValueError(
+                f"link={self.link!r} needs a robust or the quantile loss, got "
+                f"{self.loss!r}. For a mean under a log link, use loss='tweedie' with "
+                "link='auto'."
+            )
+        return True
 
     def _has_named_threshold(self, loss: Loss) -> bool:
         """A loss object brings its own threshold."""
         return isinstance(self.loss, str) and loss.efficient_scale is not None
 
     def _objective(
-        self, feature_map: FeatureMap, targets: Any
+        self, plan: Plan, feature_map: FeatureMap, targets: Any
     ) -> tuple[Loss, Transport]:
         loss: Any = self._loss()
         if self._has_named_threshold(loss) and self.loss_scale != "auto":
-            loss = replace(loss, scale=float(self.loss_scale) / targets.scale)
+            loss = replace(loss, scale=float(self.loss_scale) / targets.unit)
         scale = feature_map.perturbation_scale()
         return loss, Transport(scale, float(self.lambda_grad or 0))
 
     def _completed(self, plan: Plan, model: FittedModel) -> Plan:
         follows = self._has_named_threshold(model.loss) and self.loss_scale == "auto"
-        return replace(plan, follows_noise=follows)
+        is_unstated = isinstance(self.loss, str) and self.loss_scale == "auto"
+        is_unstated &= isinstance(self.hidden_layer_sizes, str) and self.module is None
+        may_choose = self.link == "auto" and self.standardize and not plan.incremental
+        chooses = bool(is_unstated and may_choose and model.loss.is_robust)
+        return replace(plan, follows_noise=follows, chooses_link=chooses)
 
-    def _doubts(self, model: FittedModel, sample: Sample) -> Iterator[str]:
-        """Warn where most targets share a value and the model ignores the rest."""
+    def _doubts(
+        self, model: FittedModel, sample: Sample, unseen: OutOfFold | None
+    ) -> Iterator[str]:
+        """Warn where a typical value is far from what adds up to the targets."""
         X, y, weight, *_ = sample
         for output, actual in enumerate(y.T if model.loss.is_robust else ()):
             common = median(actual, weight)
             differs = actual != common
             if (share_differs := np.average(differs, weights=weight)) >= 0.5:
+                if unseen is not None:
+                    predicted = model.targets.predictions(unseen.outputs)[:, output]
+                    yield from _doubts_of_total(actual, predicted, weight)
                 continue
             predicted = model.predictions(X)[:, output]
             missed = differs & (np.abs(predicted - common) < np.abs(predicted - actual))
@@ -275,3 +333,27 @@ class RobustMLPRegressor(RegressorMixin, BaseMLP):
         loss = REGRESSION_LOSSES.get(str(self.loss), self.loss)
         tags.target_tags.positive_only = getattr(loss, "target_range", [-1])[0] >= 0
         return tags
+
+
+def _doubts_of_total(
+    y: NDArray, predicted: NDArray, weight: NDArray | None
+) -> Iterator[str]:
+    weight, errors = np.ones(len(y)) if weight is None else weight, y - predicted
+    if y.min() >= 0 and _is_skewed(errors, weight):
+        lacking = weight @ errors / (weight @ y)
+        if lacking > _LARGE_SHORTFALL:
+            yield (
+                f"The predictions add up to {lacking:.0%} less than the targets, as y is "
+                "skewed and a robust loss estimates a typical value. Where totals "
+                'matter, use loss="tweedie".'
+            )
+
+
+def _is_skewed(errors: NDArray, weight: NDArray) -> bool:
+    """Tell whether clearly more rows lie a little above their prediction than below.
+
+    Wrong targets also raise a total, but they lie far from the others.
+    """
+    sizes = errors / (quantiles(np.abs(errors), weight, 0.5) or 1)
+    above, below = (np.sum((side > 2) & (side < 8)) for side in (sizes, -sizes))
+    return bool(above - below > 3 * np.sqrt(above + below))

@@ -1,5 +1,6 @@
 """What `hidden_layer_sizes="auto"` and `n_members="auto"` come to."""
 
+import math
 from itertools import pairwise
 from numbers import Integral
 from typing import Any
@@ -15,8 +16,8 @@ _MEMBERS = 5
 _LONE_WIDTHS = (128, 128)
 # Five narrow members beat one wide network at about its cost.
 _MEMBER_WIDTHS = (64, 64)
-# On 14 public tables of up to 6,000 rows these did as well, in two thirds of the time.
-_SLIM_WIDTHS, _MOST_ROWS_FOR_SLIM = (48, 32), 10_000
+# Where ramps do the bending these do as well, in two thirds of the time.
+_SLIM_WIDTHS, _MOST_TARGETS_FOR_SLIM = (48, 32), 20_000
 # Past this many inputs, or more than rows, the first layer stays as in one network.
 _MANY_INPUTS = 2000
 # In float32: the weight, its gradient, two moments, a best copy, and coefs_ in float64.
@@ -55,20 +56,27 @@ def is_one_network(estimator: Parameters) -> bool:
     )
 
 
+def is_blend(plan: Plan) -> bool:
+    """Stated sizes, radius or budget each leave one kind of member."""
+    is_free = (
+        plan.n_members == "auto" and plan.b_M == "auto" and plan.has_default_budget
+    )
+    return is_free and not is_one_network(plan)
+
+
 def widths_for(
     stated: Any,
     n_members: int,
     shape: tuple[int, ...] = (1, 1),
-    may_be_slim: bool = False,
+    n_targets: float = math.inf,
 ) -> tuple[int, ...]:
     """Return the joined widths, rounded up so that the members are alike.
 
-    Members may be slim where they predict one number, and ramps do the bending.
+    Members are slim where they have few targets to learn.
     """
     if isinstance(stated, str):
         is_lone = n_members == 1 or shape[1] > min(shape[0], _MANY_INPUTS)
-        is_slim = may_be_slim and shape[0] <= _MOST_ROWS_FOR_SLIM
-        each = _SLIM_WIDTHS if is_slim else _MEMBER_WIDTHS
+        each = _SLIM_WIDTHS if n_targets <= _MOST_TARGETS_FOR_SLIM else _MEMBER_WIDTHS
         stated = _LONE_WIDTHS if is_lone else np.multiply(each, n_members)
     return tuple(-(-int(width) // n_members) * n_members for width in np.ravel(stated))
 

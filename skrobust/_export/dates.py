@@ -42,7 +42,7 @@ def indicators(one_hot: OneHot, keys: Value) -> Value:
 
 
 def date_features(encoding: DateEncoding, seconds: Value) -> list[Value]:
-    trend = (seconds.clip(encoding.start, encoding.end) - encoding.start) / DAY
+    trend = (seconds.clip(encoding.start, encoding.trend_end) - encoding.start) / DAY
     features = [trend.replace(seconds.isnan(), np.nan)]
     if encoding.daily:
         features += time_of_day(seconds)

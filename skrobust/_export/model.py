@@ -80,7 +80,7 @@ def _outputs(network: Perceptron, inputs: Value) -> Value:
         values = values @ weight.mT
         if network.biases:
             values += network.biases[depth].mT
-    return values.sum(0) / network.n_members
+    return (values * network.member_shares[:, None, None]).sum(0)
 
 
 def _add_prediction(targets: NumericTargets, outputs: Value) -> None:

@@ -1,14 +1,19 @@
 """Which rows are held out, from whom, and what a network makes of them."""
 
 import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
 from skrobust._fit.plan import Plan
-from skrobust._fit.rows import Rows
+from skrobust._fit.rows import Outputs, Rows
+from skrobust._fit.stages import Backend
 from skrobust._table.related.splits import (
     HELD_OUT,
     TRAINED,
@@ -19,6 +24,10 @@ from skrobust._table.related.splits import (
 
 _SEARCH_FRACTION = 0.2
 _MAX_SEARCH_ROWS = 10_000
+# Judging members takes rows times outputs of memory.
+_MOST_JUDGED_OUTPUTS = 2**24
+# In deviations of a column.
+_TEST_NOISE = 0.3
 
 
 def for_validation(rows: Rows, plan: Plan, rng: Generator) -> tuple[Rows, Rows]:
@@ -70,6 +79,32 @@ def for_members(
     folds = deal_folds(groups, strata, n_folds, rng)
     roles = np.where(folds[:, None] == members % n_folds, HELD_OUT, TRAINED)
     return rows.with_roles(roles), in_cv
+
+
+def judge_of(backend: Backend, rows: Rows) -> Callable[[Any], Outputs]:
+    """Rows with roles are judged by the members that hold them out, and others by all."""
+    if rows.roles is None:
+        return partial(backend.outputs, rows=rows)
+    n_outputs = rows.expand(rows.labels[:1]).shape[1]
+    judged = rows.spaced(_MOST_JUDGED_OUTPUTS // n_outputs)
+    return partial(backend.out_of_fold_outputs, rows=judged)
+
+
+def moved(rows: Rows, scale: NDArray | None, rng: Generator) -> Rows | None:
+    """Return some of the rows with normal noise, or None if they are sparse."""
+    if not isinstance(rows.inputs, np.ndarray):
+        return None
+    index = rows.spaced(_MAX_SEARCH_ROWS).index
+    noise = rng.standard_normal((len(index), rows.inputs.shape[1]), rows.dtype)
+    return replace(
+        rows,
+        inputs=rows.inputs[index]
+        + _TEST_NOISE * noise * (1 if scale is None else scale),
+        labels=rows.labels[index],
+        index=np.arange(len(index)),
+        weight=None if rows.weight is None else rows.weight[index],
+        roles=None if rows.roles is None else rows.roles[index],
+    )
 
 
 def _split(

@@ -6,7 +6,7 @@ take over the ball, and noise fades. A group lasso shrinks a column's weights to
 """
 
 STEPS_BETWEEN_RATES = 16
-#: Of the weights' norm over the mean of all inputs'. The rate is that ratio's root.
+#: Of the weights' norm over the mean of all inputs'.
 RATE_LIMITS = (0.1, 5.0)
 #: At zero the weights would have no rate to come back with.
 LEAST_KEPT = 0.05

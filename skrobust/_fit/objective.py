@@ -1,7 +1,7 @@
 """What training minimises, and how a regressor's threshold follows the residuals."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -15,6 +15,7 @@ from skrobust._loss.regression import AbsoluteLoss
 from skrobust._model.fitted import FittedModel
 from skrobust._model.losses import row_losses
 from skrobust._model.targets import NumericTargets
+from skrobust._table.sample import Sample
 from skrobust._table.statistics import capped, residual_scale, trimmed_scale
 
 # Where over half the rows are fitted exactly, the threshold must not collapse to zero.
@@ -24,6 +25,8 @@ _LEAST_SHARE_OF_SPREAD = 0.01
 _ROWS_FOR_A_FULL_UPDATE = 50
 # Weights within this factor are not worth a weighted sort, which is far slower.
 _EVEN = 1.1
+# Noise of more scales than this would only throw a cell past the clipping.
+_FARTHEST_REACH = 4
 # How much wider a threshold the radius search tries, where far rows may be real.
 _WIDENING = 8
 # In deviations of the noise, and as a share of the rows.
@@ -36,10 +39,8 @@ _LOPSIDED, _NARROWING = 0.1, 5
 class Objective:
     """A loss and a penalty. This one's loss is fixed, as a classifier's is."""
 
-    #: A member's radii to search, for three or more weight matrices. Logits must
+    #: A member's radii without a search: for few rows, and for others. Logits must
     #: reach far larger values than a scaled target does.
-    radii: ClassVar[Sequence[float]] = (1, 1.5, 2.2, 3.3, 5, 8, 13, 22, 40)
-    #: The radii without a search: for few rows, and for others.
     usual_radii: ClassVar[tuple[float, float]] = (5, 10)
     #: Whether `observe` changes the loss.
     adapts = False
@@ -54,6 +55,24 @@ class Objective:
         scale = model.transport.scale
         self.perturbation_scale = None if scale is None else scale.astype(self._dtype)
 
+    @np.errstate(all="ignore")
+    def reach_long_tails(self, model: FittedModel, sample: Sample) -> None:
+        """Move a column further where its deviation far exceeds its robust scale.
+
+        That is beside the usual column's, so that wild cells all over widen nothing.
+        """
+        scale, moves = model.feature_map.scaling.scale, model.column_moves() > 0
+        if not (isinstance(sample.X, np.ndarray) and moves.any()):
+            return
+        ratios = np.ones(model.feature_map.scaling.input_shape)
+        for column in np.flatnonzero(moves):
+            values = sample.X[:, column] / scale[column]
+            ratios[column] = 0 if np.isnan(values).all() else np.nanstd(values)
+        usual = max(np.median(ratios[: len(moves)][moves]), 1)
+        reach = np.fmin(ratios / usual, _FARTHEST_REACH).clip(1).astype(self._dtype)
+        stated = self.perturbation_scale
+        self.perturbation_scale = reach if stated is None else stated * reach
+
     def use_convex_start(self, active: bool) -> None:
         """Switch to the convex stand-in, if there is one, or back."""
         loss: Any = self.loss
@@ -65,6 +84,10 @@ class Objective:
         """Return the loss of each row, comparably, for fits to the same rows."""
         return [row_losses(self.loss, fitted.output, fitted.y) for fitted in candidates]
 
+    def blending_losses(self, leader: Outputs) -> Callable[[Outputs], NDArray]:
+        """Return the loss of each row that a blend's shares minimise."""
+        return lambda fitted: row_losses(self.loss, fitted.output, fitted.y)
+
     def typical_error(self, fitted: Outputs) -> float:
         """Return a size of the errors that grows without limit if training diverges."""
         log_loss = CrossEntropyLoss(multilabel=self._targets.multilabel)
@@ -74,6 +97,10 @@ class Objective:
         """Adapt the loss to a network's errors, and return its relative change."""
         return 0.0
 
+    def are_far(self, fitted: Outputs) -> NDArray:
+        """Mark the rows that lie far beyond the noise."""
+        return np.zeros(len(fitted.y), dtype=bool)
+
     def soften(self, held_out: Outputs) -> bool:
         """Give far rows more pull if they may be real, and tell whether it did."""
         return False
@@ -82,7 +109,6 @@ class Objective:
 class RegressionObjective(Objective):
     """If it `adapts`, `loss` has the threshold that suits the latest residuals."""
 
-    radii = (1, 1.5, 2.5, 4, 6.5, 10, 16)
     usual_radii = (2.5, 4)
 
     def __init__(
@@ -122,6 +148,12 @@ class RegressionObjective(Objective):
             loss = loss.convex_stand_in
         return [row_losses(loss, fitted.output, fitted.y) for fitted in candidates]
 
+    def blending_losses(self, leader: Outputs) -> Callable[[Outputs], NDArray]:
+        loss: Any = self._loss_for(self._noise_of(leader)) if self.adapts else self.loss
+        if self._far_rows_may_be_real(leader):
+            loss = loss.convex_stand_in
+        return lambda fitted: row_losses(loss, fitted.output, fitted.y)
+
     def typical_error(self, fitted: Outputs) -> float:
         return float(self._noise_of(fitted).max())
 
@@ -156,8 +188,11 @@ class RegressionObjective(Objective):
         """Tell whether some rows are far off, but so few that they may be a cluster."""
         if not self._fades:
             return False
-        is_far = np.abs(fitted.y - fitted.output) > _FAR * self._noise_of(fitted)
-        return bool(0 < fitted.mean(is_far.any(axis=1).astype(self._dtype)) < _FEW)
+        return bool(0 < fitted.mean(self.are_far(fitted).astype(self._dtype)) < _FEW)
+
+    def are_far(self, fitted: Outputs) -> NDArray:
+        sizes = np.abs(fitted.y - fitted.output)
+        return (sizes > _FAR * self._noise_of(fitted)).any(axis=1)
 
     def _noise_of(self, fitted: Outputs) -> NDArray:
         residuals, weight = fitted.y - fitted.output, capped(fitted.weight)

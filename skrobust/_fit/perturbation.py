@@ -1,8 +1,8 @@
 """What a classifier does to each batch before it trains on it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,12 +23,15 @@ class Perturbation:
     label_smoothing: float = 0.0
     #: The answers among which a label's smoothed share is spread.
     n_answers: int = 2
-    #: Whether `augment` leaves rows of very great weight where they are.
-    spares_heavy_rows: bool = False
+    #: Whether `augment` is our own choice. It then leaves very heavy rows alone.
+    is_automatic: bool = False
 
     @property
     def moves_rows(self) -> bool:
         return bool(self.augment or self.mixup)
+
+    def without_automatic_noise(self) -> Self:
+        return replace(self, augment=()) if self.is_automatic else self
 
     def moved(
         self,
@@ -44,7 +47,7 @@ class Perturbation:
             X = checked_tensor(X, batch.X.shape, "augment").to(batch.X)
             if scale is not None:
                 X = batch.X + scale * (X - batch.X)
-            if self.spares_heavy_rows and batch.weight is not None:
+            if self.is_automatic and batch.weight is not None:
                 X = batch.X.where(batch.weight[:, None] > HEAVY, X)
             batch = batch._replace(X=X)
         if self.mixup is None:

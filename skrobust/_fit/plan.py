@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from skrobust._fit.kinds import Kind
 from skrobust._fit.perturbation import Perturbation
 from skrobust._table.feature_map import FeatureMap
 from skrobust._table.related.copies import copy_groups, thinned
@@ -85,11 +86,23 @@ class Plan(Parameters):
     #: The callbacks of the call that this one continues, as in `Trained`.
     last_callbacks: Any = None
     perturbation: Perturbation = field(default_factory=Perturbation)
-    #: The share of hidden units that a row goes without, in the built-in network.
-    dropout: float = 0.0
-    #: The strength of a group lasso on its first layer, and each input's group.
-    lasso: float = 0.0
+    #: The kinds of member to blend, and the one that is being trained.
+    kinds: Sequence[Kind] = (Kind(),)
+    kind: Kind = Kind()  # noqa: RUF009 (it is a tuple)
+    #: The user's column that each input comes from, for a group lasso.
     input_groups: NDArray | None = None
+    #: Whether a classifier's penalty is our own choice, which some kinds go without.
+    is_cautious_unasked: bool = False
+    #: By what share a blend's held-out loss may rise, to lower that on moved rows.
+    price_of_robustness: float = 0.0
+    #: Whether a regressor may take the log link.
+    chooses_link: bool = False
+
+    @property
+    def has_default_budget(self) -> bool:
+        """A stated budget or schedule, or callbacks, have a last stage of their own."""
+        is_users = self.max_iter or self.callbacks or self.early_stopping
+        return not (is_users or self.incremental) and self.learning_rate == "cosine"
 
     def batch_size_for(self, n_rows: int) -> int:
         if self.batch_size != "auto":

@@ -98,8 +98,6 @@ class Stage:
     schedule: schedules.Schedule
     #: The model's age up to which it trains on its loss's convex stand-in.
     convex_steps: int
-    #: Whether only the inputs with the largest weights learn at the full rate.
-    focused: bool
     #: Whether the user's budget, schedule and callbacks hold. In the search they don't.
     is_users: bool
     validation: Rows | None
@@ -263,7 +261,6 @@ class Trainer:
         validation: Rows | None,
         radius: float | None,
         effort: int,
-        focused: bool = False,
     ) -> Trained:
         """Train the final model, for the rest of `max_iter` or else for `effort`."""
         plan, done = self.plan, len(self.log.losses)
@@ -273,9 +270,7 @@ class Trainer:
             iterations = int(plan.max_iter) - done
         if self.log.bar is not None:
             self.log.bar.total = done + iterations
-        return self.train(
-            network, rows, radius, iterations, focused, validation, is_users=True
-        )
+        return self.train(network, rows, radius, iterations, validation, is_users=True)
 
     def train(
         self,
@@ -283,7 +278,6 @@ class Trainer:
         rows: Rows,
         radius: float | None,
         iterations: int,
-        focused: bool = False,
         validation: Rows | None = None,
         is_users: bool = False,
     ) -> Trained:
@@ -299,7 +293,6 @@ class Trainer:
             iterations=iterations,
             schedule=self._schedule(n_steps, is_users),
             convex_steps=self._convex_steps(rows, iterations),
-            focused=focused,
             is_users=is_users,
             validation=validation,
             memory=self.memory,

@@ -37,21 +37,27 @@ def summarise(
     moments = _moments(plan, model, sample, outputs)
     if distinct is not sample:
         outputs = model.outputs(distinct.X)
-    prediction, spread = targets.predictions(outputs), targets.spread
+    additive, spread = targets.additive, targets.spread * (targets.unit / targets.scale)
+    prediction = additive(targets.predictions(outputs))
     fitted = Residuals(
-        prediction, distinct.y, distinct.weight, distinct.X, distinct.groups
+        prediction, additive(distinct.y), distinct.weight, distinct.X, distinct.groups
     )
 
     unseen, intervals = None, []
     if (held_out := result.held_out) is not None:
         output, y = (part.astype(np.float64) for part in held_out[:2])
-        prediction, weight = targets.predictions(output), capped(held_out.weight)
+        prediction, weight = (
+            additive(targets.predictions(output)),
+            capped(held_out.weight),
+        )
         if result.is_out_of_fold and len(y) == len(data.trained.y):
             # The held-out rows are the trained ones, so their features are known too.
             rows = data.trained
-            unseen = Residuals(prediction, rows.y, weight, rows.X, rows.groups)
+            unseen = Residuals(
+                prediction, additive(rows.y), weight, rows.X, rows.groups
+            )
         else:
-            unseen = Residuals(prediction, targets.center + targets.scale * y, weight)
+            unseen = Residuals(prediction, targets.center + targets.unit * y, weight)
         by_output = zip(fitted.outputs(), unseen.outputs(), spread, strict=True)
         for trained, held, own_spread in by_output:
             own = Intervals.fit(held, own_spread, trained.y)

@@ -11,18 +11,22 @@ from tqdm.auto import tqdm
 
 from skrobust._fit import holding_out, search
 from skrobust._fit.backends import choose_backend
+from skrobust._fit.blend import fit_members
+from skrobust._fit.link import with_better_link
 from skrobust._fit.objective import Objective, RegressionObjective
 from skrobust._fit.plan import FEWEST_ROWS_TO_SPLIT, Data, Plan
 from skrobust._fit.rows import Outputs, Rows
 from skrobust._fit.search import Radius, Result
 from skrobust._fit.stages import Backend, Log, Trainer, diverged
 from skrobust._fit.summarise import summarise
-from skrobust._model.fitted import FittedModel
+from skrobust._loss.regression import QuantileLoss
+from skrobust._model.fitted import FittedModel, Network
 from skrobust._model.losses import UserLoss, as_argument
 from skrobust._model.perceptron import Perceptron
 from skrobust._model.summary import Progress
 from skrobust._model.targets import NumericTargets
 from skrobust._table.sample import Matrix, Sample
+from skrobust._table.statistics import capped, quantiles
 
 _PROBE_ROWS = 256
 
@@ -69,12 +73,15 @@ def _train(
     model = replace(start, network=backend.prepare(start.network))
     if isinstance(model.loss, UserLoss):
         model = replace(model, loss=replace(model.loss, device=backend.device))
+    rows = Rows.of(model, data.trained, plan.standardize)
+    if plan.chooses_link and start.summary is None:
+        model, rows = with_better_link(backend, plan, model, rows, rng.spawn(1)[0])
     log = Log(earlier.steps, earlier.rows_seen)
     objective = _objective(plan, model, data)
     memory = earlier.optimizer if plan.incremental else {}
     n_members = model.network.n_members
     trainer = Trainer(backend, plan, objective, log, rng, n_members, memory)
-    result = _train_network(trainer, model, data)
+    result = _train_network(trainer, model, rows, data)
 
     objective.use_convex_start(False)
     model = replace(model, network=result.trained.network, loss=objective.loss)
@@ -82,9 +89,14 @@ def _train(
     if model.loss.keeps_totals and not plan.incremental:
         model, held_out = _balanced(model, result.held_out, given)
         result = result._replace(held_out=held_out)
+    if isinstance(model.loss, QuantileLoss) and result.is_out_of_fold:
+        model, held_out = _recentred(model, result.held_out)
+        result = result._replace(held_out=held_out)
     if isinstance(network := model.network, Perceptron):
         if plan.standardize and not model.targets.is_classifier:
-            is_constant = _constant_outputs(start, data.given)
+            is_constant = _constant_outputs(
+                replace(start, targets=model.targets), data.given
+            )
             network = network.with_outputs_changed(~is_constant)
         # In float32 a row's prediction would depend on the rows beside it.
         model = replace(model, network=network.astype(np.float64))
@@ -115,7 +127,10 @@ def _train(
 
 def _objective(plan: Plan, model: FittedModel, data: Data) -> Objective:
     if model.targets.is_classifier:
-        return Objective(model)
+        objective = Objective(model)
+        if len(plan.kinds) > 1 and plan.is_cautious_unasked:
+            objective.reach_long_tails(model, data.trained)
+        return objective
     for sample in filter(None, (data.trained, data.validation)):
         model.loss.check_targets(as_argument(model.loss, sample.y))
     # The absolute loss's kink troubles the other solvers, and on few rows any of them.
@@ -129,10 +144,11 @@ def _objective(plan: Plan, model: FittedModel, data: Data) -> Objective:
 
 
 @np.errstate(all="ignore")  # Overflow is reported once, as divergence.
-def _train_network(trainer: Trainer, model: FittedModel, data: Data) -> Result:
+def _train_network(
+    trainer: Trainer, model: FittedModel, rows: Rows, data: Data
+) -> Result:
     """Run the stages, show their progress, and refuse a network that blew up."""
     plan, objective, network = trainer.plan, trainer.objective, model.network
-    rows = Rows.of(model, data.trained, plan.standardize)
     validation = data.validation and Rows.of(model, data.validation, plan.standardize)
     if plan.incremental and plan.callbacks_need_validation:
         raise ValueError(
@@ -155,7 +171,7 @@ def _train_network(trainer: Trainer, model: FittedModel, data: Data) -> Result:
             bar = tqdm(total=total, desc="Iteration", file=sys.stdout)
             trainer.log.bar = stack.enter_context(bar)
         is_new = model.summary is None
-        result = search.fit(trainer, network, rows, validation, radius, is_new)
+        result = _run_stages(trainer, network, rows, validation, radius, is_new)
 
         network = result.trained.network
         if not np.isfinite(network.flattened()).all():
@@ -171,6 +187,28 @@ def _train_network(trainer: Trainer, model: FittedModel, data: Data) -> Result:
             return result
         held_out = backend.outputs(network, validation)
         return result._replace(held_out=held_out, is_out_of_fold=False)
+
+
+def _run_stages(
+    trainer: Trainer,
+    network: Network,
+    rows: Rows,
+    validation: Rows | None,
+    radius: Radius,
+    is_new: bool,
+) -> Result:
+    if trainer.plan.incremental:
+        if radius == "auto":
+            radius = search.usual_radius(trainer, network, few_rows=False)
+        return Result(trainer.train(network, rows, radius, 1, is_users=True), radius)
+    few_rows = rows.count_distinct() < FEWEST_ROWS_TO_SPLIT
+    has_budget = search.iterations_per_radius(trainer, rows) > 0
+    can_judge = has_budget and (validation is not None or not few_rows)
+    if radius == "auto" and (network.is_normalised or not can_judge):
+        radius = search.usual_radius(trainer, network, few_rows)
+    if is_new and isinstance(network, Perceptron) and network.n_members > 1:
+        return fit_members(trainer, network, rows, validation, radius, can_judge)
+    return search.fit_one_network(trainer, network, rows, validation, radius)
 
 
 def _balanced(
@@ -197,6 +235,20 @@ def _balanced(
     # A user's module has no known bias, so the targets' unit takes the factor.
     model = replace(model, targets=replace(targets, scale=targets.scale * factor))
     return model, held_out and held_out._replace(y=held_out.y / factor)
+
+
+def _recentred(model: FittedModel, held_out: Any) -> tuple[FittedModel, Outputs]:
+    """Shift a quantile's predictions until that share of held-out targets lie below.
+
+    A network fits some of its rows' noise, which draws any quantile towards the median.
+    """
+    network, loss, weight = model.network, model.loss, capped(held_out.weight)
+    assert isinstance(network, Perceptron)
+    assert isinstance(loss, QuantileLoss)
+    residuals = (held_out.y - held_out.output).T * network.has_constant_unit
+    shift = np.array([quantiles(own, weight, loss.quantile) for own in residuals])
+    model = replace(model, network=network.with_outputs_changed(shift=shift))
+    return model, held_out._replace(output=held_out.output + shift)
 
 
 def _constant_outputs(start: FittedModel[NumericTargets], sample: Sample) -> NDArray:

@@ -66,6 +66,8 @@ class Perceptron:
     ramps: Ramps | None = None
     #: For each input 1 if the outputs must rise with it, -1 if they must fall, or 0.
     directions: NDArray | None = None
+    #: Each member's weight in the mean, or None if all are equal.
+    shares: NDArray | None = None
 
     is_built_in: ClassVar[bool] = True
     is_normalised: ClassVar[bool] = False
@@ -95,6 +97,48 @@ class Perceptron:
                 biases.append(drawn[:, -1:].mT.copy())
         network = cls(tuple(weights), tuple(biases), activation, ramps, directions)
         return network.projected(radius=None)
+
+    @classmethod
+    def blend(cls, parts: Sequence[Self], shares: NDArray) -> Self:
+        """Return the weighted mean of networks that differ only in their ramps.
+
+        Each ramp must be a run of the finest network's.
+        """
+        ramps = max(parts, key=lambda part: part.weights[0].size).ramps
+        parts = [part._on(ramps) for part in parts]  # noqa: SLF001
+        weights = map(np.concatenate, zip(*(p.weights for p in parts), strict=True))
+        biases = map(np.concatenate, zip(*(p.biases for p in parts), strict=True))
+        each = np.ravel(shares[:, None] * parts[0].member_shares)
+        return replace(
+            parts[0],
+            weights=tuple(weights),
+            biases=tuple(biases),
+            shares=each if np.ptp(each) else None,
+        )
+
+    def _on(self, ramps: Ramps | None) -> Self:
+        """Return the same function on finer ramps. Its norms are no larger."""
+        if ramps is None or ramps is self.ramps:
+            return self
+        first, *later = self.weights
+        spread = first.reshape(-1, first.shape[2]) @ ramps.parts_of(self.ramps)
+        first = np.ascontiguousarray(spread, self.dtype).reshape(*first.shape[:2], -1)
+        return replace(self, weights=(first, *later), ramps=ramps)
+
+    @property
+    def member_shares(self) -> NDArray:
+        if self.shares is None:
+            return np.full(self.n_members, 1 / self.n_members)
+        return self.shares
+
+    def mean(self, by_member: NDArray) -> NDArray:
+        """Average over the first axis."""
+        if self.shares is None:
+            return by_member.sum(axis=0) / self.n_members
+        shares = self.shares.astype(by_member.dtype).reshape(
+            -1, *[1] * (by_member.ndim - 1)
+        )
+        return (shares * by_member).sum(axis=0)
 
     @property
     def n_members(self) -> int:
@@ -198,7 +242,7 @@ class Perceptron:
     def outputs(self, inputs: Matrix) -> NDArray:
         """Return shape (n_rows, n_outputs)."""
         if not isinstance(inputs, np.ndarray):
-            return self.forward(inputs)[0][-1].mT.sum(axis=0) / self.n_members
+            return self.mean(self.forward(inputs)[0][-1].mT)
         n_rows, pieces = len(inputs), []
         size = min(_ROWS_PER_PASS, n_rows + -n_rows % _ROWS_PER_TILE)
         for start in range(0, n_rows, size):
@@ -207,7 +251,7 @@ class Perceptron:
             rows = np.arange(start, start + size).clip(max=n_rows - 1)
             pieces.append(self.forward(inputs[rows])[0][-1])
         by_member = np.concatenate(pieces, axis=2)[..., :n_rows].mT
-        return by_member.sum(axis=0) / self.n_members
+        return self.mean(by_member)
 
     def outputs_and_pullback(self, inputs: NDArray) -> tuple[NDArray, Pullback]:
         with np.errstate(all="ignore"):
@@ -217,9 +261,9 @@ class Perceptron:
         @np.errstate(all="ignore")
         def pullback(derivative: NDArray) -> NDArray:
             first_delta = self.backward(derivative.T[None], slopes)[0]
-            return self.input_gradient(first_delta, jacobian).mean(axis=0).T
+            return self.mean(self.input_gradient(first_delta, jacobian)).T
 
-        return values[-1].mean(axis=0).T, pullback
+        return self.mean(values[-1]).T, pullback
 
     @np.errstate(over="ignore")
     def squared_norms(self, inputs: Matrix) -> NDArray:
@@ -231,7 +275,7 @@ class Perceptron:
     def member(self, index: int) -> Self:
         weights = tuple(weight[index, None] for weight in self.weights)
         biases = tuple(bias[index, None] for bias in self.biases)
-        return replace(self, weights=weights, biases=biases)
+        return replace(self, weights=weights, biases=biases, shares=None)
 
     def astype(self, dtype: DTypeLike) -> Self:
         """Return a copy."""
@@ -295,6 +339,12 @@ class Perceptron:
                 weights[depth] = (weight / excess).astype(self.dtype)
         return replace(self, weights=tuple(weights))
 
+    @property
+    def least_radius(self) -> float:
+        """The radius that just holds every member's matrices."""
+        norms = (np.linalg.norm(w.astype(float), axis=(1, 2)) for w in self.weights)
+        return self.joined_radius * max(float(own.max()) for own in norms)
+
     def with_outputs_changed(
         self, factor: NDArray | float = 1.0, shift: NDArray | float = 0.0
     ) -> Self:
@@ -313,9 +363,17 @@ class Perceptron:
         weights = [weight.mT for weight in self.weights]
         zeros = [np.zeros(weight.shape[:2]) for weight in self.weights]
         biases = [bias[..., 0] for bias in self.biases] or zeros
-        last_bias = biases.pop().mean(axis=0)
+        last_bias = self.mean(biases.pop())
         if len(weights) == 1:
-            return [weights[0].mean(axis=0)], [last_bias]
+            return [self.mean(weights[0])], [last_bias]
+        if self.shares is not None:
+            # Spread over all layers, the shares keep the norms of an equal mean.
+            gains = self.n_members * self.shares[:, None]
+            if self.activation in PIECEWISE_LINEAR:
+                gains = gains ** (1 / len(weights))
+                weights[:-1] = [gains[..., None] * weight for weight in weights[:-1]]
+                biases = [gains**n * bias for n, bias in enumerate(biases, start=1)]
+            weights[-1] = gains[..., None] * weights[-1]
         first, *hidden, last = weights
         trade = self.joined_radius / math.sqrt(self.n_members)
         joined = [trade * np.hstack(list(first))]
@@ -345,7 +403,7 @@ class Perceptron:
                 moving = math.sqrt(len(ways)) * np.vstack(ways)
             *body, last = moving, *later
             members.append(math.prod(np.linalg.norm(w, 2) for w in body) * last)
-        return np.vstack(members) / math.sqrt(self.n_members)
+        return np.vstack(list(map(np.multiply, members, np.sqrt(self.member_shares))))
 
 
 def used_columns(inputs: sparse.csr_array) -> tuple[NDArray, sparse.csr_array]:

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+from scipy import sparse
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,33 @@ class Ramps:
     def astype(self, dtype: DTypeLike) -> Self:
         names = "starts", "ends", "slopes", "tails"
         return replace(self, **{n: getattr(self, n).astype(dtype) for n in names})
+
+    def merged(self, size: int) -> Self:
+        """Merge each column's inner ramps in runs of that size."""
+        place = np.arange(len(self.columns)) - self.columns.searchsorted(self.columns)
+        begins = np.isinf(self.starts) | np.isinf(self.ends) | ((place - 1) % size == 0)
+        firsts = np.flatnonzero(begins)
+        ends = self.starts[firsts], self.ends[np.r_[firsts[1:], len(begins)] - 1]
+        # The inner ramps are equally high, and so are the merged ones.
+        slopes = 1 / np.add.reduceat(1 / self.slopes, firsts)
+        columns, tails = self.columns[firsts], self.tails[:, firsts]
+        return type(self)(self.n_inputs, columns, *ends, slopes, tails)
+
+    def parts_of(self, merged: Self | None) -> sparse.csr_array:
+        """Return each value that `merged` encodes as a weighted mean of these ones'."""
+        inputs = sparse.eye_array(self.n_inputs, len(self.sources), format="csr")
+        if merged is None:
+            return inputs
+        firsts = set(zip(merged.columns, merged.starts, strict=True))
+        run = (
+            np.cumsum(
+                [r in firsts for r in zip(self.columns, self.starts, strict=True)]
+            )
+            - 1
+        )
+        places = run, self.n_inputs + np.arange(len(run))
+        means = sparse.csr_array((merged.slopes[run] / self.slopes, places))
+        return sparse.vstack([inputs, means], format="csr")
 
     @cached_property
     def sources(self) -> NDArray:

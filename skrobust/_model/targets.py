@@ -31,6 +31,9 @@ class NumericTargets:
     scale: NDArray
     spread: NDArray
     link: Link
+    #: Whether the loss compares outputs with the targets' logarithms. A loss that has a
+    #: link of its own takes the targets themselves.
+    is_logged: bool = False
 
     is_classifier: ClassVar[bool] = False
 
@@ -48,9 +51,23 @@ class NumericTargets:
             return cls(zeros, np.where(mean > 0, mean, 1.0), spread, loss.link)
         return cls(zeros, ones, spread, loss.link)
 
+    def logged(self) -> Self:
+        """Return it under the log link. An output of 0 still predicts the centre."""
+        scale = np.where(self.center > 0, self.center, 1.0)
+        return type(self)(np.zeros_like(scale), scale, self.spread, LogLink(), True)
+
     @property
     def n_outputs(self) -> int:
         return len(self.center)
+
+    @property
+    def unit(self) -> NDArray:
+        """What an output of 1 stands for, on the scale of `additive`."""
+        return np.ones_like(self.scale) if self.is_logged else self.scale
+
+    def additive(self, y: NDArray) -> NDArray:
+        """Return targets or predictions on the scale on which noise is judged."""
+        return self.scaled(y) if self.is_logged else y
 
     def read(self, y: Any) -> NDArray:
         """Return y in its own units, with shape (n_rows, n_outputs)."""
@@ -63,7 +80,8 @@ class NumericTargets:
 
     @np.errstate(over="ignore")
     def scaled(self, y: NDArray) -> NDArray:
-        return (y - self.center) / self.scale
+        scaled = (y - self.center) / self.scale
+        return self.link(scaled) if self.is_logged else scaled
 
     @np.errstate(over="ignore")
     def predictions(self, outputs: NDArray) -> NDArray:

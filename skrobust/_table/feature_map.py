@@ -75,14 +75,17 @@ class FeatureMap:
             return self.encoder.transform(rows)
         return rows
 
-    def read_in_pieces(self, X: Any) -> Iterator[Matrix]:
+    def pieces(self, X: Any) -> Iterator[Any]:
         """Features take many times a table's memory, so yield a few rows at a time."""
         rows = self.reader.read(X)
         if self.encoder is None:
             yield rows
             return
         size = max(_VALUES_PER_PIECE // len(self.sources), 1)
-        yield from (self.encode(rows[piece]) for piece in slices(len(rows), size))
+        yield from (rows[piece] for piece in slices(len(rows), size))
+
+    def read_in_pieces(self, X: Any) -> Iterator[Matrix]:
+        return map(self.encode, self.pieces(X))
 
     def features_to_train_on(self, sample: Sample) -> Matrix:
         """Rows that come again must not find their own targets in their features."""

@@ -27,6 +27,8 @@ def module_of(network: Network) -> torch.nn.Module:
     module = kind(weights, biases or None, network.activation, ramps)
     if network.directions is not None:
         module.directions = tuple(network.directions.tolist())
+    if network.shares is not None:
+        vars(module)["shares"] = tuple(network.shares.tolist())
     return module.eval()
 
 
@@ -46,8 +48,9 @@ def perceptron_of(module: Any) -> Perceptron:
         arrays.setdefault("tails", np.zeros((3, n_ramps), weights[0].dtype))
         ramps = Ramps(weights[0].shape[2] - n_ramps, **arrays)
     directions = module.directions and np.array(module.directions, np.int8)
+    shares = np.array(given) if (given := getattr(module, "shares", None)) else None
     return Perceptron(
-        tuple(weights), tuple(biases), module.activation, ramps, directions
+        tuple(weights), tuple(biases), module.activation, ramps, directions, shares
     )
 
 

@@ -174,7 +174,14 @@ class Members(MLP):
         One stack of vectors a layer, or None for networks without biases.
     activation, ramps
         As in :class:`MLP`.
+
+    Attributes
+    ----------
+    shares : tuple of float, or None
+        Each member's weight in the mean, or None if all are equal.
     """
+
+    shares: tuple[float, ...] | None = None
 
     def __init__(
         self,
@@ -189,7 +196,11 @@ class Members(MLP):
 
     def forward(self, inputs: Tensor) -> Tensor:
         """Map (n_rows, n_inputs) to (n_rows, n_outputs)."""
-        return self.each(inputs).mean(dim=0)
+        if self.shares is None:
+            return self.each(inputs).mean(dim=0)
+        return (inputs.new_tensor(self.shares)[:, None, None] * self.each(inputs)).sum(
+            0
+        )
 
     def each(self, inputs: Tensor) -> Tensor:
         """Return (n_members, n_rows, n_outputs).

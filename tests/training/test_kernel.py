@@ -21,6 +21,7 @@ from skrobust._fit.backends.kernel import settings as kernel_settings
 from skrobust._fit.backends.kernel.compiling import entry_point
 from skrobust._fit.backends.kernel.steps import take_steps
 from skrobust._fit.backends.torch.step import Dropout
+from skrobust._fit.kinds import Kind
 from skrobust._model.losses import REGRESSION_LOSSES
 from skrobust._model.perceptron import ACTIVATIONS
 
@@ -64,14 +65,16 @@ FORMS = st.sampled_from(["dense", "sparse", "table"])
 SEEDS = st.integers(0, 1000)
 
 
-def assert_both_agree(model, X, y, weight, **plan):
+def assert_both_agree(model, X, y, weight, **kind):
     """One batch trains in float64. The second call goes on from the first's memory."""
     model.set_params(max_iter=2, learning_rate_init=0.01, epsilon=1e-3)
     train, fits = base.train, []
 
     def with_plan(given, start, *rest):
         groups = np.arange(start.feature_map.scaling.input_shape[0]) // 2
-        return train(replace(given, input_groups=groups, **plan), start, *rest)
+        return train(
+            replace(given, input_groups=groups, kind=Kind(**kind)), start, *rest
+        )
 
     for is_for_kernel in (True, False):
         with (

@@ -11,11 +11,14 @@ from skrobust._checks import brief
 from skrobust._model.fitted import FittedModel
 from skrobust._model.targets import ClassTargets, positions_among
 from skrobust._model.uncertainty.label_noise import LabelNoise, questions
+from skrobust._table.parse.durations import DAY
 from skrobust._table.validation import (
     check_labels,
     check_numeric_target,
     check_same_shape,
 )
+
+_SIDES = np.array([[-1], [1]])
 
 
 def target_scores(model: FittedModel, X: Any, y: Any) -> NDArray:
@@ -23,10 +26,11 @@ def target_scores(model: FittedModel, X: Any, y: Any) -> NDArray:
     target, noise = check_numeric_target(y), model.summary.noise
     pieces = []
     for features in model.feature_map.read_in_pieces(X):
-        own = model.predictions(features)
+        own = model.targets.additive(model.predictions(features))
         pieces.append((own, *noise.deviations(own, features)))
     prediction, below, above = map(np.concatenate, zip(*pieces, strict=True))
     check_same_shape(prediction, target)
+    target = model.targets.additive(target)
     return (target - prediction) / np.where(target > prediction, above, below)
 
 
@@ -46,12 +50,38 @@ def intervals(model: FittedModel, X: Any, coverage: float) -> NDArray:
             f"at most {max(highest, 0):.4g}, got {coverage}. Ask for less, or fit on "
             "more rows."
         )
-    pieces = []
-    for features in model.feature_map.read_in_pieces(X):
-        pairs = zip(outputs, model.predictions(features).T, strict=True)
+    pieces, targets, feature_map = [], model.targets, model.feature_map
+    for rows in feature_map.pieces(X):
+        features = feature_map.encode(rows)
+        pairs = zip(
+            outputs, targets.additive(model.predictions(features)).T, strict=True
+        )
         ends = [output.around(own, features, coverage) for output, own in pairs]
-        pieces.append(np.stack(ends, axis=-1))
-    return np.concatenate(pieces)
+        doubt = _doubt_of_trends(model, rows, features)
+        pieces.append(np.stack(ends, axis=-1) + doubt[:, None] * _SIDES)
+    both = np.concatenate(pieces).clip(*np.transpose([one.limits for one in outputs]))
+    # Rounding must not move an end past the value that targets pile up at.
+    return targets.predictions(both + 1e-12 * _SIDES) if targets.is_logged else both
+
+
+def _doubt_of_trends(model: FittedModel, rows: Any, features: Any) -> NDArray:
+    """Past the last date a trend may stop, or go on. Return how far that takes it.
+
+    Its pace is that of the row's own prediction, from the first date to the last.
+    """
+    doubt, encoder = (
+        np.zeros((rows.shape[0], model.targets.n_outputs)),
+        model.feature_map.encoder,
+    )
+    for column, feature, date in encoder.trends if encoder else ():
+        spans = (rows.columns[column] - date.end) / (date.end - date.start)
+        if len(later := np.flatnonzero(spans > 0)):
+            at_ends, moved = [], features[later]
+            for days in (0, (date.end - date.start) / DAY):
+                moved[:, feature] = days
+                at_ends.append(model.targets.additive(model.predictions(moved)))
+            doubt[later] += np.abs(at_ends[1] - at_ends[0]) * spans[later, None]
+    return doubt
 
 
 def label_scores(model: FittedModel[ClassTargets], X: Any, y: Any) -> NDArray:

@@ -82,7 +82,9 @@ def predict(
     if power is None or model.targets.n_outputs > 1:
         name = f"scaled {name}"
     else:
-        unit *= float(model.targets.scale[0]) ** power
+        unit *= float(model.targets.unit[0]) ** power
+    if model.targets.is_logged:
+        name += " of the logarithm"
     if subject.unwrapped.transformers:
         name += " of the transformed target"
     return Predictions(

@@ -115,6 +115,15 @@ class TableEncoder:
         return self._has_role("number", "measure", "score")
 
     @property
+    def trends(self) -> list[tuple[int, int, DateEncoding]]:
+        """Each column of dates whose trend was judged, with the feature of that trend."""
+        return [
+            (column, int(np.argmax(self.sources == column)), date)
+            for column, date in enumerate(self.encodings)
+            if isinstance(date, DateEncoding) and date.goes_on is not None
+        ]
+
+    @property
     def uses_target(self) -> bool:
         levels = map(levels_in, self.encodings)
         return any(each and each.statistics for each in levels)

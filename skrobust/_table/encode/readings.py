@@ -180,7 +180,7 @@ def fit_encoding(
         encoding = DurationEncoding(found.is_time_of_day)
     else:
         assert isinstance(found, DateFormat), f"{found} has no encoding."
-        encoding = DateEncoding.fit(cells, weight)
+        encoding = DateEncoding.fit(cells, weight, supervision().summaries)
     return encoding, encoding.features(name, cells)
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from skrobust._fit.backends.kernel import settings
 from skrobust._fit.backends.kernel.compiling import entry_point
 from skrobust._fit.backends.kernel.layout import Layout
-from skrobust._fit.backends.kernel.lookup import Lookup
+from skrobust._fit.backends.kernel.lookup import Inputs, Lookup
 from skrobust._fit.backends.kernel.losses import Criterion
 from skrobust._fit.backends.kernel.memory import Members
 from skrobust._fit.backends.kernel.steps import (
@@ -46,7 +46,8 @@ class KernelBackend:
         self._rng, self._team = np.random.default_rng(seed), Team(1)
         self._is_for_blas = model.network.n_members == 1 and work >= WORTH_THREADS
         self._take_steps = entry_point(take_steps, dtype)
-        self._layouts: dict[int, tuple[Any, Layout]] = {}
+        self._inputs: dict[int, Inputs] = {}
+        self._layouts: dict[tuple[int, int], Layout] = {}
 
     def prepare(self, network: Network) -> Perceptron:
         assert isinstance(network, Perceptron)
@@ -109,10 +110,9 @@ class KernelBackend:
         size = rows_per_block([network.n_members, network.n_outputs])
         for start in range(0, len(rows), size):
             index = rows.index[start : start + size]
-            pieces.append(
-                sum(self._predict(network, rows, [index] * network.n_members))
-            )
-        return rows.with_outputs(np.concatenate(pieces) / network.n_members)
+            each = self._predict(network, rows, [index] * network.n_members)
+            pieces.append(sum(map(np.multiply, network.member_shares.tolist(), each)))
+        return rows.with_outputs(np.concatenate(pieces))
 
     def out_of_fold_outputs(self, network: Network, rows: Rows) -> Outputs:
         assert isinstance(network, Perceptron)
@@ -130,7 +130,7 @@ class KernelBackend:
         """Return each member's outputs for its own rows."""
         layout, nothing = self._layout(network, rows), np.empty(0)
         problem = settings.for_predicting(layout, network)
-        size = min(_ROWS_PER_PASS, rows_per_block([layout.lookup.n_dense]))
+        size = min(_ROWS_PER_PASS, rows_per_block([layout.lookup.inputs.n_dense]))
         size = min(size, max(map(len, indices)))
         criterion, no_places = Criterion(0, nothing, 1.0, 0.0), np.empty(0, np.int64)
         steps, results = [], []
@@ -167,12 +167,13 @@ class KernelBackend:
         self._team.run(work, [len(own.bounds) - 1 for own in steps], per_call)
 
     def _layout(self, network: Perceptron, rows: Rows) -> Layout:
-        if id(rows.inputs) not in self._layouts:
-            moves = settings.moving_inputs(self._plan, self._model, rows)
-            layout = Layout(network, Lookup(network, rows, moves))
-            # The inputs are kept, so that no others get their id.
-            self._layouts[id(rows.inputs)] = rows.inputs, layout
-        return self._layouts[id(rows.inputs)][1]
+        if (inputs := self._inputs.get(id(rows.inputs))) is None:
+            is_dense = settings.dense_inputs(self._plan, self._model, rows)
+            inputs = self._inputs[id(rows.inputs)] = Inputs(rows, is_dense)
+        # A layout keeps its network, and so the ramps keep their id.
+        if (key := (id(inputs), id(network.ramps))) not in self._layouts:
+            self._layouts[key] = Layout(network, Lookup(network, inputs))
+        return self._layouts[key]
 
 
 def _by_member(rows: Rows, n_members: int) -> NDArray:

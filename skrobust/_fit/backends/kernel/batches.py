@@ -80,7 +80,7 @@ def fetch(
                 sources[np.uint64(end)], factors[np.uint64(end)] = source, factor
                 end += 1
         starts[index + 1] = end
-        for output in range(y.shape[1]):
+        for output in range(y.shape[1] if len(labels) else 0):
             if labels.shape[1] == y.shape[1]:
                 y[index, output] = labels[row, output]
             else:

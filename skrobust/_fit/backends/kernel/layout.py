@@ -97,7 +97,7 @@ class Layout:
     def room_for(self, batch_size: int) -> tuple[Batch, Work]:
         lookup, dtype, n_rows = self.lookup, self.dtype, 2 * batch_size
         n_knots = 2 * len(lookup.knots.columns)
-        n_cells = n_rows * n_knots + batch_size * lookup.most_cells
+        n_cells = n_rows * n_knots + batch_size * lookup.inputs.most_cells
         cells = Lists(
             np.zeros(n_rows + 1, np.int64),
             np.zeros(n_cells, np.uint32),
@@ -106,7 +106,7 @@ class Layout:
         )
         batch = Batch(
             np.zeros(batch_size, np.int64),
-            aligned_zeros((n_rows, lookup.n_dense), dtype),
+            aligned_zeros((n_rows, lookup.inputs.n_dense), dtype),
             cells,
             np.zeros((n_rows, self._like.n_outputs), dtype),
             *np.zeros((2, n_rows)),

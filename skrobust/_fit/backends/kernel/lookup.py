@@ -65,30 +65,42 @@ class Data(NamedTuple):
 
 
 class Lookup:
-    """`moves` marks the inputs that noise or a penalty may reach."""
+    """A network's table, for the inputs in their order."""
 
-    def __init__(self, network: Perceptron, rows: Rows, moves: NDArray) -> None:
-        inputs, ramps, dtype = rows.inputs, network.ramps, network.dtype
-        is_dense = moves | _is_mostly_filled(inputs)
-        if ramps is not None:
-            is_dense[ramps.columns] = True
-        self.n_dense, n_encoded = int(is_dense.sum()), network.weights[0].shape[2]
-        #: The input or the ramp in each row of the table. The dense inputs come first.
-        self.order = np.r_[
-            np.argsort(~is_dense, kind="stable"), len(is_dense) : n_encoded
-        ]
-        places = np.argsort(self.order)
-        self.knots, derived, depths = _knots(ramps, places, dtype)
+    def __init__(self, network: Perceptron, inputs: "Inputs") -> None:
+        self.inputs, dtype, n_encoded = (
+            inputs,
+            network.dtype,
+            network.weights[0].shape[2],
+        )
+        #: The input or the ramp in each row of the table.
+        self.order = np.r_[inputs.order, len(inputs.order) : n_encoded]
+        self.knots, derived, depths = _knots(
+            network.ramps, np.argsort(self.order), dtype
+        )
         self.n_rows = derived.shape[0]
         #: Fill the derived rows in, and carry their gradients back to the weights.
         self.tabulation, self.transposed = _both_ways(derived, depths, dtype)
-        self.data = self._data(rows, places)
+
+
+class Inputs:
+    """The inputs that are marked, or are mostly filled, are dense and come first."""
+
+    def __init__(self, rows: Rows, is_dense: NDArray) -> None:
+        is_dense = is_dense | _is_mostly_filled(rows.inputs)
+        self.n_dense, self.order = (
+            int(is_dense.sum()),
+            np.argsort(~is_dense, kind="stable"),
+        )
+        self.data = self._data(rows, np.argsort(self.order))
         self.most_cells = int(np.diff(self.data.cells.starts).max())
+        #: They are kept, so that no others get their id.
+        self.given = rows.inputs
 
     def _data(self, rows: Rows, places: NDArray) -> Data:
         inputs, dtype, n_dense = rows.inputs, rows.dtype, self.n_dense
         n_rows, n_inputs = inputs.shape
-        columns, others = np.split(self.order[:n_inputs], [n_dense])
+        columns, others = np.split(self.order, [n_dense])
         dense, fill = np.empty((n_rows, 0), dtype), np.zeros(n_dense, dtype)
         if isinstance(inputs, FilledSparse):
             stored, fill = inputs.stored, inputs.fill[columns]
@@ -101,9 +113,8 @@ class Lookup:
             pieces = [sparse.csr_array(inputs[b].take(others, axis=1)) for b in blocks]
             dense, cells = inputs.take(columns, axis=1), sparse.vstack(pieces)
             cells.indices += n_dense
-        labels = np.array(rows.labels.reshape(n_rows, -1), dtype, order="C")
-        weights = np.empty(0, dtype) if rows.weight is None else rows.weight
-        return Data(dense, fill, Lists.of(cells, np.empty(0), dtype), labels, weights)
+        lists = Lists.of(cells, np.empty(0), dtype)
+        return Data(dense, fill, lists, np.empty((0, 0), dtype), np.empty(0, dtype))
 
 
 def _is_mostly_filled(inputs: NDArray | FilledSparse) -> NDArray:

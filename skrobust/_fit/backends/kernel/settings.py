@@ -11,7 +11,7 @@ from skrobust._fit.backends.kernel.layers import ACTIVATIONS, Net
 from skrobust._fit.backends.kernel.layout import WIDTH, Layout
 from skrobust._fit.backends.kernel.penalty import Penalty
 from skrobust._fit.backends.kernel.steps import Problem
-from skrobust._fit.backends.kernel.update import FIXED, FOCUSED, RELATIVE, Rule
+from skrobust._fit.backends.kernel.update import Rule
 from skrobust._fit.perturbation import HEAVY
 from skrobust._fit.plan import Plan
 from skrobust._fit.rows import Rows
@@ -24,14 +24,17 @@ from skrobust.nn import GaussianNoise
 _RANDOM_PLACES = 2**13
 
 
-def moving_inputs(plan: Plan, model: FittedModel, rows: Rows) -> NDArray:
-    """Mark the inputs that noise, mixup or a penalty reach."""
+def dense_inputs(plan: Plan, model: FittedModel, rows: Rows) -> NDArray:
+    """Mark the inputs that ramps, noise, mixup or a penalty reach."""
     transport = model.transport
     any_moves = plan.perturbation.moves_rows or transport.penalty() is not None
     scale = (
         np.ones(rows.inputs.shape[1]) if transport.scale is None else transport.scale
     )
-    return any_moves & (scale != 0)
+    is_dense, ramps = any_moves & (scale != 0), getattr(model.network, "ramps", None)
+    if ramps is not None:
+        is_dense[ramps.columns] = True
+    return is_dense
 
 
 def for_predicting(layout: Layout, network: Perceptron) -> Problem:
@@ -51,12 +54,12 @@ def for_predicting(layout: Layout, network: Perceptron) -> Problem:
         has_biases=bool(network.biases),
         lows=nothing,
         highs=nothing,
-        rate_rule=FIXED,
+        rate_power=0.0,
         lasso=0.0,
         groups=np.zeros(len(lookup.order), np.int64),
         negligible=float(np.finfo(layout.dtype).tiny) ** (1 / 3),
     )
-    tables = lookup.data, lookup.knots, lookup.tabulation, lookup.transposed
+    tables = lookup.inputs.data, lookup.knots, lookup.tabulation, lookup.transposed
     return Problem(*tables, net, noise, Penalty.of(None), rule, 0.0, network.n_members)
 
 
@@ -69,11 +72,17 @@ def for_training(
 ) -> Problem:
     problem, plan = for_predicting(layout, network), stage.plan
     net = problem.net
-    if plan.dropout:
-        kept, size = 1 - plan.dropout, _RANDOM_PLACES + layout.layers[:, WIDTH].max()
+    if plan.kind.dropout:
+        kept, size = (
+            1 - plan.kind.dropout,
+            _RANDOM_PLACES + layout.layers[:, WIDTH].max(),
+        )
         masks = (rng.random(size) < kept) / kept
         net = net._replace(masks=masks.astype(layout.dtype), kept=kept)
+    labels = rows.labels.reshape(len(rows.labels), -1)
+    data = problem.data._replace(labels=np.array(labels, layout.dtype, order="C"))
     return problem._replace(
+        data=data if rows.weight is None else data._replace(weights=rows.weight),
         net=net,
         noise=_noise(layout, stage, rng),
         penalty=Penalty.of(stage.objective.penalty),
@@ -83,7 +92,7 @@ def for_training(
 
 
 def _noise(layout: Layout, stage: Stage, rng: np.random.Generator) -> Noise:
-    perturbation, n_dense = stage.plan.perturbation, layout.lookup.n_dense
+    perturbation, n_dense = stage.plan.perturbation, layout.lookup.inputs.n_dense
     kinds = []
     for one in perturbation.augment:
         one.check()
@@ -96,7 +105,7 @@ def _noise(layout: Layout, stage: Stage, rng: np.random.Generator) -> Noise:
     normals = rng.standard_normal(
         bool(kinds) * (_RANDOM_PLACES + n_dense), layout.dtype
     )
-    heaviest = HEAVY if perturbation.spares_heavy_rows else math.inf
+    heaviest = HEAVY if perturbation.is_automatic else math.inf
     return Noise(np.array(kinds, float).reshape(-1, 3), scale, normals, heaviest)
 
 
@@ -112,11 +121,11 @@ def _rule(idle: Rule, layout: Layout, network: Perceptron, stage: Stage) -> Rule
         weight_decay=float(plan.weight_decay),
         ema_decay=float(plan.ema_decay or 0),
         radius=float(stage.radius or math.inf),
-        lasso=float(plan.lasso),
+        lasso=float(plan.kind.lasso),
     )
     if stage.learns_input_rates(network):
-        rule = rule._replace(rate_rule=FOCUSED if stage.focused else RELATIVE)
-    if plan.lasso:
+        rule = rule._replace(rate_power=float(plan.kind.rate_power))
+    if plan.kind.lasso:
         rule = rule._replace(groups=stage.lasso_groups(network)[layout.lookup.order])
     if limits := network.weight_limits():
         lows, highs = (

@@ -24,8 +24,6 @@ from skrobust._fit.input_rates import (
     STEPS_BETWEEN_RATES,
 )
 
-FIXED, RELATIVE, FOCUSED = range(3)
-
 
 class Rule(NamedTuple):
     is_adam: bool
@@ -41,7 +39,7 @@ class Rule(NamedTuple):
     #: Each weight's least and greatest value. Empty if all are free.
     lows: NDArray
     highs: NDArray
-    rate_rule: int
+    rate_power: float
     lasso: float
     #: The group of each row of the first matrix.
     groups: NDArray
@@ -65,7 +63,7 @@ def review_inputs(
 ) -> None:
     """Set each input's rate by its weights' norm, and take the group lasso's step."""
     weights, rates, groups = member.weights, member.input_rates, rule.groups
-    n_rows, largest, mean = len(rates), 0.0, 0.0
+    n_rows, mean = len(rates), 0.0
     for row in range(n_rows):
         spare[n_rows + row] = 0
     for row in range(n_rows):
@@ -74,13 +72,10 @@ def review_inputs(
             squares += load(weights, at) * load(weights, at)
         spare[n_rows + groups[row]] += total(squares)
         norm = spare[row] = math.sqrt(total(squares))
-        largest, mean = max(largest, norm), mean + norm / n_rows
+        mean += norm / n_rows
     for row in range(n_rows):
-        if rule.rate_rule == FOCUSED:
-            rates[row] = spare[row] / (largest + 1e-30)
-        elif rule.rate_rule == RELATIVE:
-            relative = spare[row] / (mean + 1e-30)
-            rates[row] = math.sqrt(min(max(relative, RATE_LIMITS[0]), RATE_LIMITS[1]))
+        relative = min(max(spare[row] / (mean + 1e-30), RATE_LIMITS[0]), RATE_LIMITS[1])
+        rates[row] = relative**rule.rate_power
         if rule.lasso:
             norm = math.sqrt(spare[n_rows + groups[row]]) + 1e-30
             kept = max(1 - STEPS_BETWEEN_RATES * rate * rule.lasso / norm, LEAST_KEPT)

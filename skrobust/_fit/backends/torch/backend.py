@@ -114,9 +114,9 @@ class Run:
         plan = stage.plan
         self.module = copy.deepcopy(module_of(network))
         self.flat = flatten(self.module, network.n_members, backend.device)
-        if plan.dropout:
+        if plan.kind.dropout:
             module: Any = self.module
-            module.dropout = Dropout(1 - plan.dropout, backend.generator)
+            module.dropout = Dropout(1 - plan.kind.dropout, backend.generator)
         self.optimizer = optimizer_for(self.flat, stage)
         self.net = net_class(backend.model.targets)(
             self.module,
@@ -179,7 +179,8 @@ class Run:
 
     def snapshot(self) -> Network:
         if isinstance(self._network, Perceptron):
-            return perceptron_of(self.module)
+            own = perceptron_of(self.module)
+            return replace(self._network, weights=own.weights, biases=own.biases)
         module = copy.deepcopy(self.module).eval()
         module.zero_grad()
         return replace(self._network, module=module)

@@ -85,7 +85,7 @@ class Optimizer(ABC):
             self._first = self._matrices[0].view(flat.like.weights[0].shape)
             if stage.learns_input_rates(flat.like):
                 self.memory["input_rates"] = values.new_ones(self._first[:, 0].numel())
-            if plan.lasso:
+            if plan.kind.lasso:
                 self._groups = sent(stage.lasso_groups(flat.like), values.device)
 
     def update(self) -> None:
@@ -110,16 +110,14 @@ class Optimizer(ABC):
 
     def _review_inputs(self) -> None:
         """Set each input's rate by its weights' norm, and take the lasso's step."""
-        norms = self._first.norm(dim=1)
+        norms, plan = self._first.norm(dim=1), self._stage.plan
         if (rates := self.memory.get("input_rates")) is not None:
             # A model that predicts a constant can decay all of them to zero.
-            if self._stage.focused:
-                own = norms / (norms.amax(1, keepdim=True) + 1e-30)
-            else:
-                own = norms / (norms.mean(1, keepdim=True) + 1e-30)
-                own = own.clip(*RATE_LIMITS).sqrt()
-            rates.copy_(own.flatten())
-        if lasso := self._stage.plan.lasso:
+            relative = norms / (norms.mean(1, keepdim=True) + 1e-30)
+            rates.copy_(relative.clip(*RATE_LIMITS).flatten()).pow_(
+                plan.kind.rate_power
+            )
+        if lasso := plan.kind.lasso:
             squares = torch.zeros_like(norms).index_add_(1, self._groups, norms**2)
             step = STEPS_BETWEEN_RATES * self.options["lr"] * lasso
             kept = 1 - step / (squares[:, self._groups].sqrt() + 1e-30)
