@@ -85,7 +85,7 @@ def raw_table(n_rows):
     dates = pd.Timestamp("2023-01-01") + pd.to_timedelta(hours, unit="h")
     price = np.exp(rng.normal(4, 0.7, n_rows)).round(2)
     y = np.sin(2 * x[0]) + x[1] * x[2] + np.abs(x[3] - x[4]) + (kind - 2.5) * x[5] / 3
-    y += effects[shop] + np.log(price) + (hours % 24 > 17) * (dates.weekday > 4)
+    y += effects[shop] + np.log(price) + (hours % 24 > 17) * (dates.day_of_week > 4)
     X = pd.DataFrame(x.T).add_prefix("x")
     X["price"] = pd.Series(price).map("${:,.2f}".format).mask(x[6] > 2)
     X["kind"] = np.array(["ash", "elm", "fir", "oak", "box", "yew"])[kind]

@@ -43,8 +43,7 @@ def test_a_rare_step_is_mostly_learnt(rng):
 
 def test_a_trend_goes_on_and_a_wild_cell_is_tamed():
     X = np.linspace(-1, 1, 400)[:, None]
-    starts = [regressor(random_state=SEED + k).fit(X, X[:, 0]) for k in range(3)]
-    at_two, wild = np.median([model.predict([[2], [1e9]]) for model in starts], axis=0)
+    at_two, wild = regressor().fit(X, X[:, 0]).predict([[2], [1e9]])
     assert 1.7 < at_two < wild < 5
 
 
@@ -70,14 +69,8 @@ def test_a_class_of_17_rows_in_1000(rng):
 def test_a_small_network_learns_xor(rng, sizes):
     X = rng.uniform(-1, 1, (900, 2))
     y = X[:, 0] * X[:, 1] > 0
-    # About one start in 25 ends in a local minimum that misses part of a quadrant.
-    scores = [
-        classifier(hidden_layer_sizes=sizes, random_state=SEED + start)
-        .fit(X[:400], y[:400])
-        .score(X[400:], y[400:])
-        for start in range(3)
-    ]
-    assert np.median(scores) > 0.92
+    model = classifier(hidden_layer_sizes=sizes).fit(X[:400], y[:400])
+    assert model.score(X[400:], y[400:]) > 0.92
 
 
 def test_one_row_with_a_weight_of_10000(linear):

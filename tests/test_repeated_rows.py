@@ -56,11 +56,7 @@ def test_uneven_shuffled_copies_leave_the_radius_the_error_and_the_flags(
     X, y, (X_new, truth, _) = table
     rng = np.random.default_rng(SEED)
     rows = rng.permutation(np.arange(300).repeat(rng.integers(2, 7, 300)))
-    # Sixty held-out rows may choose a wide ball by chance. Copies would, every time.
-    for seed in (SEED, SEED + 1):
-        model = regressor(**NARROW | settings, random_state=seed).fit(X[rows], y[rows])
-        if model.b_M_ <= 6.5:
-            break
+    model = regressor(**NARROW | settings).fit(X[rows], y[rows])
     assert model.b_M_ <= 6.5
     assert root_mean_squared_error(truth, model.predict(X_new)) < 2
     assert model.flag_outliers(X, y)[:30].mean() >= 0.9

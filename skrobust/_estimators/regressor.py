@@ -312,7 +312,7 @@ class RobustMLPRegressor(RegressorMixin, BaseMLP):
             common = median(actual, weight)
             differs = actual != common
             if (share_differs := np.average(differs, weights=weight)) >= 0.5:
-                if unseen is not None:
+                if unseen is not None and self.max_iter is None:
                     predicted = model.targets.predictions(unseen.outputs)[:, output]
                     yield from _doubts_of_total(actual, predicted, weight)
                 continue
@@ -339,17 +339,18 @@ def _doubts_of_total(
     y: NDArray, predicted: NDArray, weight: NDArray | None
 ) -> Iterator[str]:
     weight, errors = np.ones(len(y)) if weight is None else weight, y - predicted
-    if y.min() >= 0 and _is_skewed(errors, weight):
+    is_skewed = weight @ y > (1 + _LARGE_SHORTFALL) * median(y, weight) * weight.sum()
+    if y.min() >= 0 and is_skewed and _leans_upwards(errors, weight):
         lacking = weight @ errors / (weight @ y)
         if lacking > _LARGE_SHORTFALL:
             yield (
-                f"The predictions add up to {lacking:.0%} less than the targets, as y is "
-                "skewed and a robust loss estimates a typical value. Where totals "
+                f"The predictions add up to {lacking:.0%} less than the targets, as y "
+                "is skewed and a robust loss estimates a typical value. Where totals "
                 'matter, use loss="tweedie".'
             )
 
 
-def _is_skewed(errors: NDArray, weight: NDArray) -> bool:
+def _leans_upwards(errors: NDArray, weight: NDArray) -> bool:
     """Tell whether clearly more rows lie a little above their prediction than below.
 
     Wrong targets also raise a total, but they lie far from the others.

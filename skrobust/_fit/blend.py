@@ -62,6 +62,8 @@ def fit_members(
         result = Result(trained, radius, blend.judge(trained.network))
     if is_searched:
         # The widest rungs may only have given the weights more time to grow.
+        assert isinstance(result.trained.network, Perceptron)
+        assert result.radius is not None
         least = _rounded_up(result.trained.network.least_radius)
         result = result._replace(radius=min(result.radius, least))
     if by_cv is not None:
@@ -82,6 +84,7 @@ class Blend:
         self, trainer: Trainer, network: Perceptron, rows: Rows, validation: Rows | None
     ) -> None:
         self._trainer, self._network, self._rows = trainer, network, rows
+        self.kinds: list[Kind] = []
         self.searches: list[Search] = []
         self.shares = np.ones(1)
         self._judged = rows if validation is None else validation
@@ -95,7 +98,14 @@ class Blend:
 
     def add(self, kind: Kind) -> Search:
         trainer = self._trainer
-        objective, plan = copy.copy(trainer.objective), replace(trainer.plan, kind=kind)
+        own_kind = kind
+        if kind.lasso and self._rows.inputs.shape[1] > len(self._rows):
+            # Or the network would fit every row before the lasso could act.
+            own_kind = kind._replace(is_focused=True)
+        objective, plan = (
+            copy.copy(trainer.objective),
+            replace(trainer.plan, kind=own_kind),
+        )
         if plan.is_cautious_unasked and not kind.is_cautious:
             plan = replace(
                 plan, perturbation=plan.perturbation.without_automatic_noise()
@@ -105,6 +115,7 @@ class Blend:
             trainer, plan=plan, objective=objective, born_at=trainer.log.steps
         )
         network = kind.network_from(self._network)
+        self.kinds.append(kind)
         self.searches.append(Search(own, network, self._rows, self.judge))
         return self.searches[-1]
 
@@ -126,9 +137,11 @@ class Blend:
 
     def follow(self, other: "Blend", climbs: bool) -> None:
         """Train the kinds that have a share in the other, at its radii."""
-        for found, share in zip(other.searches, other.shares, strict=True):
+        for kind, found, share in zip(
+            other.kinds, other.searches, other.shares, strict=True
+        ):
             if share:
-                self.add(found.trainer.plan.kind).follow(found.radius, climbs)
+                self.add(kind).follow(found.radius, climbs)
         self.shares = other.shares[other.shares > 0]
 
     def lengthened(self, keeps_shares: bool) -> Result:
@@ -155,7 +168,7 @@ class Blend:
     def _that_count(self) -> list[Search]:
         """A single portion is not worth more training."""
         pairs = zip(self.searches, self.shares, strict=True)
-        return [search for search, share in pairs if share > 1 / _PORTIONS]
+        return [search for search, share in pairs if share > 1.5 / _PORTIONS]
 
     def _deal_shares(self) -> None:
         """Give each portion to the kind that the held-out rows gain most from.
@@ -173,9 +186,14 @@ class Blend:
             return mean.risk(row_losses(mean))
 
         one = np.eye(len(clean))
-        counts = one[0] * plan.is_cautious_unasked
+        counts = least = one[0] * (
+            plan.is_cautious_unasked and plan.price_of_robustness > 0
+        )
         while counts.sum() < _PORTIONS:
             counts = min(counts + one, key=risk)
+        # A held-out output is one member's, so mixing in any other lowers its scatter.
+        # The mean over the folds does that anyway, and needs less of the weaker kinds.
+        counts = np.maximum(np.round(_PORTIONS * counts**2 / np.sum(counts**2)), least)
         if self._judge_moved:
             moved = [self._judge_moved(search.network) for search in self.searches]
             affordable = (1 + plan.price_of_robustness) * risk(counts)
@@ -184,7 +202,7 @@ class Blend:
                 if risk(more) > affordable or risk(more, moved) >= risk(counts, moved):
                     break
                 counts = more
-        self.shares = counts / _PORTIONS
+        self.shares = counts / counts.sum()
 
 
 def _mean(parts: Sequence[Outputs], shares: NDArray) -> Outputs:

@@ -82,7 +82,7 @@ def for_members(
 
 
 def judge_of(backend: Backend, rows: Rows) -> Callable[[Any], Outputs]:
-    """Rows with roles are judged by the members that hold them out, and others by all."""
+    """Rows with roles are judged by members that hold them out, and others by all."""
     if rows.roles is None:
         return partial(backend.outputs, rows=rows)
     n_outputs = rows.expand(rows.labels[:1]).shape[1]

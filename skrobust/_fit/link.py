@@ -31,7 +31,7 @@ def with_better_link(
     rows: Rows,
     rng: np.random.Generator,
 ) -> tuple[FittedModel, Rows]:
-    """Return them under the log link if that suits the targets, and else as they are."""
+    """Return them under the log link if that suits the targets, or as they are."""
     y, weight = rows.sample.y, capped(rows.sample.weight)
     low, middle, high = np.transpose(
         [quantiles(own, weight, [0.1, 0.5, 0.9]) for own in y.T]
@@ -63,21 +63,21 @@ def with_better_link(
 
     # A network that has learnt little favours the logarithm, so a lead must last.
     y, targets = y[some.held_out()[0].index], (model.targets, logged.targets)
-    for step in (lambda search: search.try_rung(1), Search.walk):
+    for step, least in ((lambda search: search.try_rung(1), 0), (Search.walk, 2)):
         for search in searches:
             step(search)
-        if not _is_clearly_better(searches, targets, y):
+        if not _lead(searches, targets, y) > least:
             return candidates[0]
     return candidates[1]
 
 
-def _is_clearly_better(
+def _lead(
     searches: list[Search], targets: tuple[NumericTargets, ...], y: NDArray
-) -> bool:
-    """Compare the second's absolute errors with the first's, row by row.
+) -> float:
+    """Return by how many standard errors the second's absolute errors are smaller.
 
-    A target that is far from both predictions may be wrong, and has no say. No other has
-    more than the distance between them.
+    A target that is far from both predictions may be wrong, and has no say. No other
+    has more than the distance between them.
     """
     first, second = (
         np.abs(y - own.predictions(search.held_out.output.astype(float)))
@@ -89,4 +89,6 @@ def _is_clearly_better(
     )
     if (weight := capped(searches[0].held_out.weight)) is not None:
         gains = gains * weight
-    return bool(gains.sum() > 3 * np.linalg.norm(gains - gains.mean()))
+    # Or the few largest targets would hide any difference in their own scatter.
+    gains = np.clip(gains, *np.multiply([-1, 1], np.quantile(np.abs(gains), 0.98)))
+    return float(gains.sum() / (np.linalg.norm(gains - gains.mean()) or 1))

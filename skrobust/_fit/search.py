@@ -22,8 +22,7 @@ FINAL_EFFORT = 3
 # The ladder of radii: the ratio of two rungs, and the most that a search tries.
 _RUNG, _MOST_RUNGS = 1.6, 8
 _GREATEST_EFFORT = 8
-# The share of the held-out loss that a stage must save, for each unit of its effort, for
-# another to follow.
+# The share of the held-out loss that a stage must save, for another to follow.
 _LEAST_GAIN = 0.003
 # A unit whose weights are this small beside its layer's largest does nothing.
 _IDLE = 0.05
@@ -122,7 +121,7 @@ class Search:
         """Train ever longer while that pays, as it does where there is little noise."""
         effort = 2
         while effort <= _GREATEST_EFFORT and (
-            self._try(self.radius, effort) >= 4 * effort * _LEAST_GAIN
+            self._try(self.radius, effort) >= effort * 4 * _LEAST_GAIN
         ):
             effort *= 2
         self._return_to_best()
@@ -131,7 +130,11 @@ class Search:
         return _scaled(self.network, self._lowest * _RUNG**rung)
 
     def _climb(self, step: int) -> None:
-        while len(self.losses) < _MOST_RUNGS and self.rung + step not in self._tried:
+        # Two rungs down, a network is nearly a constant.
+        while len(self.losses) < _MOST_RUNGS and self.rung + step not in {
+            *self._tried,
+            -3,
+        }:
             if self.try_rung(self.rung + step) < _LEAST_GAIN:
                 break
 

@@ -74,6 +74,8 @@ def summarise(
         noise = NoiseProfile.fit(fitted, spread)
         if unseen is not None:
             noise = noise.widened_to(unseen, fitted, spread)
+    if targets.is_logged:
+        noise = replace(noise, center=np.full(targets.n_outputs, np.nan))
     return replace(summary, moments=moments, noise=noise, intervals=tuple(intervals))
 
 

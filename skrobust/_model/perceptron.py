@@ -118,7 +118,7 @@ class Perceptron:
 
     def _on(self, ramps: Ramps | None) -> Self:
         """Return the same function on finer ramps. Its norms are no larger."""
-        if ramps is None or ramps is self.ramps:
+        if ramps is None or self.ramps is None or ramps is self.ramps:
             return self
         first, *later = self.weights
         spread = first.reshape(-1, first.shape[2]) @ ramps.parts_of(self.ramps)

@@ -38,11 +38,9 @@ class Ramps:
         columns, tails = self.columns[firsts], self.tails[:, firsts]
         return type(self)(self.n_inputs, columns, *ends, slopes, tails)
 
-    def parts_of(self, merged: Self | None) -> sparse.csr_array:
+    def parts_of(self, merged: Self) -> sparse.csr_array:
         """Return each value that `merged` encodes as a weighted mean of these ones'."""
         inputs = sparse.eye_array(self.n_inputs, len(self.sources), format="csr")
-        if merged is None:
-            return inputs
         firsts = set(zip(merged.columns, merged.starts, strict=True))
         run = (
             np.cumsum(

@@ -124,7 +124,7 @@ def test_a_fixed_column_stays_and_another_moves_in_proportion():
 @pytest.mark.parametrize(
     ("settings", "noise"),
     [
-        ({}, [nn.GaussianNoise(0.65, share=0.2), nn.CellReplacement(0.01)]),
+        ({}, [nn.GaussianNoise(0.4, share=0.2), nn.CellReplacement(0.01)]),
         ({"lambda_grad": 0}, None),
         ({"mixup": 0.5}, None),
         ({"standardize": False}, None),

@@ -321,8 +321,8 @@ def test_office_hours_and_weekends_can_be_learned(encode):
     assert trees.score(fitted(pd.DataFrame({"x": HOURS[1500:]})), y[1500:]) > 0.99
 
 
-def test_a_far_date_stays_within_the_training_range(encode, frame):
-    fitted = encode(pd.DataFrame({"x": HOURS}))
+def test_without_a_trend_a_far_date_stays_within_the_training_range(encode, frame):
+    fitted = encode(pd.DataFrame({"x": HOURS}), np.sin(np.arange(len(HOURS)) / 100))
     far = fitted(frame(x=[datetime(2700, 1, 1), datetime(1700, 1, 1)]))
     assert far[:, 0].tolist() == [fitted["x: days"].max(), 0]
 

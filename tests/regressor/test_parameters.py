@@ -26,7 +26,7 @@ CHANGES = {
     "max_iter": (21, {}),
     "shuffle": (False, {"batch_size": 50}),
     "random_state": (SEED + 1, {}),
-    "tol": (10, {"n_iter_no_change": 1}),
+    "tol": (10, {"n_iter_no_change": 1, "b_M": 3}),
     "warm_start": (True, {}),
     "momentum": (0.5, SGD),
     "nesterovs_momentum": (False, SGD),
@@ -46,13 +46,14 @@ CHANGES = {
     "fit_intercept": (False, {}),
     "module": (torch.nn.Linear(3, 1), {}),
     "loss_scale": (0.1, {}),
-    "power": (1.2, {"loss": "tweedie"}),
+    "power": (1.2, {"loss": "tweedie", "b_M": 3}),
     "monotonic_cst": ([-1, 0, 0], {}),
     "quantile": (0.9, {"loss": "quantile"}),
     "lambda_grad": (1.0, {}),
     "encoding_bins": (None, {}),
     "categorical_features": ([0], {}),
     "column_kinds": ({0: "ignored"}, {}),
+    "link": ("log", {"b_M": 3}),
     "n_members": (2, {}),
     "cv": (2, {}),
 }
@@ -70,7 +71,7 @@ def plain(linear):
 def test_every_parameter_changes_the_fit(linear, plain, name):
     X, y = linear[0][:120], linear[1][:120]
     value, context = CHANGES[name]
-    y = np.abs(y) if name == "power" else y
+    y = np.exp(y / 4) if name in ("power", "link") else y
     model = quick_regressor(**context).fit(X, y) if context else copy.deepcopy(plain)
     before = model.predict(X)
     after = model.set_params(**{name: value}).fit(X, y).predict(X)

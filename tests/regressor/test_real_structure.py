@@ -29,7 +29,7 @@ def test_against_mlp_regressor(case):
     # Least squares is at its best here: clean data, judged by squared error. A few
     # rows far out in a tail decide that error, and a robust loss can lag there.
     limits = {
-        root_mean_squared_error: 1.7 if case in ("skewed", "heavy tails") else 1.2,
+        root_mean_squared_error: 1.7 if case == "heavy tails" else 1.2,
         mean_absolute_error: 1.2,
     }
     for error, limit in limits.items():

@@ -228,3 +228,10 @@ def test_each_dtype_has_one_signature(linear, blobs):
     classifier(max_iter=2, standardize=False, mixup=1).fit(X, blobs[1], blobs[1] + 1)
     for dtype in (np.float32, np.float64):
         assert len(entry_point(take_steps, np.dtype(dtype)).signatures) == 1
+
+
+@pytest.mark.parametrize("penalty", [{"lambda_grad": 0.1}, {"wasserstein_radius": 0.1}])
+def test_rows_whose_gradients_are_too_small_to_square(penalty):
+    X = np.linspace(-300, 300, 400)[:, None]
+    model = classifier(hidden_layer_sizes=8, standardize=False, max_iter=30, **penalty)
+    assert model.fit(X, X[:, 0] > 0).score(X, X[:, 0] > 0) > 0.95

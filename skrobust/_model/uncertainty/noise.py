@@ -85,6 +85,7 @@ class NoiseProfile:
 
     knots: list[NDArray]
     scales: list[NDArray]
+    #: NaN for logarithms, whose errors do not grow away from it.
     center: NDArray
     floor: NDArray
     #: At each knot, the scale above the prediction over `scales`, the one below it.
@@ -122,7 +123,7 @@ class NoiseProfile:
             if self.trees:
                 noise[..., output] *= self.trees[output].factors(own, features)[:, 0]
         own_error = _LEAST_SHARE_OF_DISTANCE * np.abs(prediction - self.center)
-        return np.maximum(noise, np.maximum(own_error, self.floor))
+        return np.maximum(noise, np.fmax(own_error, self.floor))
 
     def scores(self, residuals: Residuals) -> NDArray:
         """Return residuals in units of the noise on their side."""

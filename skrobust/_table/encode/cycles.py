@@ -73,7 +73,7 @@ class DateEncoding:
 
 
 def _is_steady(times: NDArray, y: NDArray, weight: NDArray) -> bool:
-    """Tell whether a line through the earlier tenths of the time foretells the last two.
+    """Tell whether a line through eight tenths of the time foretells the last two.
 
     It must halve the error of holding its last value, and rise by more over two tenths
     than the tenths' means scatter around it, which a season does not.

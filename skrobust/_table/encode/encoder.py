@@ -116,7 +116,7 @@ class TableEncoder:
 
     @property
     def trends(self) -> list[tuple[int, int, DateEncoding]]:
-        """Each column of dates whose trend was judged, with the feature of that trend."""
+        """Each column of dates whose trend was judged, with that trend's feature."""
         return [
             (column, int(np.argmax(self.sources == column)), date)
             for column, date in enumerate(self.encodings)

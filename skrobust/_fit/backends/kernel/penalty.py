@@ -7,6 +7,7 @@ pass forward and one more back give it.
 import math
 from typing import NamedTuple, Self
 
+import numpy as np
 from numpy.typing import NDArray
 
 from skrobust._fit.backends.kernel.blas import dot, matrix
@@ -74,7 +75,8 @@ def to_tangents(
     for row in range(n_rows):
         own, norm, steepest = n_rows + row, 0.0, 0
         for column in range(len(scale)):
-            size = abs(X[own, column] * scale[column])
+            # A sure row's gradient is too small to square in float32.
+            size = abs(np.float64(X[own, column]) * scale[column])
             if order == 2:
                 norm += size * size
             elif order == 1:
@@ -83,9 +85,9 @@ def to_tangents(
                 norm, steepest = size, column
         norm = math.sqrt(norm) if order == 2 else norm
         # The norm's own derivative.
-        inverse = 1 / max(norm, 1e-150)
+        inverse = 1 / norm if norm else 0.0
         for column in range(len(scale)):
-            value = X[own, column] * scale[column]
+            value = np.float64(X[own, column]) * scale[column]
             if order == 2:
                 value *= inverse
             elif order == 1 or column == steepest:

@@ -55,6 +55,7 @@ def for_predicting(layout: Layout, network: Perceptron) -> Problem:
         lows=nothing,
         highs=nothing,
         rate_power=0.0,
+        is_focused=False,
         lasso=0.0,
         groups=np.zeros(len(lookup.order), np.int64),
         negligible=float(np.finfo(layout.dtype).tiny) ** (1 / 3),
@@ -121,6 +122,7 @@ def _rule(idle: Rule, layout: Layout, network: Perceptron, stage: Stage) -> Rule
         weight_decay=float(plan.weight_decay),
         ema_decay=float(plan.ema_decay or 0),
         radius=float(stage.radius or math.inf),
+        is_focused=bool(plan.kind.is_focused),
         lasso=float(plan.kind.lasso),
     )
     if stage.learns_input_rates(network):

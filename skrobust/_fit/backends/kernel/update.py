@@ -40,6 +40,7 @@ class Rule(NamedTuple):
     lows: NDArray
     highs: NDArray
     rate_power: float
+    is_focused: bool
     lasso: float
     #: The group of each row of the first matrix.
     groups: NDArray
@@ -63,7 +64,7 @@ def review_inputs(
 ) -> None:
     """Set each input's rate by its weights' norm, and take the group lasso's step."""
     weights, rates, groups = member.weights, member.input_rates, rule.groups
-    n_rows, mean = len(rates), 0.0
+    n_rows, mean, largest = len(rates), 0.0, 1e-30
     for row in range(n_rows):
         spare[n_rows + row] = 0
     for row in range(n_rows):
@@ -72,10 +73,12 @@ def review_inputs(
             squares += load(weights, at) * load(weights, at)
         spare[n_rows + groups[row]] += total(squares)
         norm = spare[row] = math.sqrt(total(squares))
-        mean += norm / n_rows
+        mean, largest = mean + norm / n_rows, max(largest, norm)
     for row in range(n_rows):
         relative = min(max(spare[row] / (mean + 1e-30), RATE_LIMITS[0]), RATE_LIMITS[1])
-        rates[row] = relative**rule.rate_power
+        rates[row] = (
+            spare[row] / largest if rule.is_focused else relative
+        ) ** rule.rate_power
         if rule.lasso:
             norm = math.sqrt(spare[n_rows + groups[row]]) + 1e-30
             kept = max(1 - STEPS_BETWEEN_RATES * rate * rule.lasso / norm, LEAST_KEPT)

@@ -114,9 +114,10 @@ class Optimizer(ABC):
         if (rates := self.memory.get("input_rates")) is not None:
             # A model that predicts a constant can decay all of them to zero.
             relative = norms / (norms.mean(1, keepdim=True) + 1e-30)
-            rates.copy_(relative.clip(*RATE_LIMITS).flatten()).pow_(
-                plan.kind.rate_power
-            )
+            relative = relative.clip(*RATE_LIMITS)
+            if plan.kind.is_focused:
+                relative = norms / norms.amax(1, keepdim=True).clip(1e-30)
+            rates.copy_(relative.flatten()).pow_(plan.kind.rate_power)
         if lasso := plan.kind.lasso:
             squares = torch.zeros_like(norms).index_add_(1, self._groups, norms**2)
             step = STEPS_BETWEEN_RATES * self.options["lr"] * lasso
