@@ -1,6 +1,7 @@
 """Our defaults on raw frames, against CatBoost on prepared ones."""
 
 import time
+import warnings
 from functools import partial
 from itertools import product
 
@@ -127,26 +128,23 @@ def catboost_scores(objective, name, seed, X, X_test, y, y_test):
     return scores(model, X, X_test, y, y_test)
 
 
-def rivals(cache, name, scenario, seed, split):
-    for objective in ["RMSE", "MAE"] if name in REGRESSION else [None]:
+def rivals(options, name, scenario, seed, split):
+    for objective in options.objectives if name in REGRESSION else [None]:
         measure = partial(catboost_scores, objective, name, seed, *split)
         yield (
             objective or "CatBoost",
-            measured(cache, (name, scenario, seed, objective), measure),
+            measured(options.cache, (name, scenario, seed, objective), measure),
         )
 
 
 def measure(options, name, scenario, seed):
     split = load(options.data, name, scenario, seed)
     estimator = RobustMLPRegressor if name in REGRESSION else WDROClassifier
-    estimator(max_iter=None, b_M=1, hidden_layer_sizes=1).fit(
-        [[0], [1]], [0, 1]
-    )  # lazy imports
+    warnings.filterwarnings("ignore", "The predictions add up")
+    # Loads the kernel.
+    estimator(b_M=1, hidden_layer_sizes=1).fit(np.eye(200), np.arange(200) % 2)
     ours = OURS, scores(estimator(random_state=seed), *split)
-    for contender, record in [
-        ours,
-        *rivals(options.cache, name, scenario, seed, split),
-    ]:
+    for contender, record in [ours, *rivals(options, name, scenario, seed, split)]:
         yield {"scenario": scenario, "set": name, "contender": contender} | record
 
 
@@ -172,12 +170,14 @@ def with_summary(table):
         is_ratio = ("MAE", "RMSE", "log loss").__contains__
         return {c: gmean(rows[c]) if is_ratio(c) else rows[c].mean() for c in rows}
 
-    aside = table.index.isin(SET_ASIDE)
+    aside, is_won = table.index.isin(SET_ASIDE), table.iloc[:, :1] < 1
     summary = {
         "mean": mean(table),
         "mean, set aside": mean(table[aside]),
         "median": table.median(),
+        "median, set aside": table[aside].median(),
         "greatest": table.max(),
+        "tables won": is_won.sum(),
     }
     return pd.concat([table, pd.DataFrame(summary).T])
 
@@ -185,6 +185,7 @@ def with_summary(table):
 if __name__ == "__main__":
     parser = argument_parser(__doc__, REGRESSION + CLASSIFICATION)
     parser.add_argument("--scenarios", nargs="+", default=["clean", "dirty"])
+    parser.add_argument("--objectives", nargs="+", default=["RMSE", "MAE"])
     options = parser.parse_args()
     cases = product([options], options.sets, options.scenarios, range(options.seeds))
     results = run_all(measure, cases, options.jobs)

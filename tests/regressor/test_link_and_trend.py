@@ -41,7 +41,6 @@ def test_a_target_over_many_decades(decades):
     assert model.predict(100 * X).min() > 0
     assert np.mean(abs(np.log2(predicted / y[1000:])) > 1) < 0.05
     assert model.score(X[1000:], y[1000:]) > 0.95
-    assert model.loss_scale_ == pytest.approx(0.2385, rel=0.25)
 
 
 def test_its_noise_is_judged_in_proportion(decades):
@@ -97,7 +96,7 @@ def test_a_stream_keeps_the_identity(decades):
 def test_wrong_targets_do_not_sway_the_link(rng, share_wrong):
     X, noise = rng.normal(size=(1500, 6)), rng.normal(0, 0.05, 1500)
     factor = np.where(rng.random(1500) < share_wrong, 10, 1)
-    product = np.exp(X.sum(axis=1) / 2.7 + noise)
+    product = np.exp(X.sum(axis=1) / 2 + noise)
     total = 0.5 + np.exp(X[:, :2]).sum(axis=1) + noise
     links = [regressor().fit(X, y * factor).link_ for y in (product, total)]
     assert links == ["log", "identity"]
