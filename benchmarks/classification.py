@@ -98,7 +98,7 @@ def load(folder, name, seed):
 
 def corrupted_tests(folder, name, seed):
     X, X_test, y, y_test = load(folder, name, seed)
-    WDROClassifier(max_iter=1).fit(X, y)  # torch's lazy imports
+    WDROClassifier(max_iter=1).fit(X, y)  # Loads the kernel.
     for contender, model in contenders(seed).items():
         start = time.process_time()
         model.fit(X, y)

@@ -4,6 +4,7 @@ import argparse
 import json
 import threading
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -65,6 +66,7 @@ def run_all(function, cases, jobs):
 
 def _on_one_thread(function, case):
     torch.set_num_threads(1)
+    warnings.filterwarnings("ignore", "The predictions add up")
     with threadpool_limits(1):
         return list(function(*case))
 

@@ -1,7 +1,6 @@
 """Our defaults on raw frames, against CatBoost on prepared ones."""
 
 import time
-import warnings
 from functools import partial
 from itertools import product
 
@@ -140,7 +139,6 @@ def rivals(options, name, scenario, seed, split):
 def measure(options, name, scenario, seed):
     split = load(options.data, name, scenario, seed)
     estimator = RobustMLPRegressor if name in REGRESSION else WDROClassifier
-    warnings.filterwarnings("ignore", "The predictions add up")
     # Loads the kernel.
     estimator(b_M=1, hidden_layer_sizes=1).fit(np.eye(200), np.arange(200) % 2)
     ours = OURS, scores(estimator(random_state=seed), *split)

@@ -97,7 +97,7 @@ def measure(options, name, scenario, seed):
         options.data / "regression" / f"{name}.csv.gz", seed
     )
     X, y = corrupt(X, y, scenario, seed)
-    RobustMLPRegressor(max_iter=1).fit(X[:50], y[:50])  # torch's lazy imports
+    RobustMLPRegressor(max_iter=1).fit(X[:200], y[:200])  # Loads the kernel.
 
     def scores(model):
         start = time.process_time()

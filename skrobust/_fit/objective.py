@@ -32,8 +32,8 @@ _WIDENING = 8
 # In deviations of the noise, and as a share of the rows.
 _FAR, _FEW = 5, 0.12
 # Where over this share of the rows lies 3 deviations off on one side, as no honest skew
-# gave on the public tables, the threshold narrows: by 2.5 times at a share of 40%.
-_LOPSIDED, _NARROWING = 0.1, 5
+# gave on the public tables, the threshold narrows: by about half at a share of 40%.
+_LOPSIDED, _NARROWING = 0.1, 3
 
 
 class Objective:
