@@ -38,7 +38,7 @@ from skrobust._table.validation import (
 )
 from skrobust.nn import CellReplacement, GaussianNoise
 
-# These four were chosen on four public tables of numbers. Strong noise on a few rows
+# These four were chosen on five public tables of numbers. Strong noise on a few rows
 # guards a wider margin than weak noise on all, and the other rows keep the fine detail.
 _LAMBDA_FOR_TABLES = 0.02
 _NOISE_FOR_TABLES = 0.4
@@ -79,8 +79,9 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
     %(training)s
     lambda_grad : float, "auto" or None, default="auto"
         The weight of the mean squared norm of the input gradients. 0 or None turns the
-        penalty off. "auto" is 0.014 for a table of numbers, less the more of a table is
-        not numbers, 0.004 for images, and off with a `wasserstein_radius`.
+        penalty off. "auto" is 0.02 for a table, 0.004 for images, and off with a
+        `wasserstein_radius`. In a blend only the cautious members have it. Without a
+        blend, it is less the more of a table is not numbers.
     wasserstein_radius : float or None, default=None
         If set, minimise Theorem 4's surrogate for the worst risk within this
         Wasserstein distance, in place of the penalty `lambda_grad`.
@@ -101,7 +102,7 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
         Any other perturbation: `augment(X, generator)` maps a scaled batch and a
         `torch.Generator` to a batch. :mod:`skrobust.nn` has `GaussianNoise`,
         `CellReplacement` and `FlipAndCrop`. "auto" adds
-        `GaussianNoise(0.65, share=0.2)` and `CellReplacement(0.01)`, or less as for
+        `GaussianNoise(0.4, share=0.2)` and `CellReplacement(0.01)`, or less as for
         `lambda_grad`, to the penalty on a standardised table, unless `mixup` is on or
         the solver is "lbfgs". Otherwise it is None.
     label_smoothing : float, default=0.0
@@ -117,7 +118,7 @@ class WDROClassifier(ClassifierMixin, BaseMLP):
     class_weight_ : ndarray of shape (n_classes,)
         The weight of each class.
     lambda_grad_ : float
-        The weight of the penalty that was used.
+        The weight of the penalty that was used, in a blend by its cautious members.
     out_activation_ : str
         "softmax" for three or more classes, and "logistic" otherwise.
     %(attributes)s

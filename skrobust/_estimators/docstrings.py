@@ -9,7 +9,7 @@ _NETWORK = """
     hidden_layer_sizes : int, sequence of int or "auto", default="auto"
         The width of each hidden layer, which the members share. "auto" is (128, 128)
         for one network, and (64, 64) for each of several members, or (48, 32) where
-        they predict one number from up to 10,000 rows. Ignored with a `module`.
+        rows times outputs are at most 20,000. Ignored with a `module`.
     activation : {"relu", "leaky_relu", "tanh", "logistic", "identity"}, default="relu"
         The activation of the hidden layers. Ignored with a `module`.
 """
@@ -99,8 +99,9 @@ _TRAINING = """
     encoding_bins : int, "auto", "mixed" or None, default=%(encoding_bins)s
         Besides each scaled column, the MLP reads this many ramps, which rise between
         the column's quantiles. "auto" takes up to 64: fewer for few rows or many
-        columns, and none past 128 columns. "mixed" is None for a table of numbers
-        alone, and otherwise "auto". Ignored with `standardize=False` or a `module`.
+        columns, and none past 128 columns or, in a blend, 512. "mixed" is "auto", but
+        None for a single kind of member on a table of numbers alone. Ignored with
+        `standardize=False` or a `module`.
     fit_intercept : bool, default=True
         Whether the layers have biases. Ignored with a `module`.
     module : torch.nn.Module, object with a `build` method, or None, default=None
@@ -116,9 +117,10 @@ _TRAINING = """
         "category", "text", "date", "ignored", or a date format such as "%%d/%%m/%%y".
     n_members : int or "auto", default="auto"
         How many networks are averaged. Each is blind to one fold of the rows, which
-        then judge it. "auto" is 5, or the number of folds in `cv`. It is 1 with stated
-        `hidden_layer_sizes`, a `module`, callbacks, early stopping or L-BFGS, in a
-        first `partial_fit`, and on under 50 distinct rows.
+        then judge it. "auto" is 5, or the number of folds in `cv`, for each of up to
+        three kinds, unless `b_M`, `max_iter` or `learning_rate` is stated. It is 1 with
+        stated `hidden_layer_sizes`, a `module`, callbacks, early stopping or L-BFGS, in
+        a first `partial_fit`, and on under 50 distinct rows.
     cv : int, splitter, iterable of index pairs or None, default=None
         Which rows are held out to choose the radius and to measure the noise. If the
         splits do not hold each row out once, as those of `TimeSeriesSplit` do not, the

@@ -235,3 +235,29 @@ def test_rows_whose_gradients_are_too_small_to_square(penalty):
     X = np.linspace(-300, 300, 400)[:, None]
     model = classifier(hidden_layer_sizes=8, standardize=False, max_iter=30, **penalty)
     assert model.fit(X, X[:, 0] > 0).score(X, X[:, 0] > 0) > 0.95
+
+
+@pytest.mark.parametrize("q", [0, 0.7])
+@pytest.mark.parametrize(
+    ("n_outputs", "multilabel"), [(1, False), (3, False), (3, True)]
+)
+def test_the_public_derivatives_of_the_log_loss_are_autograds(q, n_outputs, multilabel):
+    drawn = np.random.default_rng(SEED).normal(size=(3, 9, n_outputs))
+    logits, target, direction = map(torch.tensor, drawn)
+    target = target.sigmoid() if multilabel or n_outputs == 1 else target.softmax(1)
+    loss = nn.CrossEntropyLoss(q, multilabel=multilabel)
+    total = loss(logits.requires_grad_(), target).sum()
+    (gradient,) = torch.autograd.grad(total, logits, create_graph=True)
+    (curvature,) = torch.autograd.grad(gradient, logits, direction)
+    torch.testing.assert_close(loss.gradient(logits, target), gradient)
+    torch.testing.assert_close(loss.curvature(logits, target, direction), curvature)
+
+
+@pytest.mark.parametrize("name", REGRESSION_LOSSES)
+def test_the_public_gradient_of_a_regression_loss_is_autograds(name):
+    outputs, y = map(
+        torch.tensor, np.random.default_rng(SEED).gamma(2, size=(2, 30, 2))
+    )
+    loss = REGRESSION_LOSSES[name]()
+    (expected,) = torch.autograd.grad(loss(outputs.requires_grad_(), y).sum(), outputs)
+    torch.testing.assert_close(loss.gradient(outputs, y), expected)
