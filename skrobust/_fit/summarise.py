@@ -1,6 +1,7 @@
 """What a model keeps of its training rows, for reports, flags and intervals."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,8 +20,19 @@ from skrobust._table.sample import Sample
 from skrobust._table.statistics import capped
 
 
+class Measured(NamedTuple):
+    """The outputs for the given rows, and the sum of their inputs' squared norms."""
+
+    outputs: NDArray
+    squares: float
+
+
 def summarise(
-    plan: Plan, model: FittedModel, data: Data, result: Result
+    plan: Plan,
+    model: FittedModel,
+    data: Data,
+    result: Result,
+    measured: Measured | None,
 ) -> TrainingSummary:
     """`model` has its new weights, and the summary that it had before, if any."""
     sample, distinct, sketch = data.given, data.distinct, data.sketch
@@ -33,8 +45,14 @@ def summarise(
         label_noise = _label_noise(model.targets, sample.y, result)
         return replace(summary, label_noise=label_noise)
 
-    targets, outputs = model.targets, model.outputs(sample.X)
-    moments = _moments(plan, model, sample, outputs)
+    if measured is None:
+        squares = map(model.network.squared_norms, model.inputs(sample.X))
+        with np.errstate(over="ignore"):
+            measured = Measured(
+                model.outputs(sample.X), sum(s.sum().item() for s in squares)
+            )
+    targets, outputs = model.targets, measured.outputs
+    moments = _moments(plan, model, sample, measured)
     if distinct is not sample:
         outputs = model.outputs(distinct.X)
     additive, spread = targets.additive, targets.spread * (targets.unit / targets.scale)
@@ -81,7 +99,7 @@ def summarise(
 
 @np.errstate(over="ignore")
 def _moments(
-    plan: Plan, model: FittedModel[NumericTargets], sample: Sample, outputs: NDArray
+    plan: Plan, model: FittedModel[NumericTargets], sample: Sample, measured: Measured
 ) -> Moments:
     loss, target = model.loss, model.targets.scaled(sample.y)
     was_searched, was_fitted = plan.b_M == "auto", plan.follows_noise
@@ -90,12 +108,11 @@ def _moments(
         was_fitted = was_fitted or last.threshold_was_fitted
     constant = to_array(loss.best_constant(as_argument(loss, target)))
     constant_outputs = np.broadcast_to(constant, target.shape)
-    squares = map(model.network.squared_norms, model.inputs(sample.X))
     return Moments(
-        risk=model.row_losses(outputs, target).mean().item(),
+        risk=model.row_losses(measured.outputs, target).mean().item(),
         constant_risk=model.row_losses(constant_outputs, target).mean().item(),
         constant=constant,
-        mean_squared_input=sum(part.sum().item() for part in squares) / len(target),
+        mean_squared_input=measured.squares / len(target),
         mean_squared_target=np.square(target).mean(axis=0),
         weighted=sample.weight is not None and bool(np.ptp(sample.weight)),
         radius_was_searched=was_searched,

@@ -18,7 +18,7 @@ from skrobust._fit.plan import FEWEST_ROWS_TO_SPLIT, Data, Plan
 from skrobust._fit.rows import Outputs, Rows
 from skrobust._fit.search import Radius, Result
 from skrobust._fit.stages import Backend, Log, Trainer, diverged
-from skrobust._fit.summarise import summarise
+from skrobust._fit.summarise import Measured, summarise
 from skrobust._loss.regression import QuantileLoss
 from skrobust._model.fitted import FittedModel, Network
 from skrobust._model.losses import UserLoss, as_argument
@@ -92,12 +92,14 @@ def _train(
     if isinstance(model.loss, QuantileLoss) and result.is_out_of_fold:
         model, held_out = _recentred(model, result.held_out)
         result = result._replace(held_out=held_out)
+    measured = None
     if isinstance(network := model.network, Perceptron):
         if plan.standardize and not model.targets.is_classifier:
             is_constant = _constant_outputs(
                 replace(start, targets=model.targets), data.given
             )
             network = network.with_outputs_changed(~is_constant)
+            measured = _measured(backend, network, rows, data)
         # In float32 a row's prediction would depend on the rows beside it.
         model = replace(model, network=network.astype(np.float64))
 
@@ -114,7 +116,7 @@ def _train(
         criterion=objective.state,
         rate=result.trained.rate,
     )
-    summary = summarise(plan, model, data, result)
+    summary = summarise(plan, model, data, result, measured)
     model = replace(model, summary=summary, progress=progress)
     out_of_fold = None
     held_out, features = result.held_out, data.given.X
@@ -235,6 +237,23 @@ def _balanced(
     # A user's module has no known bias, so the targets' unit takes the factor.
     model = replace(model, targets=replace(targets, scale=targets.scale * factor))
     return model, held_out and held_out._replace(y=held_out.y / factor)
+
+
+def _measured(
+    backend: Backend, network: Perceptron, rows: Rows, data: Data
+) -> Measured | None:
+    """The back end passes rows through many ramps far faster than `predict` does."""
+    if (
+        network.n_members == 1
+        or network.ramps is None
+        or data.trained is not data.given
+    ):
+        return None
+    squares = (network.squared_norms(batch.X) for batch in rows.batches())
+    total = sum(part.sum(dtype=np.float64) for part in squares)
+    return Measured(
+        backend.outputs(network, rows).output.astype(np.float64), float(total)
+    )
 
 
 def _recentred(model: FittedModel, held_out: Any) -> tuple[FittedModel, Outputs]:
