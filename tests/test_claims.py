@@ -84,9 +84,9 @@ def test_the_summary_sees_the_balanced_model(policies, monkeypatch, parameters):
     X, y, weight = policies
     seen, summarise = [], train.summarise
 
-    def spy(plan, model, data, result):
+    def spy(plan, model, data, result, measured):
         seen.append((model.targets, result.held_out))
-        return summarise(plan, model, data, result)
+        return summarise(plan, model, data, result, measured)
 
     monkeypatch.setattr(train, "summarise", spy)
     model = quick_regressor(loss="tweedie", **parameters)

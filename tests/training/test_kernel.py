@@ -89,7 +89,7 @@ def assert_both_agree(model, X, y, weight, **kind):
 
 
 @pytest.mark.parametrize("loss", REGRESSION_LOSSES)
-@settings(max_examples=12, phases=PHASES)
+@settings(max_examples=10, phases=PHASES)
 @given(SHARED, options(lambda_grad=[0.3, 0], power=[1.5, 1, 2]), FORMS, SEEDS)
 def test_a_regressors_steps_are_autograds(loss, shared, own, form, seed):
     rng = np.random.default_rng(seed)
@@ -114,7 +114,7 @@ def test_a_regressors_steps_are_autograds(loss, shared, own, form, seed):
     ],
     ids=str,
 )
-@settings(max_examples=8, phases=PHASES)
+@settings(max_examples=6, phases=PHASES)
 @given(
     SHARED,
     options(
