@@ -198,9 +198,9 @@ class Members(MLP):
         """Map (n_rows, n_inputs) to (n_rows, n_outputs)."""
         if self.shares is None:
             return self.each(inputs).mean(dim=0)
-        return (inputs.new_tensor(self.shares)[:, None, None] * self.each(inputs)).sum(
-            0
-        )
+        # Not a tensor of the shares, which torch 2.6 warns of when it exports.
+        pairs = zip(self.shares, self.each(inputs).unbind(), strict=True)
+        return torch.stack([share * own for share, own in pairs]).sum(dim=0)
 
     def each(self, inputs: Tensor) -> Tensor:
         """Return (n_members, n_rows, n_outputs).
