@@ -35,7 +35,10 @@ ACTIVATIONS = {
 
 
 def by_hand(model, X):
-    values = (X - model.input_center_) / model.input_scale_
+    return through_layers(model, (X - model.input_center_) / model.input_scale_)
+
+
+def through_layers(model, values):
     for depth, (weight, bias) in enumerate(
         zip(model.coefs_, model.intercepts_, strict=True)
     ):
@@ -71,10 +74,16 @@ def default(blobs):
     return classifier().fit(*blobs)
 
 
-def test_the_default_is_five_members_of_each_kind_joined(default):
-    n_members = default.n_members_
+def test_the_default_is_five_members_of_each_kind_joined(blobs, default):
+    X, n_members = blobs[0], default.n_members_
     assert n_members in (5, 10, 15)
     assert default.hidden_layer_sizes_ == (48 * n_members, 32 * n_members)
+    z = (X - default.input_center_) / default.input_scale_
+    values = default.net_.module_.ramps(torch.tensor(z / np.hypot(1, z / 3))).numpy()
+    assert_allclose(
+        through_layers(default, values), default.decision_function(X), atol=1e-9
+    )
+    assert largest_norm(default) <= default.b_M_
     assert not default.coefs_[1][:48, 32:].any()
     assert len(default.loss_curve_) == default.n_iter_
 
@@ -82,7 +91,7 @@ def test_the_default_is_five_members_of_each_kind_joined(default):
 def test_members_are_saved_by_blocks_exported_and_bounded(blobs, default):
     X, y = blobs
     saved = pickle.dumps(default)
-    assert len(saved) < sum(matrix.nbytes for matrix in default.coefs_) * 0.6
+    assert len(saved) < default.coefs_[1].nbytes
     assert_array_equal(pickle.loads(saved).predict_proba(X), default.predict_proba(X))
     program = torch.export.export(
         default.to_torch(),

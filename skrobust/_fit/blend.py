@@ -84,7 +84,6 @@ class Blend:
         self, trainer: Trainer, network: Perceptron, rows: Rows, validation: Rows | None
     ) -> None:
         self._trainer, self._network, self._rows = trainer, network, rows
-        self.kinds: list[Kind] = []
         self.searches: list[Search] = []
         self.shares = np.ones(1)
         self._judged = rows if validation is None else validation
@@ -98,14 +97,10 @@ class Blend:
 
     def add(self, kind: Kind) -> Search:
         trainer = self._trainer
-        own_kind = kind
         if kind.lasso and self._rows.inputs.shape[1] > len(self._rows):
             # Or the network would fit every row before the lasso could act.
-            own_kind = kind._replace(is_focused=True)
-        objective, plan = (
-            copy.copy(trainer.objective),
-            replace(trainer.plan, kind=own_kind),
-        )
+            kind = kind._replace(is_focused=True)
+        objective, plan = copy.copy(trainer.objective), replace(trainer.plan, kind=kind)
         if plan.is_cautious_unasked and not kind.is_cautious:
             plan = replace(
                 plan, perturbation=plan.perturbation.without_automatic_noise()
@@ -115,7 +110,6 @@ class Blend:
             trainer, plan=plan, objective=objective, born_at=trainer.log.steps
         )
         network = kind.network_from(self._network)
-        self.kinds.append(kind)
         self.searches.append(Search(own, network, self._rows, self.judge))
         return self.searches[-1]
 
@@ -137,11 +131,9 @@ class Blend:
 
     def follow(self, other: "Blend", climbs: bool) -> None:
         """Train the kinds that have a share in the other, at its radii."""
-        for kind, found, share in zip(
-            other.kinds, other.searches, other.shares, strict=True
-        ):
+        for found, share in zip(other.searches, other.shares, strict=True):
             if share:
-                self.add(kind).follow(found.radius, climbs)
+                self.add(found.trainer.plan.kind).follow(found.radius, climbs)
         self.shares = other.shares[other.shares > 0]
 
     def lengthened(self, keeps_shares: bool) -> Result:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skrobust._fit import holding_out
-from skrobust._fit.kinds import SPARSE
+from skrobust._fit.kinds import Kind
 from skrobust._fit.objective import RegressionObjective
 from skrobust._fit.plan import Plan
 from skrobust._fit.rows import Rows
@@ -51,7 +51,8 @@ def with_better_link(
     assert isinstance(network, Perceptron)
     some = rows.spaced(_TRIAL_ROWS)
     some, _ = holding_out.for_members(some, network.n_members, plan, rng)
-    start, trial = SPARSE.network_from(network), replace(plan, max_iter=None)
+    start = Kind(coarseness=4).network_from(network)
+    trial = replace(plan, max_iter=None)
     searches = []
     for own, labelled in candidates:
         own_rows = replace(some, labels=labelled.labels)

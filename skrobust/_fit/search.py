@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -53,7 +52,7 @@ def fit_one_network(
     if judged is None:
         kept, judged = holding_out.for_search(rows, trainer.plan, trainer.rng)
     search = Search(
-        trainer, network, kept, partial(trainer.backend.outputs, rows=judged)
+        trainer, network, kept, holding_out.judge_of(trainer.backend, judged)
     )
     if iterations_per_radius(trainer, kept):
         search.begin()

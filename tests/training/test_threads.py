@@ -11,6 +11,7 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pytest
+import torch
 from helpers import classifier, quick_regressor, regressor, short_fits
 from hypothesis import given
 from hypothesis import strategies as st
@@ -20,6 +21,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from skrobust._fit import threads
 from skrobust._fit.backends.kernel import compiling
+from skrobust._fit.backends.torch.step import Autograd
 from skrobust._fit.threads import Team, n_threads
 
 pytestmark = short_fits
@@ -169,3 +171,19 @@ def test_it_compiles_where_no_folder_is_writable(small_kernel):
     # Unlike a folder's mode, a file in its place stops the superuser too.
     (blocked := Path(package / "__pycache__")).touch()
     assert run("f4", HOME=str(blocked), XDG_CACHE_HOME=str(blocked)) == ["2.0 0"]
+
+
+def test_a_small_network_under_torch_has_one_thread(linear, monkeypatch):
+    def threads():
+        return {(pool["user_api"], pool["num_threads"]) for pool in threadpool_info()}
+
+    seen, gradients = set(), Autograd.__call__
+    monkeypatch.setattr(
+        Autograd, "__call__", lambda *a: seen.update(threads()) or gradients(*a)
+    )
+    torch.get_num_threads()  # Its first call would undo the limit below.
+    with threadpool_limits(2):
+        before = threads()
+        quick_regressor(solver="lbfgs", max_iter=1).fit(*linear)
+        assert threads() == before
+    assert seen - {("blas", 1)} == {("openmp", 1)}
