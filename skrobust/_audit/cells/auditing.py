@@ -1,0 +1,5 @@
+"""The audit of every cell."""
+
+
+def audit_table() -> None:
+    raise NotImplementedError
