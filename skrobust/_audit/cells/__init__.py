@@ -1,1 +1,0 @@
-"""Which cells of a table are wrong."""

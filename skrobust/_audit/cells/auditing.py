@@ -1,5 +1,0 @@
-"""The audit of every cell."""
-
-
-def audit_table() -> None:
-    raise NotImplementedError
