@@ -147,5 +147,7 @@ def row_values(subject: Subject, X: Any) -> NDArray:
             gradient = pullback(np.broadcast_to(one_output, outputs.shape))
             squares += dual_norms(gradient * subject.unit) ** 2
         columns = [norm, *(size * norm for size in sizes), np.sqrt(squares)]
-        blocks.append(np.column_stack([subject.predictions(outputs), *columns]))
+        # By the same products as in `predict`, so that every digit agrees.
+        predicted = subject.predictions(model.outputs(block))
+        blocks.append(np.column_stack([predicted, *columns]))
     return np.concatenate(blocks)
