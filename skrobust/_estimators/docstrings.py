@@ -22,7 +22,7 @@ _TRAINING = """
     alpha : float, default=0.0001
         The L2 penalty on the weight matrices. It is divided by the batch's size.
     batch_size : int or "auto", default="auto"
-        Rows a step. "auto" takes about 128, growing to 1,024 on large data.
+        Rows a step. "auto" takes about 128, or the root of the rows if that is more.
     learning_rate : {"cosine", "constant", "invscaling", "adaptive"}, default="cosine"
         The schedule. "cosine" falls to zero over the fit or, in `partial_fit`, to a
         tenth. "invscaling" divides the rate by `t_ ** power_t`, and "adaptive" by 5

@@ -18,8 +18,6 @@ _LONE_WIDTHS = (128, 128)
 _MEMBER_WIDTHS = (64, 64)
 # Where ramps do the bending these do as well, in two thirds of the time.
 _SLIM_WIDTHS, _MOST_TARGETS_FOR_SLIM = (48, 32), 20_000
-# Past this many inputs, or more than rows, the first layer stays as in one network.
-_MANY_INPUTS = 2000
 # In float32: the weight, its gradient, two moments, a best copy, and coefs_ in float64.
 _BYTES_PER_WEIGHT = 28
 _BYTES_PER_ACTIVATION = 12
@@ -75,7 +73,7 @@ def widths_for(
     Members are slim where they have few targets to learn.
     """
     if isinstance(stated, str):
-        is_lone = n_members == 1 or shape[1] > min(shape[0], _MANY_INPUTS)
+        is_lone = n_members == 1 or shape[1] > shape[0]
         each = _SLIM_WIDTHS if n_targets <= _MOST_TARGETS_FOR_SLIM else _MEMBER_WIDTHS
         stated = _LONE_WIDTHS if is_lone else np.multiply(each, n_members)
     return tuple(-(-int(width) // n_members) * n_members for width in np.ravel(stated))

@@ -15,7 +15,7 @@ from skrobust._fit import holding_out
 from skrobust._fit.kinds import Kind
 from skrobust._fit.plan import FEWEST_ROWS_TO_SPLIT
 from skrobust._fit.rows import Outputs, Rows
-from skrobust._fit.search import FINAL_EFFORT, Result, Search
+from skrobust._fit.search import Result, Search
 from skrobust._fit.stages import Trained, Trainer
 from skrobust._loss.base import Loss
 from skrobust._loss.classification import CrossEntropyLoss
@@ -57,7 +57,7 @@ def fit_members(
     else:
         (search,) = blend.searches
         own, radius = search.trainer, search.radius or radius
-        trained = own.finish(search.network, rows, validation, radius, FINAL_EFFORT)
+        trained = own.finish(search.network, rows, validation, radius)
         trainer.objective.state = own.objective.state
         result = Result(trained, radius, blend.judge(trained.network))
     if is_searched:

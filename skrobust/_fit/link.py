@@ -91,5 +91,5 @@ def _lead(
     if (weight := capped(searches[0].held_out.weight)) is not None:
         gains = gains * weight
     # Or the few largest targets would hide any difference in their own scatter.
-    gains = np.clip(gains, *np.multiply([-1, 1], np.quantile(np.abs(gains), 0.98)))
+    gains = np.clip(gains, *np.multiply([-1, 1], np.quantile(np.abs(gains), 1 - _FEW)))
     return float(gains.sum() / (np.linalg.norm(gains - gains.mean()) or 1))

@@ -15,6 +15,7 @@ from skrobust._loss.regression import AbsoluteLoss
 from skrobust._model.fitted import FittedModel
 from skrobust._model.losses import row_losses
 from skrobust._model.targets import NumericTargets
+from skrobust._model.uncertainty.trees import Trees
 from skrobust._table.sample import Sample
 from skrobust._table.statistics import capped, residual_scale, trimmed_scale
 
@@ -101,6 +102,9 @@ class Objective:
         """Mark the rows that lie far beyond the noise."""
         return np.zeros(len(fitted.y), dtype=bool)
 
+    def notice_clusters(self, fitted: Outputs, inputs: NDArray | None) -> None:
+        """Stop doubting far rows if the inputs tell which rows those are."""
+
     def soften(self, held_out: Outputs) -> bool:
         """Give far rows more pull if they may be real, and tell whether it did."""
         return False
@@ -121,7 +125,7 @@ class RegressionObjective(Objective):
         # Under such a loss a far row's pull fades, and a wider threshold revives it.
         self._fades = loss.convex_stand_in is not None and loss.supremum == math.inf
         # The noise is zero until the first residuals are seen.
-        new = {"noise": np.zeros(targets.n_outputs), "widening": 1}
+        new = {"noise": np.zeros(targets.n_outputs), "widening": 1, "fits_median": 0}
         known = model.progress.criterion
         self.state = {n: np.array(known.get(n, new[n]), self._dtype) for n in new}
 
@@ -131,7 +135,8 @@ class RegressionObjective(Objective):
             self.loss = self._loss_for(noise.astype(np.float64))
         super().use_convex_start(active)
         # Huber's threshold comes from residuals that many outliers have widened.
-        if active and self._start_with_l1_loss and self.loss.convex_stand_in:
+        starts = active and self._start_with_l1_loss and self.loss.convex_stand_in
+        if starts or self.state["fits_median"]:
             self.in_force = AbsoluteLoss()
 
     def validation_losses(self, candidates: Sequence[Outputs]) -> list[NDArray]:
@@ -146,12 +151,16 @@ class RegressionObjective(Objective):
         # Reaching a real cluster must count for more than a fading loss gives it.
         if len(candidates) > 1 and self._far_rows_may_be_real(candidates[0]):
             loss = loss.convex_stand_in
+        if self.state["fits_median"]:
+            loss = AbsoluteLoss()
         return [row_losses(loss, fitted.output, fitted.y) for fitted in candidates]
 
     def blending_losses(self, leader: Outputs) -> Callable[[Outputs], NDArray]:
         loss: Any = self._loss_for(self._noise_of(leader)) if self.adapts else self.loss
         if self._far_rows_may_be_real(leader):
             loss = loss.convex_stand_in
+        if self.state["fits_median"]:
+            loss = AbsoluteLoss()
         return lambda fitted: row_losses(loss, fitted.output, fitted.y)
 
     def typical_error(self, fitted: Outputs) -> float:
@@ -178,6 +187,24 @@ class RegressionObjective(Objective):
         self.state = self.state | {"noise": (old * np.exp(change)).astype(self._dtype)}
         return float(np.abs(change).max())
 
+    def notice_clusters(self, fitted: Outputs, inputs: NDArray | None) -> None:
+        """Mistakes fall anywhere. A noisier subgroup, or what is not zero, does not.
+
+        A threshold that suits the quiet rows would leave the others unlearnt.
+        """
+        if not (self._fades and self._start_with_l1_loss):
+            return
+        are_far = self.are_far(fitted).astype(np.float64)
+        if (share := fitted.mean(are_far)) < _FEW / 2:
+            return
+        own, weight = fitted.output[:, 0], capped(fitted.weight)
+        trees = Trees.fit(
+            own, inputs, weight, lambda f: are_far[:, None] - share * f, 1
+        )
+        factors = trees.factors(own, inputs)[:, 0]
+        if are_far[factors <= np.median(factors)].mean() < share / 4:
+            self.state = self.state | {"fits_median": np.array(1, self._dtype)}
+
     def soften(self, held_out: Outputs) -> bool:
         if not (self.adapts and self._far_rows_may_be_real(held_out)):
             return False
@@ -186,7 +213,7 @@ class RegressionObjective(Objective):
 
     def _far_rows_may_be_real(self, fitted: Outputs) -> bool:
         """Tell whether some rows are far off, but so few that they may be a cluster."""
-        if not self._fades:
+        if not self._fades or self.state["fits_median"]:
             return False
         return bool(0 < fitted.mean(self.are_far(fitted).astype(self._dtype)) < _FEW)
 

@@ -108,7 +108,7 @@ class Plan(Parameters):
         if self.batch_size != "auto":
             return min(int(self.batch_size), n_rows)
         # Large data gets larger batches, which cost less a row. All are nearly equal.
-        largest = min(max(_BATCH, n_rows // 256), 1024)
+        largest = max(_BATCH, math.isqrt(n_rows))
         return math.ceil(n_rows / math.ceil(n_rows / largest))
 
     def fits_one_batch(self, n_rows: int) -> bool:

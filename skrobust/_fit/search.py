@@ -10,21 +10,19 @@ import numpy as np
 from skrobust._fit import holding_out
 from skrobust._fit.plan import FEWEST_ROWS_TO_SPLIT
 from skrobust._fit.rows import Outputs, Rows
-from skrobust._fit.stages import Trained, Trainer
+from skrobust._fit.stages import GREATEST_EFFORT, Trained, Trainer
 from skrobust._model.fitted import Network
 from skrobust._model.perceptron import Perceptron
 
 Radius = float | Literal["auto"] | None
 
-#: The effort of a last stage after a search. Without one, it takes twice that.
-FINAL_EFFORT = 3
 # The ladder of radii: the ratio of two rungs, and the most that a search tries.
 _RUNG, _MOST_RUNGS = 1.6, 8
-_GREATEST_EFFORT = 8
 # The share of the held-out loss that a stage must save, for another to follow.
 _LEAST_GAIN = 0.003
 # A unit whose weights are this small beside its layer's largest does nothing.
 _IDLE = 0.05
+_CLUSTER_ROWS = 2000
 
 
 class Result(NamedTuple):
@@ -46,8 +44,7 @@ def fit_one_network(
 ) -> Result:
     """Choose the radius on one split if it is "auto", and then train on all rows."""
     if radius != "auto":
-        effort = 2 * FINAL_EFFORT
-        return Result(trainer.finish(network, rows, validation, radius, effort), radius)
+        return Result(trainer.finish(network, rows, validation, radius), radius)
     kept, judged = rows, validation
     if judged is None:
         kept, judged = holding_out.for_search(rows, trainer.plan, trainer.rng)
@@ -58,7 +55,7 @@ def fit_one_network(
         search.begin()
         search.walk()
     radius = search.radius or usual_radius(trainer, network, few_rows=False)
-    trained = trainer.finish(search.network, rows, validation, radius, FINAL_EFFORT)
+    trained = trainer.finish(search.network, rows, validation, radius)
     return Result(trained, radius, search.held_out)
 
 
@@ -92,6 +89,14 @@ class Search:
 
     def begin(self) -> None:
         self.try_rung(0)
+        if self.trainer.objective.adapts and len(self.trainer.plan.kinds) > 1:
+            some, objective = self._rows.spaced(_CLUSTER_ROWS), self.trainer.objective
+            is_dense = isinstance(some.inputs, np.ndarray)
+            objective.notice_clusters(
+                self.trainer.backend.outputs(self.network, some),
+                some.inputs[some.index] if is_dense else None,
+            )
+            self._best_state = objective.state
         self.try_rung(1)
 
     def try_rung(self, rung: int) -> float:
@@ -105,7 +110,9 @@ class Search:
     def walk(self) -> None:
         """Go up the ladder while the held-out rows gain or, if they do not, down."""
         self._climb(1)
-        self._climb(-1)
+        # Short stages favour a small radius only since they have learnt little yet.
+        if self._iterations == self.trainer.iterations_for(self._rows):
+            self._climb(-1)
         if self.trainer.objective.soften(self.held_out):
             self._tried.discard(self.rung + 1)
             self._climb(1)
@@ -119,7 +126,7 @@ class Search:
     def lengthen(self) -> None:
         """Train ever longer while that pays, as it does where there is little noise."""
         effort = 2
-        while effort <= _GREATEST_EFFORT and (
+        while effort <= GREATEST_EFFORT and (
             self._try(self.radius, effort) >= effort * 4 * _LEAST_GAIN
         ):
             effort *= 2
@@ -170,7 +177,7 @@ def usual_radius(trainer: Trainer, network: Network, few_rows: bool) -> float | 
 
 def iterations_per_radius(trainer: Trainer, rows: Rows) -> int:
     """All radii together may take half of a stated budget."""
-    default, budget = trainer.iterations_for(rows, 1), trainer.plan.max_iter
+    default, budget = trainer.iterations_for(rows), trainer.plan.max_iter
     return default if budget is None else min(default, int(budget) // (2 * _MOST_RUNGS))
 
 

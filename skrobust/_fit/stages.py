@@ -17,14 +17,11 @@ from skrobust._fit.rows import Outputs, Rows
 from skrobust._model.fitted import Network
 from skrobust._model.perceptron import Perceptron
 
-_EPOCHS_PER_EFFORT = 70
-# A large table gets at least so many epochs or, if that is less, so many steps.
-_FEWEST_EPOCHS, _STEPS_IN_THEIR_PLACE = 3, 750
-_STEPS_PER_EFFORT = (100, 500)
-# Members go on for longer wherever that proves to pay.
-_MEMBERS_STEPS = (100, 250)
-_LBFGS_ITERATIONS_PER_EFFORT = 75
-_CONVEX_STEPS = 200
+# The budget of one stage of the search: so many steps, in at most so many epochs.
+_STEPS, _MOST_EPOCHS = 250, 70
+#: The longest stage, in such budgets.
+GREATEST_EFFORT = 8
+# The most of a stated budget that goes to a loss's convex stand-in.
 _CONVEX_SHARE = 0.4
 # How often in a stage a threshold follows the residuals, and those of how many rows.
 _ROUNDS, _OBSERVED_ROWS = 8, 1024
@@ -244,15 +241,10 @@ class Trainer:
     #: The step at which the network last got its first weights.
     born_at: int = 0
 
-    def iterations_for(self, rows: Rows, effort: float) -> int:
+    def iterations_for(self, rows: Rows, effort: int = 1) -> int:
         """Return the default budget, where an effort of 1 tries out one radius."""
-        if self.plan.solver == "lbfgs":
-            return math.ceil(effort * _LBFGS_ITERATIONS_PER_EFFORT)
-        steps_per_epoch = self.plan.steps_per_epoch(len(rows))
-        limits = _STEPS_PER_EFFORT if self.n_members == 1 else _MEMBERS_STEPS
-        steps = np.clip(_EPOCHS_PER_EFFORT * steps_per_epoch, *limits)
-        steps = max(steps, min(_FEWEST_EPOCHS * steps_per_epoch, _STEPS_IN_THEIR_PLACE))
-        return math.ceil(effort * steps / steps_per_epoch)
+        epochs = math.ceil(_STEPS / self.plan.steps_per_epoch(len(rows)))
+        return effort * min(epochs, _MOST_EPOCHS)
 
     def finish(
         self,
@@ -260,12 +252,11 @@ class Trainer:
         rows: Rows,
         validation: Rows | None,
         radius: float | None,
-        effort: int,
     ) -> Trained:
-        """Train the final model, for the rest of `max_iter` or else for `effort`."""
+        """Train the final model, for the rest of `max_iter` or else at full length."""
         plan, done = self.plan, len(self.log.losses)
         if plan.max_iter is None:
-            iterations = self.iterations_for(rows, effort)
+            iterations = self.iterations_for(rows, GREATEST_EFFORT)
         else:
             iterations = int(plan.max_iter) - done
         if self.log.bar is not None:
@@ -308,12 +299,14 @@ class Trainer:
     def _convex_steps(self, rows: Rows, iterations: int) -> int:
         """Return the age up to which the model trains on its convex stand-in."""
         if self.plan.incremental:
-            return _CONVEX_STEPS
+            return _STEPS
         if self.objective.loss.convex_stand_in is None:
             return 0
         steps_per_epoch = self.plan.steps_per_epoch(len(rows))
-        epochs = self.plan.max_iter or self.iterations_for(rows, 3)
-        first = self.born_at + min(_CONVEX_STEPS, epochs // 4 * steps_per_epoch)
+        epochs = self.iterations_for(rows)
+        if self.plan.max_iter is not None:
+            epochs = min(epochs, int(_CONVEX_SHARE * self.plan.max_iter))
+        first = self.born_at + epochs * steps_per_epoch
         if self.objective.loss.supremum == math.inf:
             return first
         # A bounded loss never brings back a row that a stage's high rate shook off.

@@ -12,6 +12,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from structures import CASES, make_split
 
+from skrobust._estimators.base import fitted_model
+
 
 @cache
 def default_fit(case):
@@ -57,3 +59,33 @@ def test_clipping_flattens_a_trend_and_turning_it_off_follows_it():
         for c in (3, None)
     )
     assert clipped < 3 < 5 < free
+
+
+def mostly_zero(X, noise):
+    size = np.exp(X[:, 1] / 2) * (X[:, 0] > 0.6)
+    return size, size * np.exp(noise / 2)
+
+
+def noisy_subgroup(X, noise):
+    is_noisy = X[:, 0] > 0.6
+    signal = X[:, 2] + is_noisy * 3 * X[:, 1]
+    return signal, signal + noise * np.where(is_noisy, 2, 0.05)
+
+
+@pytest.mark.parametrize("law", [mostly_zero, noisy_subgroup])
+def test_far_rows_that_x_tells_apart_are_learnt(law):
+    rng = np.random.default_rng(SEED)
+    X = rng.normal(size=(2500, 4))
+    median, y = law(X, rng.normal(size=2500))
+    model = regressor().fit(X[:1500], y[:1500])
+    assert fitted_model(model).progress.criterion["fits_median"]
+    is_far = X[1500:, 0] > 0.8
+    errors = (model.predict(X[1500:]) - median[1500:])[is_far]
+    assert np.abs(errors).mean() < 0.25 * np.abs(median[1500:][is_far]).mean()
+
+
+def test_outliers_that_fall_anywhere_still_fade():
+    rng = np.random.default_rng(SEED)
+    X = rng.normal(size=(800, 4))
+    y = noisy_subgroup(X, rng.normal(size=800))[1] + 30 * (rng.random(800) < 0.25)
+    assert not fitted_model(regressor().fit(X, y)).progress.criterion["fits_median"]
