@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from helpers import SEED, regressor, short_fits
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.metrics import mean_absolute_error, root_mean_squared_error
 from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
@@ -79,9 +80,12 @@ def test_far_rows_that_x_tells_apart_are_learnt(law):
     median, y = law(X, rng.normal(size=2500))
     model = regressor().fit(X[:1500], y[:1500])
     assert fitted_model(model).progress.criterion["fits_median"]
-    is_far = X[1500:, 0] > 0.8
-    errors = (model.predict(X[1500:]) - median[1500:])[is_far]
-    assert np.abs(errors).mean() < 0.25 * np.abs(median[1500:][is_far]).mean()
+    trees = HistGradientBoostingRegressor("absolute_error").fit(X[:1500], y[:1500])
+    far = 1500 + np.flatnonzero(X[1500:, 0] > 0.8)
+    ours, theirs = (
+        mean_absolute_error(median[far], own.predict(X[far])) for own in (model, trees)
+    )
+    assert ours < theirs
 
 
 def test_outliers_that_fall_anywhere_still_fade():
