@@ -6,15 +6,17 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
-from scipy.special import expit, softmax
+from scipy.special import softmax
+
+from skrobust._model.uncertainty.floors import Floors, class_shares
 
 #: A look costs less than an error, so a label is flagged before it is probably wrong.
 WORTH_A_LOOK = 0.25
 # However clean the training rows were, new labels are taken to be wrong this often.
 _LEAST_SHARE = 0.01
-# A weak model cannot tell wrong labels from hard rows. In doubt, they are hard rows.
+# A weak model cannot tell confused classes from hard rows. In doubt, they are hard.
 # So each class is given these rows. They were chosen on eight public tables.
-_HONEST_ROWS, _UNCONFUSED_ROWS = 4, 20
+_UNCONFUSED_ROWS = 20
 _LEAST_LOG = -30.0
 _LEAST_CHANCE = 1e-4
 _MOST_VALUES, _FEWEST_ROWS = 2**16, 500
@@ -40,28 +42,29 @@ class LabelNoise:
     @classmethod
     def assumed(cls, counts: NDArray) -> Self:
         """For a model that no held-out rows have judged. `counts` are by class."""
-        return cls(1.0, np.zeros(len(counts)), _LEAST_SHARE * _shares(counts))
+        return cls(1.0, np.zeros(len(counts)), _LEAST_SHARE * class_shares(counts))
 
     @classmethod
     def fit(cls, logs: NDArray, labels: NDArray, at_least_assumed: bool = True) -> Self:
         """Find the likeliest, given held-out log probabilities and classes' indices."""
-        n_classes = logs.shape[1]
-        shares = _shares(np.bincount(labels, minlength=n_classes))
+        logs, n_classes = logs.clip(_LEAST_LOG), logs.shape[1]
+        floors = Floors.fit(logs, labels)
+        overwrites = floors.mean
         n_pairs = n_classes**2 if n_classes in _CLASSES_IN_PAIRS else 0
         most = max(_MOST_VALUES // n_classes, _FEWEST_ROWS)
         rows = np.random.default_rng(0).permutation(len(labels))[:most]
         best = minimize(
             _cost,
-            np.r_[np.zeros(1 + n_classes), np.full(n_classes, -2), np.zeros(n_pairs)],
-            (logs[rows].clip(_LEAST_LOG), labels[rows], shares),
+            np.zeros(1 + n_classes + n_pairs),
+            (logs[rows], labels[rows], overwrites),
             method="L-BFGS-B",
             jac=True,
-            bounds=[(-3, 3)] + [(-6, 6)] * (2 * n_classes) + [(0, 1)] * n_pairs,
+            bounds=[(-3, 3)] + [(-6, 6)] * n_classes + [(0, 1)] * n_pairs,
             options={"maxiter": 100, "ftol": 1e-7},
         )
-        sharpness, shifts, overwrites, confusions = _unpacked(best.x, shares)
+        sharpness, shifts, confusions = _unpacked(best.x, n_classes)
         if at_least_assumed:
-            overwrites = np.maximum(overwrites, _LEAST_SHARE * shares)
+            overwrites = np.maximum(overwrites, _LEAST_SHARE * floors.shares)
         return cls(sharpness, shifts, overwrites, confusions)
 
     def true_chances(self, logs: NDArray) -> NDArray:
@@ -112,10 +115,6 @@ def questions(logs: NDArray, labels: NDArray) -> list[tuple[NDArray, NDArray]]:
     return list(zip(both, labels.T.astype(int), strict=True))
 
 
-def _shares(counts: NDArray) -> NDArray:
-    return (counts + 1) / (counts + 1).sum()
-
-
 def _taken_for(confusions: NDArray | None, labels: NDArray, n_classes: int) -> NDArray:
     if confusions is None:
         return labels[:, None] == np.arange(n_classes)
@@ -123,42 +122,36 @@ def _taken_for(confusions: NDArray | None, labels: NDArray, n_classes: int) -> N
 
 
 def _unpacked(
-    parameters: NDArray, shares: NDArray
-) -> tuple[float, NDArray, NDArray, NDArray | None]:
-    """A class's overwrites are a part of its share. A confusion has odds up to even."""
-    n_classes, confusions = len(shares), None
-    shifts, logits, odds = np.split(parameters[1:], [n_classes, 2 * n_classes])
+    parameters: NDArray, n_classes: int
+) -> tuple[float, NDArray, NDArray | None]:
+    """A confusion has odds up to even."""
+    (shifts, odds), confusions = np.split(parameters[1:], [n_classes]), None
     if len(odds):
         confusions = np.where(np.eye(n_classes), 1, odds.reshape(n_classes, -1))
         confusions /= confusions.sum(axis=1, keepdims=True)
-    return float(np.exp(parameters[0])), shifts, shares * expit(logits), confusions
+    return float(np.exp(parameters[0])), shifts, confusions
 
 
 def _cost(
-    parameters: NDArray, logs: NDArray, labels: NDArray, shares: NDArray
+    parameters: NDArray, logs: NDArray, labels: NDArray, overwrites: NDArray
 ) -> tuple[float, NDArray]:
     """Return the negative log posterior for each row, and its gradient.
 
-    The prior is some honest rows in each class, and a standard normal for each shift
-    and for the sharpness's logarithm.
+    The prior is some unconfused rows in each class, and a standard normal for each
+    shift and for the sharpness's logarithm.
     """
-    sharpness, shifts, overwrites, confusions = _unpacked(parameters, shares)
     (n_rows, n_classes), kept = logs.shape, 1 - overwrites.sum()
-    free, parts = parameters[: 1 + n_classes], overwrites / shares
+    sharpness, shifts, confusions = _unpacked(parameters, n_classes)
+    free = parameters[: 1 + n_classes]
     chances = softmax(sharpness * logs + shifts, axis=1)
     joint = kept * chances * _taken_for(confusions, labels, n_classes)
     likelihood = joint.sum(axis=1) + overwrites[labels]
     value = np.log(likelihood).sum() - free @ free / 2
-    value += _HONEST_ROWS * np.log1p(-parts).sum()
     # The chance that a row is of each class, and that its label was not overwritten.
     origins = joint / likelihood[:, None]
-    was_kept = origins.sum(axis=1)
-    in_logits = origins - was_kept[:, None] * chances
-    overwritten = np.bincount(labels, 1 - was_kept, n_classes)
-    in_overwrites = overwritten - overwrites * was_kept.sum() / kept
+    in_logits = origins - origins.sum(axis=1, keepdims=True) * chances
     gradient = [
-        np.r_[sharpness * np.vdot(in_logits, logs), in_logits.sum(axis=0)] - free,
-        (1 - parts) * in_overwrites - _HONEST_ROWS * parts,
+        np.r_[sharpness * np.vdot(in_logits, logs), in_logits.sum(axis=0)] - free
     ]
     if confusions is not None:
         value += _UNCONFUSED_ROWS * np.log(confusions.diagonal()).sum()

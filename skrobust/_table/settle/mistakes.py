@@ -73,15 +73,16 @@ def row_of_totals(y: NDArray, columns: list[NDArray]) -> int | None:
     """Return the row whose y is the others' sum, or a last one with two sums in X."""
     if y.dtype.kind == "f":
         row = int(np.abs(y[:, 0]).argmax())
-        if _is_total(y[:, 0], row):
+        if is_total(y[:, 0], row):
             return row
-    if sum(_is_total(values, len(y) - 1) for values in columns) >= 2:
+    if sum(is_total(values, len(y) - 1) for values in columns) >= 2:
         return len(y) - 1
     return None
 
 
 @np.errstate(all="ignore")
-def _is_total(values: NDArray, row: int) -> bool:
+def is_total(values: NDArray, row: int) -> bool:
+    """Tell whether that row holds the sum of the others."""
     others = np.nan_to_num(np.delete(values, row))
     total = values[row]
     return bool(
