@@ -1,40 +1,37 @@
 """Finding changed labels and targets: our audit, held-out LightGBM and cleanlab."""
 
-import time
 from functools import partial
 from itertools import product
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 from cleanlab.count import num_label_issues
 from cleanlab.filter import find_label_issues
 from cleanlab.rank import get_label_quality_scores
-from cleanlab.regression.learn import CleanLearning
 from intervals import for_lightgbm
 from lightgbm import LGBMClassifier, LGBMRegressor
 from protocol import argument_parser, measured, run_all, show
+from raw_tables import CLASSIFICATION, REGRESSION
+from raw_tables import SET_ASIDE as RAW_SET_ASIDE
 from sklearn.metrics import average_precision_score
 from sklearn.model_selection import KFold, cross_val_predict
 
-from skrobust import RobustMLPRegressor, WDROClassifier, audit
+from skrobust import RobustMLPRegressor
 from skrobust.robustness import wrong_labels
 
 LABELS = {
     "spambase": "classification",
     "phoneme": "classification",
     "satimage": "classification",
-    "adult": "mixed/classification",
     "music_genre": "special",
-}
+} | dict.fromkeys(CLASSIFICATION, "mixed/classification")
 TARGETS = {
     "california": "regression",
     "diamonds": "regression",
     "concrete": "regression",
-    "king_county": "mixed/regression",
-}
+} | dict.fromkeys(REGRESSION, "mixed/regression")
 #: Nothing about the audit was tuned on these.
-SET_ASIDE = ["satimage", "king_county"]
+SET_ASIDE = ["satimage", *RAW_SET_ASIDE]
 MAX_ROWS = 3000
 #: Honest targets, from normal columns, a signal and normal noise.
 HONEST = {
@@ -99,30 +96,10 @@ def rivals_for_targets(X, y, wrong, seed):
     model = LGBMRegressor(objective="l1", random_state=seed, n_jobs=1, verbose=-1)
     folds = KFold(5, shuffle=True, random_state=seed)
     predicted = cross_val_predict(model, X, y, cv=folds)
-    residuals = y - predicted, np.log(y / predicted.clip(y.min()))
+    unit = np.abs(y[y != 0]).min()
+    residuals = y - predicted, np.arcsinh(y / unit) - np.arcsinh(predicted / unit)
     best = max(average_precision_score(wrong, np.abs(r)) for r in residuals)
-    issues = CleanLearning(model, seed=seed).find_label_issues(X.to_numpy(float), y)
-    flagged = issues["is_label_issue"].to_numpy()
-    return {"LightGBM: average precision": best} | judged(
-        "cleanlab", wrong, -issues["label_quality"], flagged, flagged.mean()
-    )
-
-
-def timed_audit(estimator, X, y, seed):
-    """Also return its time over that of the fit in it, whose budget varies by seed."""
-    real_fit, seconds = estimator.fit, []
-
-    def fit(*arguments, **options):
-        start = time.process_time()
-        fitted = real_fit(*arguments, **options)
-        seconds.append(time.process_time() - start)
-        return fitted
-
-    start = time.process_time()
-    with patch.object(estimator, "fit", fit):
-        found = audit(X, y, random_state=seed)
-    (fit_seconds,) = seconds
-    return found, (time.process_time() - start) / fit_seconds
+    return {"LightGBM: average precision": best}
 
 
 def false_flags(name, seed):
@@ -137,34 +114,35 @@ def false_flags(name, seed):
 
 def measure(options, name, seed):
     X, y, true = load(options.data, name, seed)
-    estimator, rivals = RobustMLPRegressor, rivals_for_targets
-    if name in LABELS:
-        estimator, rivals = WDROClassifier, rivals_for_labels
-    estimator(b_M=1, hidden_layer_sizes=1).fit([[0], [1]], [0, 1])  # lazy imports
-    found, time_ratio = timed_audit(estimator, X, y, seed)
-    wrong = y != true
-    record = {
-        "set": name,
-        "true share": wrong.mean(),
-        "time over its fit's": time_ratio,
-    }
+    found, wrong = audit(X, y, random_state=seed), y != true
+    record = {"set": name, "true share": wrong.mean()}
     record |= judged("ours", wrong, found.scores_, found.flagged_, found.wrong_share_)
+    is_sure = found.scores_ > 0.9
+    record |= {"sure": is_sure.sum(), "sure and wrong": wrong[is_sure].sum()}
+    record["no share given"] = np.isnan(found.wrong_share_)
+    rivals = rivals_for_labels if name in LABELS else rivals_for_targets
     rivals = partial(rivals, for_lightgbm(X, name), y, wrong, seed)
-    yield record | measured(options.cache, ("audit", name, seed), rivals)
+    record |= measured(options.cache, ("audit", name, seed), rivals)
+    lead = record["ours: average precision"] - record["LightGBM: average precision"]
+    yield record | {"lead": lead}
 
 
 if __name__ == "__main__":
-    options = argument_parser(__doc__, [*LABELS, *TARGETS]).parse_args()
+    parser = argument_parser(__doc__, [*LABELS, *TARGETS])
+    parser.set_defaults(seeds=5)
+    options = parser.parse_args()
     cases = product([options], options.sets, range(options.seeds))
-    results = run_all(measure, cases, options.jobs).groupby("set", sort=False).mean()
+    by_set = run_all(measure, cases, options.jobs).groupby("set", sort=False)
+    results = by_set.mean().drop(columns="seconds", errors="ignore")
+    results["lead, worst seed"] = by_set["lead"].min()
+    results["least share"] = by_set["ours: share"].min()
     for title, sets in [("Labels", LABELS), ("Targets", TARGETS)]:
-        table = results[results.index.isin(sets)].drop(
-            columns="seconds", errors="ignore"
-        )
+        table = results[results.index.isin(sets)].dropna(axis=1, how="all")
         means = {"mean": table.mean()}
         means["mean, set aside"] = table[table.index.isin(SET_ASIDE)].mean()
-        table = pd.concat([table, pd.DataFrame(means).T])
-        ranking = table.columns.str.contains("average precision|time")
+        table = pd.concat([table, pd.DataFrame(means).T]).astype(float)
+        table["wrong if over 90%"] = table.pop("sure and wrong") / table.pop("sure")
+        ranking = table.columns.str.contains("average precision|lead")
         show(f"{title}: ranking", table.loc[:, ranking], 3)
         show(f"{title}: flags, and the share of wrong rows", table.loc[:, ~ranking])
     flags = run_all(false_flags, product(HONEST, range(options.seeds)), options.jobs)

@@ -4,7 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 from skrobust import bounds, metrics, nn, plot, robustness
 from skrobust._audit.auditing import audit
+from skrobust._audit.cells.auditing import audit_table
+from skrobust._audit.corrections import apply_corrections
 from skrobust._audit.result import Audit
+from skrobust._audit.table_result import TableAudit
 from skrobust._estimators.classifier import WDROClassifier
 from skrobust._estimators.regressor import RobustMLPRegressor
 from skrobust._export import to_onnx
@@ -18,10 +21,13 @@ __all__ = [
     "Audit",
     "BoundReport",
     "RobustMLPRegressor",
+    "TableAudit",
     "WDROClassifier",
     "WideResNet",
     "__version__",
+    "apply_corrections",
     "audit",
+    "audit_table",
     "bound_report",
     "bounds",
     "metrics",
@@ -32,7 +38,13 @@ __all__ = [
 ]
 
 # Pickles name the public path, so that the private modules can move.
-for _class in (Audit, BoundReport, RobustMLPRegressor, WDROClassifier):
+for _class in (
+    Audit,
+    BoundReport,
+    RobustMLPRegressor,
+    TableAudit,
+    WDROClassifier,
+):
     _class.__module__ = __name__
 
 

@@ -82,6 +82,16 @@ def test_audit_a_csv(example):
     assert list(map(example.as_text, cells)) == ["'=1+1", "' @SUM(A1)", "Oslo", -5.0]
 
 
+def test_correct_a_table(example):
+    wrong_before, wrong_after = (
+        (table != example.true_table).to_numpy().sum()
+        for table in (example.table, example.corrected)
+    )
+    assert wrong_after < wrong_before / 3
+    assert example.widths["corrected"] < example.widths["as it came"] / 2
+    assert example.corrected.dtypes.equals(example.table.dtypes)
+
+
 def test_grid_search(example):
     losses = {name: model[-1].loss for name, model in example.models.items()}
     assert losses == {"R2": "squared_error", "trimmed": "cauchy"}

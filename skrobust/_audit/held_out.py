@@ -28,13 +28,15 @@ class HeldOut(NamedTuple):
     """`outputs` are predictions, or log probabilities with a column for each class.
 
     `for_blanks` are those of the rows that have no y. `features` describe the other
-    rows, and rows that share a number in `copies` are copies.
+    rows, and rows that share a number in `copies` are copies. Those in `groups`
+    were held out together.
     """
 
     outputs: NDArray
     for_blanks: NDArray
     features: Matrix
     copies: NDArray
+    groups: NDArray
 
 
 def as_rows(X: Any) -> Any:
@@ -96,7 +98,7 @@ def held_out(
         features = kept.features
         outputs = fitted_model(fitted).targets.predictions(kept.outputs)[:, 0]
     blanks = outputs[:0] if X_blank is None else _outputs(fitted, X_blank, classes)
-    return HeldOut(outputs, blanks, features, copies)
+    return HeldOut(outputs, blanks, features, copies, groups)
 
 
 def _read(estimator: Any, X: Any, y: NDArray) -> Matrix | Table:

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple, Self
 
+import narwhals.stable.v1 as nw
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
@@ -17,7 +18,7 @@ from skrobust._table.validation import (
 )
 
 _MOST_CLASSES_OF_NUMBERS = 20
-_FEWEST_ROWS = 10
+_FEWEST_ROWS, _MOST_COLUMNS = 10, 200
 
 
 class Recorded(NamedTuple):
@@ -30,9 +31,11 @@ class Recorded(NamedTuple):
     reason: str
     #: The labels before the spellings of each class were made one.
     as_written: NDArray
+    #: Whether targets are whole numbers, which only X tells from classes.
+    may_be_classes: bool = False
 
     @classmethod
-    def read(cls, y: Any, estimator: Any) -> Self:
+    def read(cls, y: Any, estimator: Any, are_tags: bool = False) -> Self:
         cells = _column(y)
         is_given = ~np.array([_is_blank(cell) for cell in cells.tolist()], dtype=bool)
         if is_given.sum() < _FEWEST_ROWS:
@@ -42,7 +45,8 @@ class Recorded(NamedTuple):
             )
         values = _typed(cells[is_given])
         if estimator is None:
-            is_coded = str(getattr(y, "dtype", "")).lower().startswith("categor")
+            dtype = str(getattr(y, "dtype", "")).lower()
+            is_coded = are_tags or dtype.startswith("categor")
             values, are_labels, reason = _guess(values, is_coded, not is_given.all())
         elif is_classifier(estimator) or is_regressor(estimator):
             are_labels = is_classifier(estimator)
@@ -54,7 +58,15 @@ class Recorded(NamedTuple):
             )
         if not are_labels:
             targets = check_numeric_target(values)
-            return cls(targets[:, 0], is_given, are_labels, reason, targets[:, 0])
+            may_be_classes = estimator is None and reason.endswith("integers")
+            return cls(
+                targets[:, 0],
+                is_given,
+                are_labels,
+                reason,
+                targets[:, 0],
+                may_be_classes,
+            )
 
         n_classes = len(set(values))
         if n_classes == 1 or n_classes > len(values) / 2:
@@ -69,16 +81,50 @@ class Recorded(NamedTuple):
         as_written = values if values.dtype.kind == "O" else labels
         return cls(labels, is_given, are_labels, reason, as_written)
 
+    def without(self, position: int) -> Self:
+        """Leave out the value at that position among the given ones."""
+        is_given = self.is_given.copy()
+        is_given[np.flatnonzero(is_given)[position]] = False
+        values, as_written = np.delete([self.values, self.as_written], position, axis=1)
+        return self._replace(values=values, is_given=is_given, as_written=as_written)
 
-def _column(y: Any) -> NDArray:
+
+def split_targets(y: Any) -> list[Any]:
+    """Return each column of y: as a series if it has one, or else as an array."""
+    if nw.dependencies.is_into_series(y):
+        return [y]
+    if nw.dependencies.is_pandas_dataframe(y):
+        columns = [cells for _, cells in y.items()]
+    elif nw.dependencies.is_into_dataframe(y):
+        frame = nw.from_native(y, eager_only=True)
+        columns = [series.to_native() for series in frame.iter_columns()]
+    else:
+        cells = _as_array(y)
+        if cells.ndim not in (1, 2):
+            raise ValueError(f"y must have one or two axes, got shape {cells.shape}.")
+        columns = [cells] if cells.ndim == 1 else list(cells.T)
+    if not 0 < len(columns) <= _MOST_COLUMNS:
+        raise ValueError(
+            f"An audit takes from 1 to {_MOST_COLUMNS} columns of y, got "
+            f"{len(columns):,}."
+        )
+    return columns
+
+
+def are_tags(columns: list[Any]) -> bool:
+    """Tell whether there are several columns, and all of 0 and 1."""
+    cells = (cell for y in columns for cell in set(_column(y).tolist()))
+    return len(columns) > 1 and all(_is_blank(c) or c in (0, 1) for c in cells)
+
+
+def _as_array(y: Any) -> NDArray:
     # NumPy would turn a blank among a list's texts into the text "nan".
     kind = object if isinstance(y, list | tuple) else None
-    cells = y.toarray() if sparse.issparse(y) else np.asarray(y, dtype=kind)
-    if not cells.ndim or cells.shape[1:] not in ((), (1,)):
-        raise ValueError(
-            f"An audit judges one column, but y has shape {cells.shape}. Audit each "
-            "column on its own."
-        )
+    return y.toarray() if sparse.issparse(y) else np.asarray(y, dtype=kind)
+
+
+def _column(y: Any) -> NDArray:
+    cells = _as_array(y)
     if cells.dtype.kind in "mM":
         raise ValueError("y holds dates or durations. Convert them to numbers.")
     return with_nan_for_blanks(cells.ravel())

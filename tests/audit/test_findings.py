@@ -178,6 +178,6 @@ def test_the_page_of_a_large_table_stays_small():
     X = np.random.default_rng(SEED).normal(size=(22_000, 2))
     y = X @ [1, 0.1] + 9 * (np.arange(22_000) % 20 == 0)
     page = audit(X[:, :1], y, estimator=LinearRegression()).to_html()
-    assert page.count("<tr>") == 1001
-    assert "The worst 1,000 flagged rows" in page
+    assert page.count('<td class="recorded">') == 1000
+    assert "The worst 1,000 of 1,10" in page
     assert len(page) < 250_000

@@ -147,8 +147,8 @@ def test_a_fold_may_hold_the_only_row_of_the_second_class(linear):
 @pytest.mark.parametrize(
     ("y", "options", "message"),
     [
-        (np.ones((60, 2)), {}, "Audit each column on its own"),
-        (None, {}, "judges one column"),
+        (np.ones((60, 201)), {}, "from 1 to 200 columns of y, got 201"),
+        (None, {}, "one or two axes"),
         (np.r_[1:10, [np.nan] * 51], {}, "at least 10 rows with a value of y, got 9"),
         (NUMBERS[:50], {}, "inconsistent numbers of samples"),
         (np.r_[np.inf, NUMBERS[1:]], {}, "infinity"),

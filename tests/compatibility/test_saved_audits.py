@@ -15,5 +15,5 @@ def test_a_saved_audit_opens_and_is_saved_again_as_plain_data(path):
     assert names_in_pickle(loaded) == {"skrobust.Audit"}
     for found in (loaded, pickle.loads(pickle.dumps(loaded))):
         assert f"{found}\n" == path.with_suffix(".txt").read_text()
-        assert "<th>area</th>" in found.to_html()
+        assert ">area</th>" in found.to_html()
         assert found.to_frame()["flagged"].sum() == found.flagged_.sum() > 0
