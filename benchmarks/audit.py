@@ -16,7 +16,7 @@ from raw_tables import SET_ASIDE as RAW_SET_ASIDE
 from sklearn.metrics import average_precision_score
 from sklearn.model_selection import KFold, cross_val_predict
 
-from skrobust import RobustMLPRegressor
+from skrobust import RobustMLPRegressor, audit
 from skrobust.robustness import wrong_labels
 
 LABELS = {
