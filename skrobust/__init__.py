@@ -10,7 +10,9 @@ from skrobust._audit.result import Audit
 from skrobust._audit.table_result import TableAudit
 from skrobust._estimators.classifier import WDROClassifier
 from skrobust._estimators.regressor import RobustMLPRegressor
+from skrobust._explain import Explanation, explain
 from skrobust._export import to_onnx
+from skrobust._monitor import Monitoring, monitor
 from skrobust._report.estimator import BoundReport, bound_report
 from skrobust._version import __version__
 
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
 __all__ = [
     "Audit",
     "BoundReport",
+    "Explanation",
+    "Monitoring",
     "RobustMLPRegressor",
     "TableAudit",
     "WDROClassifier",
@@ -30,7 +34,9 @@ __all__ = [
     "audit_table",
     "bound_report",
     "bounds",
+    "explain",
     "metrics",
+    "monitor",
     "nn",
     "plot",
     "robustness",
@@ -41,6 +47,8 @@ __all__ = [
 for _class in (
     Audit,
     BoundReport,
+    Explanation,
+    Monitoring,
     RobustMLPRegressor,
     TableAudit,
     WDROClassifier,

@@ -17,6 +17,7 @@ from skrobust._arrays import to_array
 from skrobust._checks import Rule, check_parameters
 from skrobust._estimators import building
 from skrobust._estimators.sizing import check_size, is_blend
+from skrobust._estimators.wrappers import Unwrapped, unwrap_all
 from skrobust._fit.kinds import Kind
 from skrobust._fit.plan import Data, Parameters, Plan
 from skrobust._fit.train import OutOfFold, train
@@ -165,6 +166,13 @@ class BaseMLP(Parameters, BaseEstimator, ABC):
 
             state["_net"] = fitted_net(state["_model"], state["_callbacks"])
         return state["_net"]
+
+    @property
+    def feature_importances_(self) -> NDArray:
+        model = fitted_model(self)
+        if reason := model.why_no_histograms:
+            raise AttributeError(f"This model has no feature_importances_: {reason}.")
+        return model.importances.copy()
 
     def _train(
         self,
@@ -322,6 +330,21 @@ def fitted_model(estimator: BaseMLP) -> FittedModel:
     """Return an estimator's model. Read it once: a refit replaces it as a whole."""
     check_is_fitted(estimator)
     return vars(estimator)["_model"]
+
+
+def models_inside(estimator: Any, caller: str) -> list[Unwrapped]:
+    """Find our estimator in its wrappers. A calibrator has one for each fold."""
+    found = unwrap_all(estimator)
+    if not isinstance(inner := found[0].estimator, BaseMLP):
+        check_is_fitted(inner)
+        raise TypeError(
+            f"{caller} cannot see through {type(inner).__name__}. It takes "
+            "RobustMLPRegressor and WDROClassifier, alone or inside a Pipeline, a "
+            "refitted search, a FrozenEstimator, a TransformedTargetRegressor, a "
+            "CalibratedClassifierCV or a fixed or tuned threshold."
+        )
+    check_is_fitted(inner)
+    return found
 
 
 def fit_out_of_fold(

@@ -142,6 +142,9 @@ _ATTRIBUTES = """
         How each column is read: "number", "category", "text", "date" or "ignored".
     column_readings_ : ndarray of shape (`n_features_in_`,)
         In words, each column's format and any second reading, or "" for a plain one.
+    feature_importances_ : ndarray of shape (`n_features_in_`,)
+        Each column's mean absolute share in :func:`explain`, over rows that are spread
+        as in training. They add up to 1, and are computed on first use.
     n_members_ : int
         The number of members.
     hidden_layer_sizes_ : tuple of int or None

@@ -33,10 +33,15 @@ class Unwrapped(NamedTuple):
         ]
 
     @property
+    def steps(self) -> list[Any]:
+        """The transformers of `preprocessing`, one by one."""
+        steps = (step for each in self.preprocessing for _, step in each.steps)
+        return [step for step in steps if step not in _NO_STEP]
+
+    @property
     def first_step(self) -> Any:
         """The estimator that is given X itself."""
-        steps = (step for each in self.preprocessing for _, step in each.steps)
-        return next((step for step in steps if step not in _NO_STEP), self.estimator)
+        return [*self.steps, self.estimator][0]
 
     @property
     def searches(self) -> list[Any]:

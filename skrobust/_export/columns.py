@@ -1,8 +1,8 @@
 """A graph's inputs, and their way to the features that `TableEncoder` makes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -31,10 +31,10 @@ from skrobust._table.encode.tags import TagIndicators
 from skrobust._table.feature_map import FeatureMap
 from skrobust._table.parse.cells import Column, quote
 from skrobust._table.parse.dates import DateFormat
-from skrobust._table.parse.durations import DAY
+from skrobust._table.parse.durations import DAY, DurationFormat
 from skrobust._table.parse.labels import IdFormat, LabelFormat, level_keys, tag_pattern
 from skrobust._table.parse.numbers import NumberFormat
-from skrobust._table.parse.reader import Format, TableReader
+from skrobust._table.parse.reader import Format
 from skrobust._table.parse.spelling import DECIMAL
 
 ROWS = "rows"
@@ -48,29 +48,45 @@ class _Cells(NamedTuple):
     keys: Value
 
 
-def read_features(feature_map: FeatureMap) -> Value:
-    """Start a graph, and return its matrix of features."""
-    table, encoder = feature_map.reader.table, feature_map.encoder
-    names = feature_map.column_names
-    if feature_map.reader.names is None and (
-        table is None or encoder is None or _holds_numbers(table, encoder)
-    ):
+def read_features(feature_maps: Sequence[FeatureMap]) -> list[Value]:
+    """Start a graph, and return the matrix of features of each model that it holds."""
+    names = feature_maps[0].column_names
+    if feature_maps[0].reader.names is None and all(map(_holds_numbers, feature_maps)):
         X = Graph(["X"]).input("X", float, [ROWS, len(names)])
-        if encoder is None:
-            return X
+        if not any(each.encoder for each in feature_maps):
+            return [X] * len(feature_maps)
         columns = [X.take(index, axis=1) for index in range(len(names))]
     else:
         graph, columns = Graph(names), []
         for index, name in enumerate(names):
-            dtype = STRING if table and _takes_text(table.formats[index]) else float
+            formats = [_formats(each)[index] for each in feature_maps]
+            dtype = STRING if _need_text(name, formats) else float
             # To ONNX, an empty name means that there is no input.
             columns.append(
                 graph.input(name or graph.free_name(f"x{index}"), dtype, [ROWS])
             )
-    if table is None or encoder is None:
-        return concatenate([column.expand_dims(1) for column in columns], 1)
 
-    strings_of = _read_strings(table.formats, columns)
+    @cache
+    def remark_input(index: int, remark: str) -> Value:
+        graph = columns[index].graph
+        return graph.input(graph.free_name(f"{names[index]}: {remark}"), float, [ROWS])
+
+    return [_features(each, list(columns), remark_input) for each in feature_maps]
+
+
+def _features(
+    feature_map: FeatureMap,
+    columns: list[Value],
+    remark_input: Callable[[int, str], Value],
+) -> Value:
+    table, encoder = feature_map.reader.table, feature_map.encoder
+    strings_of = _read_strings(_formats(feature_map), columns)
+    if table is None or encoder is None:
+        blocks = [column.expand_dims(1) for column in columns]
+        for index, text in strings_of.items():
+            blocks[index] = per_distinct(text.tidy, partial(numbers_in, NumberFormat()))
+        return concatenate(blocks, 1)
+
     features: list[Value] = []
     for index, found in enumerate(table.formats):
         encoding, column = encoder.encodings[index], columns[index]
@@ -87,8 +103,7 @@ def read_features(feature_map: FeatureMap) -> Value:
             if index in strings_of:
                 cells = per_distinct(strings_of[index].tidy, partial(numbers_in, found))
             elif found.remark:
-                name = column.graph.free_name(f"{names[index]}: {found.remark}")
-                remark = column.graph.input(name, float, [ROWS]).expand_dims(1)
+                remark = remark_input(index, found.remark).expand_dims(1)
                 cells = concatenate([cells, remark], 1)
             features += _number_features(encoding, cells)
         elif isinstance(encoding, DateEncoding):
@@ -102,6 +117,37 @@ def read_features(feature_map: FeatureMap) -> Value:
         ((columns[j] - columns[i]) / DAY).expand_dims(1) for i, j in encoder.gaps
     ]
     return concatenate(features, 1)
+
+
+def _formats(feature_map: FeatureMap) -> Sequence[Format]:
+    table, n_columns = feature_map.reader.table, feature_map.reader.row_shape[0]
+    return table.formats if table else [NumberFormat()] * n_columns
+
+
+def _need_text(name: str, formats: Sequence[Format]) -> bool:
+    """Tell whether a column is sent as strings, to models that may read it apart.
+
+    A calibrator's folds do, if only some of them met a rare cell such as ">20".
+    """
+    used = [found for found in formats if found.kind != "ignored"] or formats[:1]
+    meanings: set[tuple[object, ...]] = set()
+    for found in used:
+        if isinstance(found, DateFormat):
+            meanings.add(("date", bool(found.zone)))
+        elif isinstance(found, DurationFormat):
+            meanings.add(("duration", found.is_time_of_day))
+        elif isinstance(found, NumberFormat) and found.is_amount:
+            meanings.add(("number", frozenset(found.index_of), found.unit))
+        else:
+            meanings.add(("text",))
+    if len(meanings) == 1:
+        return _takes_text(used[0])
+    if all(isinstance(found, NumberFormat | LabelFormat) for found in used):
+        return True
+    raise ValueError(
+        f"The calibrator's folds read column {quote(name)} in ways that cannot share "
+        "one input. State its kind in column_kinds, or calibrate with ensemble=False."
+    )
 
 
 def _takes_text(found: Format) -> bool:
@@ -136,8 +182,11 @@ def _with_new_keys(
     return WordEncoding(replace(encoding, **changed))
 
 
-def _holds_numbers(table: TableReader, encoder: TableEncoder) -> bool:
+def _holds_numbers(feature_map: FeatureMap) -> bool:
     """Tell whether a matrix of floats can hold the table, its codes included."""
+    table, encoder = feature_map.reader.table, feature_map.encoder
+    if table is None or encoder is None:
+        return True
     for index, found in enumerate(table.formats):
         if found.kind == "category":
             names = np.array(encoder.names)[encoder.sources == index]
@@ -157,7 +206,10 @@ def _read_strings(
 ) -> dict[int, _Cells]:
     """Tidy all columns of strings in one pass, which takes fewer steps."""
     chosen = [
-        i for i, f in enumerate(formats) if _takes_text(f) and f.kind != "ignored"
+        index
+        for index, found in enumerate(formats)
+        if found.kind != "ignored"
+        and (_takes_text(found) or columns[index].dtype == STRING)
     ]
     if not chosen:
         return {}

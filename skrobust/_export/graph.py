@@ -91,6 +91,10 @@ class Value:
     def isnan(self) -> "Value":
         return self.op("IsNaN", dtype=bool)
 
+    def logistic(self) -> "Value":
+        """Unlike onnxruntime's Sigmoid, this keeps the digits of a small result."""
+        return self.like(1) / (self.op("Neg").op("Exp") + 1)
+
     def take(self, indices: Any, axis: int = 0) -> "Value":
         return self.op("Gather", self.graph.constant(indices, np.int64), axis=axis)
 

@@ -5,24 +5,21 @@ from collections.abc import Callable
 import numpy as np
 import onnx
 
+from skrobust._estimators.fingerprint import fingerprint
+from skrobust._estimators.predictor import Predictor
+from skrobust._export.classes import add_classes
 from skrobust._export.columns import ROWS, read_features
-from skrobust._export.graph import STRING, Value, concatenate
+from skrobust._export.graph import Value, concatenate
 from skrobust._loss.base import Link, LogLink
 from skrobust._model.fitted import FittedModel
 from skrobust._model.perceptron import LEAKY_SLOPE, Perceptron
 from skrobust._model.ramps import Ramps
-from skrobust._model.targets import ClassTargets, NumericTargets
+from skrobust._model.targets import NumericTargets
 from skrobust._table.scaling import InputScaling
-
-
-def _logistic(x: Value) -> Value:
-    """Unlike onnxruntime's Sigmoid, this keeps the digits of a small result."""
-    return x.like(1) / (x.op("Neg").op("Exp") + 1)
-
 
 _ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
     "identity": lambda x: x,
-    "logistic": _logistic,
+    "logistic": Value.logistic,
     "tanh": lambda x: x.op("Tanh"),
     "relu": lambda x: x.op("Relu"),
     "leaky_relu": lambda x: x.at_least(x * LEAKY_SLOPE),
@@ -33,23 +30,36 @@ _INVERSE_LINKS: dict[type, Callable[[Value], Value]] = {
 }
 
 
-def onnx_model(model: FittedModel) -> onnx.ModelProto:
-    """Return what `predict` computes, in float64, for the built-in network."""
-    feature_map, targets = model.feature_map, model.targets
+def onnx_model(predictor: Predictor) -> onnx.ModelProto:
+    """Return what `predict` computes, in float64, for built-in networks."""
+    cores = (each.core for each in predictor.nested())
+    # The folds of a calibrator around a frozen model share it.
+    models = {id(core): core for core in cores if isinstance(core, FittedModel)}
+    features = read_features([model.feature_map for model in models.values()])
+    outputs = {
+        key: _model_outputs(models[key], own)
+        for key, own in zip(models, features, strict=True)
+    }
+    core = predictor.core
+    if isinstance(core, FittedModel) and isinstance(core.targets, NumericTargets):
+        _add_prediction(core.targets, outputs[id(core)])
+    else:
+        add_classes(predictor, lambda model: outputs[id(model)])
+    content = features[0].graph.to_model()
+    onnx.helper.set_model_props(content, {"fingerprint": fingerprint(predictor)})
+    return content
+
+
+def _model_outputs(model: FittedModel, features: Value) -> Value:
+    feature_map = model.feature_map
     assert isinstance(model.network, Perceptron)
-    features = read_features(feature_map)
     outputs = _outputs(model.network, _scaled(feature_map.scaling, features))
     # A graph cannot raise, so a row that `predict` would refuse gets NaN.
     is_refused = features.op("IsInf", dtype=bool)
     if not feature_map.reader.allows_blanks:
         is_refused |= features.isnan() & feature_map.is_number
     is_refused = is_refused.astype(np.int64).sum(1, keepdims=True) > 0
-    outputs = outputs.replace(is_refused, np.nan)
-    if isinstance(targets, ClassTargets):
-        _add_classes(targets, outputs)
-    else:
-        _add_prediction(targets, outputs)
-    return features.graph.to_model()
+    return outputs.replace(is_refused, np.nan)
 
 
 def _scaled(scaling: InputScaling, features: Value) -> Value:
@@ -95,20 +105,3 @@ def _add_prediction(targets: NumericTargets, outputs: Value) -> None:
         outputs.graph.output("prediction", prediction.take(0, axis=1), [ROWS])
     else:
         outputs.graph.output("prediction", prediction, [ROWS, targets.n_outputs])
-
-
-def _add_classes(targets: ClassTargets, logits: Value) -> None:
-    graph, classes = logits.graph, targets.classes
-    shape: list[int | str] = [ROWS, len(classes)]
-    if targets.multilabel:
-        graph.output("label", (logits > 0).astype(np.int64), shape)
-        graph.output("probabilities", _logistic(logits), shape)
-        return
-    if targets.n_outputs == 1:
-        # The first class's logit is 0, but must be NaN in a row that is refused.
-        logits = concatenate([logits * 0, logits], 1).columns(0, len(classes))
-    if classes.dtype.kind not in "biuf":
-        classes = classes.astype(str).astype(STRING)
-    likeliest = logits.op("ArgMax", dtype=np.int64, axis=1, keepdims=False)
-    graph.output("label", graph.constant(classes).take(likeliest), [ROWS])
-    graph.output("probabilities", logits.op("Softmax", axis=1), shape)

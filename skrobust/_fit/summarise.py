@@ -16,6 +16,9 @@ from skrobust._model.targets import ClassTargets, NumericTargets
 from skrobust._model.uncertainty.intervals import Intervals
 from skrobust._model.uncertainty.label_noise import LabelNoise, questions
 from skrobust._model.uncertainty.noise import ROWS_PER_BIN, NoiseProfile, Residuals
+from skrobust._model.uncertainty.outcomes import Outcomes
+from skrobust._table.histograms import Histograms
+from skrobust._table.related.copies import first_copies
 from skrobust._table.sample import Sample
 from skrobust._table.statistics import capped
 
@@ -40,7 +43,14 @@ def summarise(
         sketch = model.summary.sketch.joined(sketch)
     earlier = model.summary and model.summary.coverage
     coverage = Coverage.of(sample, data.groups, earlier)
-    summary = TrainingSummary(result.radius, len(sample.y), sketch, coverage=coverage)
+    summary = TrainingSummary(
+        result.radius,
+        len(sample.y),
+        sketch,
+        coverage=coverage,
+        histograms=_histograms(model, data.trained),
+        outcomes=result.held_out and Outcomes.fit(model.targets, *result.held_out),
+    )
     if model.targets.is_classifier:
         label_noise = _label_noise(model.targets, sample.y, result)
         return replace(summary, label_noise=label_noise)
@@ -95,6 +105,18 @@ def summarise(
     if targets.is_logged:
         noise = replace(noise, center=np.full(targets.n_outputs, np.nan))
     return replace(summary, moments=moments, noise=noise, intervals=tuple(intervals))
+
+
+def _histograms(model: FittedModel, sample: Sample) -> Histograms | None:
+    if sample.X.ndim > 2:
+        return None
+    histograms = model.summary and model.summary.histograms
+    if histograms is None:
+        scaling, distinct = model.feature_map.scaling, first_copies(sample.copies)
+        histograms = Histograms.empty(
+            sample.X, np.flatnonzero(distinct), scaling.center, scaling.scale
+        )
+    return histograms.added(sample.X, sample.weight)
 
 
 @np.errstate(over="ignore")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from skrobust._loss.base import Loss
 from skrobust._loss.penalties import GradientPenalty, WassersteinPenalty
+from skrobust._model import attribution
 from skrobust._model.losses import is_listed, row_losses
 from skrobust._model.module import ModuleNetwork
 from skrobust._model.perceptron import Perceptron, Pullback
@@ -88,6 +90,22 @@ class FittedModel(Generic[Targets]):
         slopes = scaling.slopes(features)
         # The indicators of blanks come last, and have no slope.
         return outputs, lambda given: to_inputs(given)[:, : slopes.shape[1]] * slopes
+
+    @cached_property
+    def importances(self) -> NDArray:
+        """Computed when first asked for, so that no fit pays for them."""
+        return attribution.importances(self)
+
+    @property
+    def why_no_histograms(self) -> str | None:
+        if len(self.feature_map.reader.row_shape) > 1:
+            return "it reads images, which have no columns"
+        if self.summary.histograms is None:
+            return (
+                "it was saved by an older release, without the distributions of its "
+                "training columns. Fit it again to get them"
+            )
+        return None
 
     def row_losses(self, outputs: NDArray, target: NDArray) -> NDArray:
         """Return each row's loss, in float64."""

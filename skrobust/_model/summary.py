@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from skrobust._model.uncertainty.intervals import Intervals
 from skrobust._model.uncertainty.label_noise import LabelNoise
 from skrobust._model.uncertainty.noise import NoiseProfile
+from skrobust._model.uncertainty.outcomes import Outcomes
+from skrobust._table.histograms import Histograms
 from skrobust._table.related.groups import TrainingGroups
 from skrobust._table.related.sketch import RowSketch
 from skrobust._table.sample import Matrix, Sample
@@ -136,6 +138,10 @@ class TrainingSummary:
     intervals: tuple[Intervals, ...] = ()
     #: One for each question that a classifier answers: one, or one for each label.
     label_noise: tuple[LabelNoise, ...] = ()
+    #: Of the features, over all calls. None for images, or if an older release saved it.
+    histograms: Histograms | None = None
+    #: None unless the last call held rows out.
+    outcomes: Outcomes | None = None
 
 
 @dataclass(frozen=True)

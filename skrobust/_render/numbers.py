@@ -10,7 +10,10 @@ _MOST_DIGITS = 6
 def rounded(value: float, digits: int = 3) -> str:
     """Show three digits, and prices or counts without an exponent."""
     value = float(f"{value:.{digits}g}")
-    return f"{value:,.9g}" if 1e3 <= abs(value) < 1e9 else f"{value:g}"
+    for size, word in ((1e12, "trillion"), (1e9, "billion"), (1e6, "million")):
+        if max(size, 1e7) <= abs(value) < 1e15:
+            return f"{value / size:g} {word}"
+    return f"{value:,.9g}" if 1e3 <= abs(value) < 1e7 else f"{value:g}"
 
 
 def rounded_apart(one: float, other: float) -> tuple[str, str]:

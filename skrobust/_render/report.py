@@ -34,6 +34,7 @@ class ReportContent:
     performance: list[str] = field(default_factory=list)
     robustness: list[str] = field(default_factory=list)
     drift: list[Record] = field(default_factory=list)
+    drivers: list[Record] = field(default_factory=list)
     calibration: list[Record] = field(default_factory=list)
     #: How the `slices` were found.
     search: str = ""
@@ -81,6 +82,7 @@ def as_text(report: ReportContent) -> str:
         _heading(report): bullets(report.certified) + _worst_classes(report.classes),
         "Against a constant": bullets(report.comparison),
         "What to worry about": bullets(report.worries),
+        "What drives the predictions": bullets(_drivers(report.drivers)),
         "Predicted against actual": performance,
         "Where it does worst": slices,
         "Robustness": bullets(report.robustness),
@@ -128,6 +130,15 @@ def _heading(report: ReportContent) -> str:
         groups = f"{terms['holdout_groups']:,.0f} held-out groups"
         return f"Certified on {groups}{weighted}, each bound with {level}"
     return f"Certified on {rows:,.0f} held-out rows{weighted}, each bound with {level}"
+
+
+def _drivers(drivers: Sequence[Record]) -> list[str]:
+    shown = [
+        f"{as_name(d['column'])} {d['share']:.0%}" for d in drivers[:_CLASSES_IN_TEXT]
+    ]
+    return [
+        f"Of the differences between these rows' predictions: {', '.join(shown)}."
+    ] * bool(shown)
 
 
 def _notes(report: ReportContent) -> list[str]:

@@ -7,12 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_consistent_length
 
+from skrobust._estimators.predictor import Threshold
 from skrobust._report import say
 from skrobust._report.classification import error_rate
-from skrobust._report.classification.answers import answer, event_name
+from skrobust._report.classification.answers import answer
+from skrobust._report.classification.focus import focus_on
 from skrobust._report.classification.ranking import rank_rows
 from skrobust._report.classification.worst_case import bracket_worst_case
 from skrobust._report.regression import certificates, predictions
+from skrobust._report.regression.errors import plain_errors
 from skrobust._report.regression.lederer import lederer_bounds
 from skrobust._report.regression.sensitivity import measure_sensitivity
 from skrobust._report.rows.holdout import Holdout, RowsNeeded, weigh
@@ -27,6 +30,7 @@ from skrobust._report.sections.comparison import (
     compare_with_constant,
 )
 from skrobust._report.sections.drift import find_drift
+from skrobust._report.sections.drivers import find_drivers
 from skrobust._report.sections.slices import find_slices
 from skrobust._report.subject import Read, Subject, View, read_afresh
 from skrobust._table.validation import check_numeric_target
@@ -38,9 +42,9 @@ class Settings(NamedTuple):
     #: The chance with which a bound may fail.
     t: float
     radius: float | None
-    threshold: float | None
-    #: A classifier's threshold, or its wrapper's, as a logit.
-    logit_cut: float
+    #: The user's, or a wrapper's.
+    threshold: Threshold | None
+    pos_label: Any
     error_cap: ArrayLike | None
     moments: Mapping[str, float]
     weight_cap: float | None
@@ -76,8 +80,9 @@ def build_sections(
         overlap,
         find_drift(views, holdout),
         *sections,
+        find_drivers(views[0], given.X, y, holdout),
         find_slices(source or read, holdout, losses),
-        note_circumstances(subject, holdout),
+        note_circumstances(subject, holdout, settings.threshold),
     ]
 
 
@@ -86,19 +91,22 @@ def _judge_classifier(
 ) -> tuple[list[say.Section], RowLosses]:
     """Also return the losses by which the slices are judged."""
     subject, features = view.subject, view.subject.encode(view.rows)
-    cut, weights = settings.logit_cut, holdout.weights
-    answers = answer(subject, X, features, y, cut, settings.threshold)
+    threshold, weights = settings.threshold, holdout.weights
+    cut = threshold.logit_cut if threshold else 0.0
+    answers = answer(subject, X, features, y, cut, threshold)
     errors = error_rate.row_errors(answers.predicted, y, weights)
-    rates = error_rate.certify(subject, answers, y, errors, holdout, cut)
-    known, event = answers.is_known, event_name(subject.targets)
+    rates = error_rate.certify(subject, answers, y, errors, holdout, threshold)
+    known = answers.is_known
+    focus = focus_on(subject.targets, answers, y, weights, settings.pos_label)
     log_losses = error_rate.row_log_losses(answers, y, weights)
     constant = "always giving the classes' shares"
     sections: list[say.Section] = [
         rates,
         *holdout.on_new_rows(errors.model, "error rate", suffix=""),
         compare_with_constant(log_losses, constant, holdout, known),
-        rank_rows(answers.probabilities, answers.truths, weights, event),
-        calibration.of_probabilities(answers.chance, answers.hit, holdout, event),
+        focus,
+        rank_rows(focus.probabilities, focus.truths, weights, focus.event),
+        calibration.of_probabilities(focus.chance, focus.hit, holdout, focus.event),
         *bracket_worst_case(subject, features, y, answers, weights, settings.radius),
         RowsNeeded([rates.overall] if rates.overall else []),
     ]
@@ -124,6 +132,7 @@ def _judge_regressor(
     for own, suffix in zip(errors.T, say.suffixes(y.shape[1]), strict=True):
         name = f"mean absolute error{suffix.replace('_', ' of output ')}"
         sections += holdout.on_new_rows(own, name, suffix)
+    sections += plain_errors(fit, y, holdout.weights)
     if losses.are_finite:
         sections.append(compare_with_constant(losses, constant, holdout))
     else:

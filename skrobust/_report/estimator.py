@@ -84,8 +84,9 @@ class BoundReport(TransformerMixin, BaseEstimator):
         `TimeSeriesSplit`, and else random rows with their copies. Ignored for a frozen
         estimator, for which all rows are held out.
     threshold : float or None, default=None
-        The probability from which the second of two classes, or a label, is predicted.
-        None takes a wrapper's threshold, or else 0.5. Ignored for a regressor.
+        The probability from which `pos_label` is predicted or, without one, the second
+        of two classes, or a label. None takes a wrapper's threshold, or else 0.5.
+        Ignored for a regressor.
     error_cap : float, sequence of float or None, default=None
         Where a regressor's errors are capped for the certificate, in the units of y.
         Choose it before you see the held-out rows. None takes two robust deviations
@@ -99,6 +100,9 @@ class BoundReport(TransformerMixin, BaseEstimator):
         Where `sample_weight` is capped for the bounds. Choose it before you see the
         held-out rows. None takes the largest training weight. Without one, unequal
         weights get no certificate.
+    pos_label : label or None, default=None
+        The class that the AUC, the precision and the recall are of. None takes the
+        rarer of two, and the mean over more. Ignored for a regressor.
 
     Attributes
     ----------
@@ -131,6 +135,7 @@ class BoundReport(TransformerMixin, BaseEstimator):
     moments: Mapping[str, float] | None = None
     random_state: Any = None
     weight_cap: float | None = None
+    pos_label: Any = None
 
     # As with a group splitter, groups arrive unasked.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
@@ -170,14 +175,15 @@ class BoundReport(TransformerMixin, BaseEstimator):
             )
         given = Given.of(X, y, sample_weight, groups)
         estimator, given, trained_on_all = self._fitted_estimator(given)
-        subject, cut = Subject(estimator), 0.0
+        subject, threshold = Subject(estimator), None
         if subject.targets.is_classifier:
-            cut = subject.logit_cut(self.threshold, given.X)
+            threshold = subject.threshold(self.threshold, self.pos_label)
+        cut = threshold.logit_cut if threshold else 0.0
         settings = Settings(
             t=float(1 - Decimal(str(float(self.confidence)))),
             radius=self.radius,
-            threshold=self.threshold,
-            logit_cut=cut,
+            threshold=threshold,
+            pos_label=self.pos_label,
             error_cap=self.error_cap,
             moments=self.moments or {},
             weight_cap=self.weight_cap,
@@ -341,7 +347,7 @@ class BoundReport(TransformerMixin, BaseEstimator):
                 each.setdefault("rate", rate)
         if "_content" in state:
             state["_content"] = ReportContent(**state["_content"])
-        self.__dict__.update(state)
+        self.__dict__.update({"pos_label": None} | state)
 
 
 def bound_report(

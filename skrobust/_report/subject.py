@@ -1,6 +1,5 @@
 """The model that a report is about, found inside its wrappers."""
 
-import copy
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,12 +7,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import logit
-from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.utils import gen_batches
 
-from skrobust._estimators.base import BaseMLP, fitted_model
-from skrobust._estimators.wrappers import unwrap, unwrap_all
+from skrobust._estimators.base import fitted_model, models_inside
+from skrobust._estimators.predictor import Threshold, position_of, predictor_of
 from skrobust._table.parse.table import Table
 from skrobust._table.reading import FeatureReader
 from skrobust._table.sample import Matrix, dense_blocks, rows_per_block
@@ -62,16 +59,9 @@ class Subject:
     """
 
     def __init__(self, estimator: Any, fold: int = 0) -> None:
-        self.estimator, self._folds = estimator, unwrap_all(estimator)
+        self.estimator, self._folds = estimator, models_inside(estimator, "The report")
         self.unwrapped = self._folds[fold]
-        if not isinstance(inner := self.unwrapped.estimator, BaseMLP):
-            raise TypeError(
-                f"The report cannot see through {type(inner).__name__}. It takes "
-                "RobustMLPRegressor and WDROClassifier, alone or inside a Pipeline, a "
-                "refitted search, a FrozenEstimator, a TransformedTargetRegressor, a "
-                "CalibratedClassifierCV or a fixed or tuned threshold."
-            )
-        self.model = model = fitted_model(inner)
+        self.model = model = fitted_model(self.unwrapped.estimator)
         self.targets = model.targets
         if calibrator := self.unwrapped.calibrator:
             self.targets = replace(model.targets, classes=calibrator.classes_)
@@ -139,30 +129,16 @@ class Subject:
             raise TypeError(f"This needs a classifier, not a {name}.")
         return as_classes(check_labels(y), self.model.targets.classes)
 
-    def logit_cut(self, threshold: float | None, X: Any) -> float:
-        """Return the logit above which the second class, or a label, is predicted."""
+    def threshold(self, stated: float | None, pos_label: Any) -> Threshold | None:
+        """Return the threshold that decides: the user's, or else a wrapper's."""
         targets = self.targets
-        if threshold is not None:
-            if not targets.has_independent_logits:
-                raise ValueError(
-                    "threshold needs two classes, and the model has "
-                    f"{len(targets.classes)}."
-                )
-            return float(logit(threshold))
-        wrapper = self.unwrapped.threshold
-        if wrapper is None:
-            return 0.0
-        fixed = isinstance(wrapper, FixedThresholdClassifier)
-        level = wrapper.threshold if fixed else wrapper.best_threshold_
-        if isinstance(level, str):
-            return 0.0
-        is_logit = wrapper.response_method == "decision_function"
-        cut = float(level if is_logit else logit(level))
-        if fixed:
-            positive = wrapper.pos_label
-        else:
-            # Which class a tuned threshold is for is private, so its answers must tell.
-            eager = copy.copy(wrapper)
-            eager.best_threshold_ = -np.inf
-            positive = eager.predict(unwrap(self.estimator).inputs(X))[0]
-        return -cut if positive == targets.classes[0] else cut
+        if pos_label is not None and targets.multilabel:
+            raise ValueError("pos_label needs one label a row.")
+        positive = 1 if pos_label is None else position_of(pos_label, targets.classes)
+        if stated is None:
+            return predictor_of(self.estimator).threshold
+        if not targets.has_independent_logits:
+            raise ValueError(
+                f"threshold needs two classes, and the model has {len(targets.classes)}."
+            )
+        return Threshold(float(stated), positive)

@@ -6,10 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from skrobust._table.encode.encoder import TableEncoder
 from skrobust._table.parse.table import Table
-from skrobust._table.reading import FeatureReader
+from skrobust._table.reading import FeatureReader, as_names
 from skrobust._table.related.copies import equal_rows, first_copies
 from skrobust._table.related.hashing import row_hashes
 from skrobust._table.related.sketch import sketch_hashes
@@ -76,8 +77,10 @@ class FeatureMap:
         return rows
 
     def pieces(self, X: Any) -> Iterator[Any]:
+        return self.in_pieces(self.reader.read(X))
+
+    def in_pieces(self, rows: Any) -> Iterator[Any]:
         """Features take many times a table's memory, so yield a few rows at a time."""
-        rows = self.reader.read(X)
         if self.encoder is None:
             yield rows
             return
@@ -125,7 +128,7 @@ class FeatureMap:
 
     @property
     def column_names(self) -> list[str]:
-        return [key if isinstance(key, str) else f"x{key}" for key in self.column_keys]
+        return as_names(self.column_keys)
 
     @property
     def sources(self) -> NDArray:
@@ -133,6 +136,16 @@ class FeatureMap:
         if self.encoder:
             return self.encoder.sources
         return np.arange(len(self.scaling.center))
+
+    @property
+    def owners(self) -> sparse.csr_array:
+        """`sources` as a matrix. Two dates each own half of the time between them."""
+        sources = others = self.sources
+        if self.encoder and (gaps := self.encoder.gaps):
+            others = np.r_[sources[: -len(gaps)], [first for first, _ in gaps]]
+        places = np.tile(np.arange(len(sources)), 2), np.r_[sources, others]
+        shape = len(sources), self.reader.row_shape[0]
+        return sparse.csr_array((np.full(2 * len(sources), 0.5), places), shape)
 
     @property
     def is_number(self) -> NDArray:

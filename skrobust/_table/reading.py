@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
 from skrobust._checks import brief
-from skrobust._table.parse.cells import is_real_or_none
+from skrobust._table.parse.cells import Column, is_real_or_none, split_columns
 from skrobust._table.parse.numbers import NumberFormat
 from skrobust._table.parse.reader import TableReader
 from skrobust._table.parse.table import Table
@@ -21,7 +21,11 @@ from skrobust._table.related.likeness import Likeness
 from skrobust._table.sample import Matrix
 from skrobust._table.settle.kinds import fit_reader
 from skrobust._table.settle.stated import Stated
-from skrobust._table.validation import check_features, refuse_blank_features
+from skrobust._table.validation import (
+    check_features,
+    refuse_blank_features,
+    with_nan_for_blanks,
+)
 
 _FEW_CELLS = 2**16
 
@@ -105,6 +109,27 @@ class FeatureReader:
             )
         return rows
 
+    def read_despite_errors(self, X: Any) -> tuple[Matrix | Table, list[Column]]:
+        """Return what `read` does, with blanks for all cells that it would refuse.
+
+        The columns name those cells as `odd`. There are none if X is plain numbers.
+        """
+        X = as_table(X)
+        if sparse.issparse(X) or len(X.shape) != 2 or not X.shape[0]:
+            return self.read(X), []
+        if (
+            self.table is None
+            and is_numeric(X)
+            and not np.isinf(np.asarray(with_nan_for_blanks(X), float)).any()
+        ):
+            return self.read(X), []
+        self._check_columns(X)
+        columns = split_columns(X)
+        rows = (self.table or TableReader.of_numbers(X)).read_despite_errors(columns)
+        if self.table:
+            return self._checked(rows), columns
+        return check_features(rows.identity(), self.allows_blanks), columns
+
     @property
     def kinds(self) -> NDArray:
         kinds = self.table.kinds if self.table else ["number"] * self.row_shape[0]
@@ -185,6 +210,17 @@ def as_table(X: Any) -> Any:
     if cells.ndim == 1 and any(isinstance(row, list | tuple) for row in X):
         raise ValueError("The rows of X differ in length.")
     return cells
+
+
+def column_keys(table: Any) -> list[Any]:
+    """Return the names of a frame's columns, or the positions of any other table's."""
+    if is_frame(table):
+        return nw.from_native(table, eager_only=True).columns
+    return list(range(table.shape[1]))
+
+
+def as_names(keys: list[Any]) -> list[str]:
+    return [key if isinstance(key, str) else f"x{key}" for key in keys]
 
 
 def is_numeric(X: Any) -> bool:

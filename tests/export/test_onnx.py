@@ -16,9 +16,11 @@ from helpers import SEED, quick_classifier, quick_regressor, short_fits
 from numpy.testing import assert_allclose, assert_array_equal
 from raw_table import SMALL, cars
 from sklearn.base import is_classifier
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
+from sklearn.model_selection import GridSearchCV
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -280,11 +282,12 @@ class CubeLoss(nn.SquaredLoss):
     ("model", "message"),
     [
         (make_pipeline(StandardScaler(), quick_regressor(**SMALL)), "standardscaler"),
-        (FixedThresholdClassifier(quick_classifier(**SMALL)), "cannot see through"),
+        (OneVsRestClassifier(quick_classifier(**SMALL)), "through OneVsRest"),
+        (TransformedTargetRegressor(quick_regressor(**SMALL)), "cannot see through"),
         (quick_regressor(**SMALL, module=torch.nn.Linear(3, 1)), "module of its own"),
         (quick_regressor(**SMALL, loss=CubeLoss()), "CubeLink"),
     ],
-    ids=["pipeline", "threshold", "module", "link"],
+    ids=["pipeline", "other", "target", "module", "link"],
 )
 def test_a_refusal_leaves_the_old_file(linear, path, model, message):
     path.write_text("old")

@@ -25,6 +25,7 @@ from skrobust._model.targets import ClassTargets, NumericTargets
 from skrobust._model.uncertainty.intervals import Intervals
 from skrobust._model.uncertainty.label_noise import LabelNoise
 from skrobust._model.uncertainty.noise import NoiseProfile
+from skrobust._model.uncertainty.outcomes import Outcomes
 from skrobust._model.uncertainty.trees import Trees
 from skrobust._table.encode.categories import LabelEncoding, LevelStatistics, OneHot
 from skrobust._table.encode.cycles import DateEncoding
@@ -37,6 +38,7 @@ from skrobust._table.encode.readings import (
 from skrobust._table.encode.tags import TagIndicators
 from skrobust._table.encode.text import TextScores
 from skrobust._table.feature_map import FeatureMap
+from skrobust._table.histograms import Histograms
 from skrobust._table.parse.dates import DateFormat
 from skrobust._table.parse.durations import DurationFormat
 from skrobust._table.parse.labels import IdFormat, LabelFormat
@@ -101,8 +103,11 @@ SCHEMA: dict[str, tuple[type, str]] = {
     "transport": (Transport, "scale lambda_grad radius order norm"),
     "summary": (
         TrainingSummary,
-        "radius n_rows sketch moments noise coverage intervals label_noise",
+        "radius n_rows sketch moments noise coverage intervals label_noise "
+        "histograms outcomes",
     ),
+    "histograms": (Histograms, "edges origin masses sums"),
+    "outcomes": (Outcomes, "scores means usual"),
     "coverage": (Coverage, "largest_weight columns groups"),
     "sketch": (RowSketch, "hashes counts total"),
     "moments": (

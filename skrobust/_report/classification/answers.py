@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from scipy.special import expit, softmax
 from sklearn.utils import gen_batches
 
+from skrobust._estimators.predictor import Threshold
 from skrobust._loss.classification import CrossEntropyLoss
 from skrobust._loss.penalties import dual_norms
 from skrobust._model.losses import row_losses
 from skrobust._model.targets import ClassTargets
-from skrobust._render.text import as_name
 from skrobust._report.classification.ranking import (
     MOST_CLASSES_TO_RANK,
     MOST_PROBABILITIES,
@@ -45,9 +45,9 @@ def answer(
     features: Features,
     labels: NDArray,
     cut: float,
-    threshold: float | None = None,
+    threshold: Threshold | None = None,
 ) -> Answers:
-    """`cut` is the logit that decides, and `threshold` the user's probability."""
+    """`cut` is the logit that decides, and `threshold` what it comes from."""
     targets, limits = subject.targets, SlopeLimits.of(subject)
     is_known = np.ones(len(labels), dtype=bool)
     if labels.ndim == 1:
@@ -82,17 +82,11 @@ def answer(
     # Isotonic probabilities can equal a threshold, and logits would blur the tie.
     if subject.unwrapped.calibrator and threshold is None:
         whole["predicted"] = np.asarray(subject.estimator.predict(X))
-    elif subject.unwrapped.calibrator:
-        says_yes = subject.estimator.predict_proba(X)[:, 1] >= threshold
-        whole["predicted"] = targets.classes[says_yes.astype(int)]
+    elif subject.unwrapped.calibrator and threshold:
+        level, positive = threshold.level, threshold.positive
+        reaches = subject.estimator.predict_proba(X)[:, positive] >= level
+        whole["predicted"] = targets.classes[np.where(reaches, positive, 1 - positive)]
     return Answers(is_known=is_known, **whole)
-
-
-def event_name(targets: ClassTargets) -> str:
-    """Say what `Answers.chance` is the chance of."""
-    if targets.n_outputs == 1:
-        return f"class {as_name(targets.classes.tolist()[-1])}"
-    return "the likeliest label" if targets.multilabel else "the likeliest class"
 
 
 class SlopeLimits:

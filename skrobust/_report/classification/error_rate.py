@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
+from skrobust._estimators.predictor import Threshold
 from skrobust._render.numbers import rounded_up
 from skrobust._render.text import as_name
 from skrobust._report import say
@@ -32,6 +33,8 @@ class ClassErrors(NamedTuple):
 class ErrorRates(NamedTuple):
     #: The probability that decides, unless the likeliest of many classes does.
     threshold: float | None
+    #: What it is the probability of.
+    event: str
     #: None unless the rows are fresh.
     overall: Certificate | None
     classes: list[ClassErrors]
@@ -40,7 +43,7 @@ class ErrorRates(NamedTuple):
 
     def describe(self) -> say.Pieces:
         if self.threshold is not None:
-            meaning = "the probability that decides"
+            meaning = f"the probability of {self.event} that decides"
             yield say.setting("certificate", "threshold", self.threshold, meaning)
         if self.overall:
             yield from self._describe_overall(self.overall)
@@ -77,10 +80,10 @@ class ErrorRates(NamedTuple):
         meaning = "error rate on future rows"
         yield say.bound("certificate", "holdout_bound", bound, meaning, **found.verdict)
         if found.is_vacuous:
-            rival += ", so this bound is vacuous"
+            rival += ", so this bound promises nothing more"
         start = "The"
         if self.threshold not in (None, 0.5):
-            start = f"At a threshold of {self.threshold:.8g}, the"
+            start = f"At a threshold of {self.threshold:.3g} for {self.event}, the"
         yield say.certified(
             f"{start} error rate is at most {rounded_up(bound, percent=True)} "
             f"{found.scope}. It was {error:.1%} on these rows. {rival}."
@@ -93,7 +96,7 @@ def certify(
     labels: NDArray,
     errors: RowLosses,
     holdout: Holdout,
-    cut: float,
+    threshold: Threshold | None,
 ) -> ErrorRates:
     targets, t, overall, classes = subject.targets, holdout.t, None, []
     if holdout.is_fresh:
@@ -103,8 +106,13 @@ def certify(
             bound = holdout.bound(missed, t, rows)
             rate = holdout.weights.mean(missed, rows) if len(rows) else None
             classes.append(ClassErrors(name, len(rows), int(missed.sum()), rate, bound))
-    threshold = float(expit(cut)) if targets.has_independent_logits else None
-    return ErrorRates(threshold, overall, classes, labels[~answers.is_known])
+    level, event = None, "each label"
+    if targets.has_independent_logits:
+        threshold = threshold or Threshold(0.5)
+        level = float(expit(threshold.level)) if threshold.is_logit else threshold.level
+        if not targets.multilabel:
+            event = f"class {as_name(targets.classes.take(threshold.positive, mode='clip'))}"
+    return ErrorRates(level, event, overall, classes, labels[~answers.is_known])
 
 
 def row_errors(predicted: NDArray, labels: NDArray, weights: Weights) -> RowLosses:

@@ -18,7 +18,7 @@ class Ranking(NamedTuple):
     auc: float
     average_precision: float
     constant_precision: float
-    #: For two classes, the second's name, and the recall, the false positive rate and
+    #: For one class, its name, and the recall, the false positive rate and
     #: the precision at some thresholds.
     event: str
     curves: NDArray | None

@@ -152,7 +152,7 @@ def error_curves(errors: NDArray, rivals: NDArray, weights: Weights) -> ErrorCur
 
 
 def _as_measured(found: Certificate, over_cap: float, unit: float) -> str:
-    verdict = ", so this bound is vacuous" if found.is_vacuous else ""
+    verdict = ", so this bound promises nothing more" if found.is_vacuous else ""
     return (
         f"It was {rounded(unit * found.mean)} on these rows, {over_cap:.1%} of which "
         f"passed the cap. A constant gets {rounded(unit * found.constant)}{verdict}."

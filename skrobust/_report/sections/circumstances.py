@@ -1,5 +1,7 @@
 """What the report is about, and what its bounds assume."""
 
+from contextlib import suppress
+from dataclasses import replace
 from importlib.metadata import version
 from itertools import compress
 from typing import NamedTuple
@@ -7,6 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 
+from skrobust._estimators.fingerprint import fingerprint
+from skrobust._estimators.predictor import Threshold, predictor_of
 from skrobust._render.text import as_name
 from skrobust._report import say
 from skrobust._report.rows.holdout import Holdout
@@ -65,7 +69,9 @@ def _listed(columns: list[str]) -> str:
     return f"{shown} and {n_more:,} more" if n_more else shown
 
 
-def note_circumstances(subject: Subject, holdout: Holdout) -> Circumstances:
+def note_circumstances(
+    subject: Subject, holdout: Holdout, threshold: Threshold | None
+) -> Circumstances:
     unwrapped, model = subject.unwrapped, subject.model
     name, was_prefit = type(unwrapped.estimator).__name__, False
     if calibrator := unwrapped.calibrator:
@@ -101,6 +107,10 @@ def note_circumstances(subject: Subject, holdout: Holdout) -> Circumstances:
         "examined rows": len(holdout.kept),
         "skrobust": __version__,
     } | {library: version(library) for library in _LIBRARIES}
+    # A step that cannot be pickled has no state to go by.
+    with suppress(TypeError):
+        predictor = replace(predictor_of(subject.estimator), threshold=threshold)
+        context["fingerprint"] = fingerprint(predictor)
     whole = subject.estimator
     if isinstance(whole, FrozenEstimator):
         whole = whole.estimator

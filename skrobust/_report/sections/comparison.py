@@ -37,15 +37,24 @@ class Comparison(NamedTuple):
         meaning = f"the same for {constant_name}"
         yield say.measured("performance", "constant_loss", rival, meaning)
         ours, theirs = rounded_apart(mean, rival)
+        shown = name.replace(
+            "log loss", "penalty for wrong probabilities (the log loss)"
+        )
         sentence = (
-            f"The {name} is {ours} on these rows, and {theirs} for {constant_name}."
+            f"The {shown} is {ours} on these rows, and {theirs} for {constant_name}."
         )
         if rival > 0 and mean >= 0:
             explained, meaning = 1 - mean / rival, "the share of that which is saved"
             yield say.measured("performance", "loss_explained", explained, meaning)
             side = "better" if explained > 0 else "worse"
             sentence += f" The model does {percent(abs(explained))} {side}."
-        yield say.Content(comparison=[sentence])
+        # A loss in the network's own units means nothing to most readers.
+        is_plain = not name.startswith("scaled")
+        yield (
+            say.Content(comparison=[sentence])
+            if is_plain
+            else say.performance(sentence)
+        )
         if may_be_chance:
             side = "worse" if mean > rival else "better"
             yield say.worry(

@@ -1,94 +1,52 @@
-"""Which columns leave the training range, or bring new levels, beyond chance."""
+"""How the report's rows differ from training's, as `monitor` would find it."""
 
-import math
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.stats import hypergeom
 
-from skrobust._model.summary import count_blanks
-from skrobust._render.numbers import as_date, percent
+from skrobust._monitor.changes import Change, find_changes
+from skrobust._monitor.excursions import Excursion
+from skrobust._render.numbers import percent
 from skrobust._render.text import as_name
 from skrobust._report import say
 from skrobust._report.rows.holdout import Holdout
 from skrobust._report.subject import View
-from skrobust._table.encode.categories import LOG_COUNT_UNIT, LabelEncoding
-from skrobust._table.encode.cycles import DateEncoding
-from skrobust._table.encode.readings import levels_in
-from skrobust._table.feature_map import FeatureMap
-from skrobust._table.parse.labels import Labels
 from skrobust._table.related.copies import first_copies
 
-#: How often, at most, fresh rows of the training population should get a warning.
-_FALSE_ALARM_RATE = 0.01
 _COLUMNS_IN_THE_WARNING = 3
-_LEVELS_SHOWN = 2
-#: With many rows any rise in the share of blanks is beyond chance.
-_MORE_BLANKS = 0.05
-#: In the order in which `Coverage.excursions` counts them.
-_SIDES: tuple[Literal["below", "above", "blank"], ...] = "below", "above", "blank"
-
-
-class Excursion(NamedTuple):
-    """Some rows of one column, and the chance of as many among fresh rows."""
-
-    column: str
-    kind: Literal["below", "above", "blank", "more blanks", "new levels"]
-    rows: int
-    chance: float
-    #: The end of the training range that they pass, or training's share of blanks.
-    limit: float = np.nan
-    is_date: bool = False
-    #: The commonest new levels, and how many there are.
-    levels: Sequence[str] = ()
-    n_levels: int = 0
-
-    @property
-    def detail(self) -> str:
-        if self.kind == "new levels":
-            shown = ", ".join(as_name(level or "blank") for level in self.levels)
-            more = ", ..." if self.n_levels > len(self.levels) else ""
-            return f"has a new level ({shown}{more})"
-        if self.kind == "blank":
-            return "is blank, as it never was in training,"
-        if self.kind == "more blanks":
-            return f"is blank, as it was in {percent(self.limit)} of training,"
-        if self.is_date:
-            side = "before its first" if self.kind == "below" else "after its last"
-            return f"is {side} training date, {as_date(self.limit)},"
-        end = "minimum" if self.kind == "below" else "maximum"
-        return f"is {self.kind} its training {end} of {self.limit:.6g}"
 
 
 class Drift(NamedTuple):
-    #: Those of most rows first. None if the model lacks its training ranges.
-    excursions: list[Excursion] | None
+    #: Those that matter most come first. None if the model lacks its training ranges.
+    changes: list[Change] | None
     n_rows: int
     counts_blanks: bool = True
+    has_histograms: bool = True
 
     def describe(self) -> say.Pieces:
-        if self.excursions is None:
+        if self.changes is None:
             yield say.worry(
                 "Drift cannot be checked: this model was saved without the ranges of "
                 "its training columns. Fit it again to get them."
             )
             return
-        if not self.excursions:
+        if not self.changes:
             blanks = "No column is blank clearly more often than in training."
             if not self.counts_blanks:
                 blanks = (
                     "The model lacks the counts to check how often cells are blank."
                 )
+            shifts = "Nor does a shift inside the range clearly move the predictions."
+            if not self.has_histograms:
+                shifts = "Shifts inside the range are not checked."
             yield say.fine_print(
                 "No number or date leaves its training range, and no category brings "
-                f"new levels, more often than in fresh rows. {blanks} Shifts inside "
-                "the range, and new words in text, are not checked."
+                f"new levels, more often than in fresh rows. {shifts} {blanks}"
             )
             return
         phrases = []
-        for found in self.excursions:
+        for found in (each for change in self.changes for each in change.findings):
             share, detail = found.rows / self.n_rows, found.detail
             record = {"column": found.column, "kind": found.kind, "rows": found.rows}
             yield say.Content(drift=[record | {"share": share, "detail": detail}])
@@ -104,139 +62,34 @@ class Drift(NamedTuple):
 
 def find_drift(views: Sequence[View], holdout: Holdout) -> Drift:
     # Rows of one group leave a range together, so one speaks for it.
-    judged = holdout.kept
-    if holdout.grouping and not holdout.is_backtest:
+    judged, is_grouped = holdout.kept, holdout.grouping and not holdout.is_backtest
+    if holdout.grouping and is_grouped:
         judged = first_copies(holdout.grouping.of_row)
-    n_rows = int(judged.sum())
-    coverages = [subject.model.summary.coverage for subject, _ in views]
-    if not all(coverage.columns for coverage in coverages):
-        return Drift(None, n_rows)
+    n_rows, by_fold = int(judged.sum()), []
+    for subject, rows in views:
+        summary, draws = subject.model.summary, holdout.training_draws
+        if not summary.coverage.columns:
+            return Drift(None, n_rows)
+        if is_grouped:
+            groups = summary.coverage.groups
+            draws = min(draws, groups.count if groups else draws * judged.mean())
+        changes = find_changes(
+            subject.model, rows, np.flatnonzero(judged), holdout.training_draws, draws
+        )
+        # What a model has never met voids a certificate, however little it moves.
+        by_fold.append(
+            [
+                change
+                for change in changes
+                if change.matters
+                or any(isinstance(each, Excursion) for each in change.findings)
+            ]
+        )
     # A calibrator's folds each lack some training rows, so all of them must agree.
-    first, *others = (_drifted(view, holdout, judged) for view in views)
-    drifted = [found for key, found in first.items() if all(key in o for o in others)]
+    common = set.intersection(*({c.column for c in changes} for changes in by_fold))
     return Drift(
-        sorted(drifted, key=lambda found: -found.rows),
+        [change for change in by_fold[0] if change.column in common],
         n_rows,
-        "blank_rows" in coverages[0].columns,
+        "blank_rows" in summary.coverage.columns,
+        summary.histograms is not None,
     )
-
-
-def chance_of(excursions: int | NDArray, m: int, n: int, rare: int = 0) -> Any:
-    """Return the chance of so many among m fresh rows, after n training rows.
-
-    `rare` of the training rows would have been excursions too, had they come later.
-    """
-    return hypergeom.sf(excursions - 1, m + n, m, excursions + min(rare, n))
-
-
-def _drifted(
-    view: View, holdout: Holdout, judged: NDArray
-) -> dict[tuple[str, str], Excursion]:
-    subject, rows = view
-    feature_map, coverage = subject.model.feature_map, subject.model.summary.coverage
-    if not judged.all():
-        rows = rows[np.flatnonzero(judged)]
-    # A stream may bring the same rows again, and a join repeats them.
-    draws = holdout.training_draws
-    if holdout.grouping and not holdout.is_backtest:
-        per_group = len(judged) / judged.sum()
-        draws = min(
-            draws, coverage.groups.count if coverage.groups else draws / per_group
-        )
-    n = max(round(min(coverage.columns["rows"], draws)), 1)
-    n_encoded = max(round(min(coverage.columns["encoded_rows"], draws)), 1)
-    is_quantity, in_table = feature_map.is_number, []
-    if feature_map.encoder:
-        is_quantity = feature_map.encoder.is_scaled
-        in_table = _dates_and_levels(
-            feature_map,
-            rows,
-            n_encoded,
-            min(coverage.columns["encoded_rows"], holdout.training_draws),
-        )
-    level = _FALSE_ALARM_RATE / max(3 * is_quantity.sum() + len(in_table), 1)
-
-    counts, blanks = (
-        np.zeros((3, len(is_quantity)), int),
-        np.zeros(len(is_quantity), int),
-    )
-    for _, piece in subject.pieces(rows):
-        counts += is_quantity * coverage.excursions(piece)
-        blanks += is_quantity * count_blanks(piece)
-    distinct, place = np.unique(counts.ravel(), return_inverse=True)
-    chances = np.where(distinct, chance_of(distinct, rows.shape[0], n), 1)
-    chances = chances[place].reshape(counts.shape)
-    found, names = [], feature_map.feature_names
-    for side, feature in np.argwhere(chances < level):
-        count, chance = int(counts[side, feature]), chances[side, feature]
-        limit = coverage.columns["high" if side else "low"][feature]
-        found.append(Excursion(names[feature], _SIDES[side], count, chance, limit))
-    if np.any(trained := coverage.columns.get("blank_rows", 0)):
-        shares = trained / coverage.columns["rows"]
-        # A date has several features, which are blank together.
-        is_first = first_copies(feature_map.sources)
-        for feature in np.flatnonzero(is_first & (blanks > 0) & (shares > 0)):
-            name = feature_map.column_names[feature_map.sources[feature]]
-            in_table.append(
-                _more_blanks(name, blanks[feature], rows.shape[0], shares[feature], n)
-            )
-    found += [each for each in in_table if each.chance < level]
-    return {(each.column, each.kind): each for each in found}
-
-
-def _dates_and_levels(
-    feature_map: FeatureMap, table: Any, n: int, n_rows: float
-) -> list[Excursion]:
-    """Features hide new levels and later dates, so these are found in the table.
-
-    Training had `n_rows` distinct rows, which make `n` independent draws.
-    """
-    assert feature_map.encoder is not None
-    found = []
-    for index, name in enumerate(feature_map.column_names):
-        encoding, column = feature_map.encoder.encodings[index], table.columns[index]
-        if isinstance(column, Labels) and (levels := levels_in(encoding)):
-            labels = column.compact()
-            if table.kinds[index] == "category":
-                found.append(_new_levels(name, levels, labels, n, n_rows))
-            # A category's first blanks are a new level.
-            if levels.blank_rows or (levels.blank_rows == 0 and levels.text):
-                n_blank = np.array([not text for text in labels.texts])[
-                    labels.codes
-                ].sum()
-                share = min(levels.blank_rows / n_rows, 1)
-                found.append(_more_blanks(name, n_blank, len(labels), share, n))
-        elif isinstance(encoding, DateEncoding):
-            counts = np.sum(column < encoding.start), np.sum(column > encoding.end)
-            for side, limit in enumerate([encoding.start, encoding.end]):
-                count = int(counts[side])
-                chance = chance_of(count, len(column), n) if count else 1
-                found.append(Excursion(name, _SIDES[side], count, chance, limit, True))
-    return found
-
-
-def _more_blanks(name: str, n_blank: int, m: int, share: float, n: int) -> Excursion:
-    chance = 1.0
-    if n_blank / m > share + _MORE_BLANKS:
-        chance = chance_of(n_blank, m, n, math.ceil(share * n))
-    return Excursion(name, "more blanks", int(n_blank), chance, share)
-
-
-def _new_levels(
-    name: str, encoding: LabelEncoding, labels: Labels, n: int, n_rows: float
-) -> Excursion:
-    """Levels that training hardly met tell how often new ones are to come."""
-    if encoding.rare_rows is not None:
-        rare = math.ceil(encoding.rare_rows / n_rows * n)
-    else:  # The sizes that 0.2.0 kept are weighted.
-        sizes = n * encoding.one_hot.shares
-        if statistics := encoding.statistics:
-            sizes = np.expm1(LOG_COUNT_UNIT * statistics.values[:-1, -1])
-        rare = round(float(sizes[sizes < 2.5].clip(min=1).sum()))
-    counts = np.bincount(labels.codes, minlength=len(labels.keys))
-    counts[encoding.knows(labels.keys)] = 0
-    commonest = np.argsort(-counts, kind="stable")[:_LEVELS_SHOWN]
-    shown = [labels.texts[level] for level in commonest if counts[level]]
-    n_new, n_levels = int(counts.sum()), int(np.count_nonzero(counts))
-    chance = chance_of(n_new, len(labels), n, rare) if n_new else 1
-    return Excursion(name, "new levels", n_new, chance, levels=shown, n_levels=n_levels)

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
+import numpy as np
+
 from skrobust._table.parse.cells import Column, Kind, quote, split_columns
 from skrobust._table.parse.dates import DateFormat
 from skrobust._table.parse.durations import DurationFormat
@@ -66,6 +68,26 @@ class TableReader:
             if (n_more := len(notes) - _COLUMNS_SHOWN) > 0:
                 notes[_COLUMNS_SHOWN:] = [f"So have {n_more:,} more columns."]
             warnings.warn(f"{' '.join(notes)} Odd cells count as blank.", stacklevel=5)
+        return Table(tuple(parsed), self.kinds, len(columns[0]))
+
+    def read_despite_errors(self, columns: list[Column]) -> Table:
+        """A column that is refused as a whole counts as blank, and its cells as odd."""
+        parsed = []
+        for found, column in zip(self.formats, columns, strict=True):
+            try:
+                parsed.append(found.read(column))
+            except ValueError as error:
+                readable = np.full(len(column), np.nan)
+                if (typed := column.typed_as("f")) is not None and np.isinf(
+                    typed
+                ).any():
+                    readable = np.where(np.isinf(typed), np.nan, typed)
+                    column.odd.update(
+                        dict.fromkeys(["inf", "-inf"], "which is infinite")
+                    )
+                else:
+                    column.odd.update(dict.fromkeys(column.filled, str(error)))
+                parsed.append(found.read(Column(column.name, readable)))
         return Table(tuple(parsed), self.kinds, len(columns[0]))
 
 
