@@ -1,4 +1,4 @@
-"""explain against SHAP, and monitor on fresh and on damaged batches of the raw tables."""
+"""explain against SHAP, and monitor on fresh and damaged batches of raw tables."""
 
 import time
 import warnings
@@ -64,7 +64,7 @@ def against_shap(folder, name, seed):
 
 
 def damaged(batch, column, damage, rng):
-    """Return the batch and its changed columns, or None if the damage does not apply."""
+    """Return the batch and its changed columns, or None if that does not apply."""
     batch, cells = batch.copy(), batch[column]
     numbers = batch.select_dtypes("number").columns
     if damage == "unit":

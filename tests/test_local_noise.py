@@ -173,10 +173,10 @@ def test_a_rare_class_that_nothing_predicts_is_not_taken_for_mistakes():
     assert np.mean(chances[:30] > WORTH_A_LOOK) < 0.1
 
 
-@given(arrays(float, 16, elements=st.floats(0, 1)), st.sampled_from([7, 16]))
+@given(arrays(float, 13, elements=st.floats(0, 1)), st.sampled_from([4, 13]))
 def test_the_label_noises_gradient_is_its_costs(parameters, n_parameters):
-    parameters = (parameters - (np.arange(16) < 7))[:n_parameters]
+    parameters = (parameters - (np.arange(13) < 4))[:n_parameters]
     logs, labels, _ = noisy_labels([0.1, 0, 0.05], 50)
-    arguments = logs, labels, softmax([0, 1, 2])
+    arguments = logs, labels, softmax([0, 1, 2]) / 5
     numeric = approx_fprime(parameters, lambda p: label_noise._cost(p, *arguments)[0])
     assert_allclose(label_noise._cost(parameters, *arguments)[1], numeric, atol=1e-5)

@@ -336,7 +336,6 @@ def models_inside(estimator: Any, caller: str) -> list[Unwrapped]:
     """Find our estimator in its wrappers. A calibrator has one for each fold."""
     found = unwrap_all(estimator)
     if not isinstance(inner := found[0].estimator, BaseMLP):
-        check_is_fitted(inner)
         raise TypeError(
             f"{caller} cannot see through {type(inner).__name__}. It takes "
             "RobustMLPRegressor and WDROClassifier, alone or inside a Pipeline, a "

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import logit
+from scipy.special import expit, logit
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.dummy import DummyClassifier
@@ -39,6 +39,11 @@ class Threshold:
         """The second class's log odds at which the answer changes."""
         cut = float(self.level if self.is_logit else logit(self.level))
         return cut if self.positive else -cut
+
+    def probability_of(self, position: int) -> float:
+        """Return that class's probability where the answer changes."""
+        level = float(expit(self.level)) if self.is_logit else self.level
+        return level if position == self.positive else 1 - level
 
 
 @dataclass(frozen=True)

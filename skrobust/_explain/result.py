@@ -75,9 +75,9 @@ class Explanation:
         k : int, default=3
             How many for each row. A column without a share is never one of them.
         output : class or int, default=None
-            The class, label or output to speak of. None takes the second of two classes,
-            the likeliest of more, and all of several labels or outputs. One of several
-            classes is held against the mean of the others.
+            The class, label or output to speak of. None takes the second of two
+            classes, the likeliest of more, and all of several labels or outputs. One of
+            several classes is held against the mean of the others.
 
         Returns
         -------

@@ -55,7 +55,8 @@ def fit_one_network(
         search.begin()
         search.walk()
     radius = search.radius or usual_radius(trainer, network, few_rows=False)
-    trained = trainer.finish(search.network, rows, validation, radius)
+    effort = GREATEST_EFFORT // 2  # The search has done the other half.
+    trained = trainer.finish(search.network, rows, validation, radius, effort)
     return Result(trained, radius, search.held_out)
 
 

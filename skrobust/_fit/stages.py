@@ -21,7 +21,7 @@ from skrobust._model.perceptron import Perceptron
 _STEPS, _MOST_EPOCHS = 250, 70
 #: The longest stage, in such budgets.
 GREATEST_EFFORT = 8
-# The most of a stated budget that goes to a loss's convex stand-in.
+# The share of the first two stages that goes to a loss's convex stand-in.
 _CONVEX_SHARE = 0.4
 # How often in a stage a threshold follows the residuals, and those of how many rows.
 _ROUNDS, _OBSERVED_ROWS = 8, 1024
@@ -252,11 +252,12 @@ class Trainer:
         rows: Rows,
         validation: Rows | None,
         radius: float | None,
+        effort: int = GREATEST_EFFORT,
     ) -> Trained:
-        """Train the final model, for the rest of `max_iter` or else at full length."""
+        """Train the final model, for the rest of `max_iter` or else for `effort`."""
         plan, done = self.plan, len(self.log.losses)
         if plan.max_iter is None:
-            iterations = self.iterations_for(rows, GREATEST_EFFORT)
+            iterations = self.iterations_for(rows, effort)
         else:
             iterations = int(plan.max_iter) - done
         if self.log.bar is not None:
@@ -303,9 +304,9 @@ class Trainer:
         if self.objective.loss.convex_stand_in is None:
             return 0
         steps_per_epoch = self.plan.steps_per_epoch(len(rows))
-        epochs = self.iterations_for(rows)
-        if self.plan.max_iter is not None:
-            epochs = min(epochs, int(_CONVEX_SHARE * self.plan.max_iter))
+        # The first stage must end on the loss itself, to be compared with the second.
+        budget = min(self.iterations_for(rows, 2), self.plan.max_iter or math.inf)
+        epochs = int(_CONVEX_SHARE * budget)
         first = self.born_at + epochs * steps_per_epoch
         if self.objective.loss.supremum == math.inf:
             return first

@@ -38,7 +38,7 @@ class _Layer(NamedTuple):
 
 
 def typical_rows(model: "FittedModel", n_rows: int = _BACKGROUND_ROWS) -> NDArray:
-    """Make up rows in which each feature is spread as in training: a Latin hypercube."""
+    """Make up a Latin hypercube, in which each feature is spread as in training."""
     histograms, ranges = model.summary.histograms, model.summary.coverage.columns
     features = np.arange(len(histograms.origin))
     rng = np.random.default_rng(n_rows)
@@ -77,7 +77,7 @@ def contrasts(model: "FittedModel", logits: NDArray) -> NDArray:
 def shares(
     model: "FittedModel", rows: Matrix, background: Matrix, owners: sparse.csr_array
 ) -> Iterator[NDArray]:
-    """Yield pieces of shape (n_rows, n_columns, n_outputs): means over the background."""
+    """Yield means over the background, of shape (n_rows, n_columns, n_outputs)."""
     network, scaled = model.network, model.feature_map.scaling.scaled
     background = dense(background)
     n_units = sum(network.hidden_layer_sizes or ())

@@ -138,7 +138,7 @@ class TrainingSummary:
     intervals: tuple[Intervals, ...] = ()
     #: One for each question that a classifier answers: one, or one for each label.
     label_noise: tuple[LabelNoise, ...] = ()
-    #: Of the features, over all calls. None for images, or if an older release saved it.
+    #: Of the features, over all calls. None for images, and from older releases.
     histograms: Histograms | None = None
     #: None unless the last call held rows out.
     outcomes: Outcomes | None = None

@@ -1,4 +1,4 @@
-"""What has changed in each column of some rows, and how far that moves the predictions."""
+"""What has changed in each column, and how far that moves the predictions."""
 
 from collections import defaultdict
 from typing import Any, NamedTuple

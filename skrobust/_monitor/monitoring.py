@@ -88,7 +88,8 @@ def monitor(model: Any, X: Any) -> Monitoring:
     unread = {j: len(own) for j, own, cause in odd if cause == UNREADABLE}
     changed = _by_name(changes, names, unread, columns, n_rows)
     notes += [
-        f"predict would refuse this batch for {as_name(names[j])}, which counts as blank here."
+        f"predict would refuse this batch for {as_name(names[j])}, which counts as "
+        "blank here."
         for j, count in unread.items()
         if 2 * count > n_rows
     ]
@@ -125,7 +126,8 @@ def _by_name(
         words = f"{found.detail} in {percent(found.rows / n_rows)} of the rows"
         if found.kind in ("blank", "more blanks") and 2 * unread.get(j, 0) > found.rows:
             example = one_line(next(iter(columns[j].odd)), 40)
-            words = f'cannot be read in {percent(unread[j] / n_rows)} of the rows, as in "{example}"'
+            share = percent(unread[j] / n_rows)
+            words = f'cannot be read in {share} of the rows, as in "{example}"'
         changed.setdefault(
             names[j], ChangedColumn(names[j], words, change.effect, change.matters)
         )

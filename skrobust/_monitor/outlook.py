@@ -1,4 +1,4 @@
-"""What a model answers on a batch, and how often or how far it is likely to be wrong."""
+"""What a model answers on a batch, and how wrong it is likely to be."""
 
 from typing import Any, NamedTuple
 
@@ -13,8 +13,8 @@ from skrobust._render.text import as_name
 
 _LIKE_HELD_OUT = (
     "That is the error of the rows that training held out and that had like "
-    "predictions. It assumes that the batch's cells are right, and that they mean for y "
-    "what they did."
+    "predictions. It assumes that the batch's cells are right, and that they mean for "
+    "y what they did."
 )
 
 
@@ -25,7 +25,7 @@ class Outlook(NamedTuple):
 
 
 def of_classifier(model: FittedModel, outputs: NDArray, decided: NDArray) -> Outlook:
-    """`decided` has the positions of the classes that were answered, or each label's."""
+    """`decided` has the position of each row's answer, or each label's answer."""
     targets, outcomes = model.targets, model.summary.outcomes
     chances, sentences = expected(targets, outputs), []
     basis = (
@@ -80,7 +80,9 @@ def of_regressor(model: FittedModel, fold: Unwrapped, outputs: NDArray) -> Outlo
     both = in_units_of_y(np.array([predicted.mean(axis=0), outcomes.usual[0]]))
     now, usual = zip(*map(rounded_apart, *both), strict=True)
     sentences = [
-        f"The average prediction is {', '.join(now)}, and was {', '.join(usual)} in training.",
-        f"Expect a mean absolute error of {', '.join(map(rounded, errors))}. {_LIKE_HELD_OUT}",
+        f"The average prediction is {', '.join(now)}, and was {', '.join(usual)} in "
+        "training.",
+        f"Expect a mean absolute error of {', '.join(map(rounded, errors))}. "
+        f"{_LIKE_HELD_OUT}",
     ]
     return Outlook(float(errors[0]) if len(errors) == 1 else errors, sentences)

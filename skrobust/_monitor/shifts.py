@@ -11,6 +11,7 @@ from skrobust._monitor.excursions import FALSE_ALARM_RATE
 from skrobust._render.numbers import percent, rounded
 from skrobust._render.quoting import as_shown
 from skrobust._render.text import as_name
+from skrobust._table.encode.readings import levels_in
 from skrobust._table.histograms import Histograms
 from skrobust._table.sample import Matrix, dense
 
@@ -53,6 +54,16 @@ def find_shifts(
     evidence = m_each * _divergence(now, pooled) + n_each * _divergence(then, pooled)
     is_clear = evidence > np.log(2 * len(owner) / FALSE_ALARM_RATE)
     if feature_map.encoder:
+        # A column that only names groups, such as patients, is new in every batch.
+        for source, levels in enumerate(map(levels_in, feature_map.encoder.encodings)):
+            if (
+                levels
+                and levels.statistics
+                and not (levels.text or len(levels.statistics.keys))
+            ):
+                is_clear &= (feature_map.is_number | (feature_map.sources != source))[
+                    owner
+                ]
         are_scores = np.array(feature_map.encoder.roles) == "score"
         for feature in np.unique(owner[is_clear & are_scores[owner]]):
             is_clear[owner == feature] &= _score_has_moved(model, features, feature)
@@ -105,7 +116,7 @@ def _filled(features: Matrix, feature: int) -> NDArray:
 
 
 def _fits(model: FittedModel, feature: int, values: NDArray) -> bool:
-    """Tell whether the values are spread as that feature's were. Rounding is no matter."""
+    """Tell whether the values are spread about as that feature's were."""
     levels = np.linspace(_FITS, 1 - _FITS, 20)
     low, high = (
         training_values(model, feature, (levels + side * _FITS).clip(0.002, 0.998))
@@ -124,7 +135,7 @@ def _described(
     then: float,
     shifted_numbers: list[int],
 ) -> Shift:
-    """`now` and `then` are the shares up to the bin at `place`, where they differ most."""
+    """`now` and `then` are the shares up to the bin at `place`."""
     histograms, feature_map = model.summary.histograms, model.feature_map
     feature = int(histograms.features[place])
     source, values = int(feature_map.sources[feature]), _filled(features, feature)

@@ -49,6 +49,8 @@ class ReportContent:
     radius_by_column: list[Record] = field(default_factory=list)
     fixed_columns: list[str] = field(default_factory=list)
     context: Record = field(default_factory=dict)
+    #: Of the model with its threshold, as its ONNX file has it.
+    fingerprint: str = ""
 
     @classmethod
     def joined(cls, pieces: Iterable[Self]) -> Self:
@@ -89,7 +91,8 @@ def as_text(report: ReportContent) -> str:
         report.theorem: aligned(_terms(report, "theorem")) + bullets(_notes(report)),
     }
     shown = ("\n".join([title, *lines]) for title, lines in parts.items() if lines)
-    return "\n\n".join([one_line(report.title, WIDTH), *shown])
+    foot = [f"The model's fingerprint: {report.fingerprint}"] * bool(report.fingerprint)
+    return "\n\n".join([one_line(report.title, WIDTH), *shown, *foot])
 
 
 def as_html(report: ReportContent, whole_page: bool) -> str:

@@ -95,7 +95,9 @@ def _judge_classifier(
     cut = threshold.logit_cut if threshold else 0.0
     answers = answer(subject, X, features, y, cut, threshold)
     errors = error_rate.row_errors(answers.predicted, y, weights)
-    rates = error_rate.certify(subject, answers, y, errors, holdout, threshold)
+    rates = error_rate.certify(
+        subject, answers, y, errors, holdout, threshold, settings.pos_label
+    )
     known = answers.is_known
     focus = focus_on(subject.targets, answers, y, weights, settings.pos_label)
     log_losses = error_rate.row_log_losses(answers, y, weights)

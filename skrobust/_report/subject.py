@@ -139,6 +139,7 @@ class Subject:
             return predictor_of(self.estimator).threshold
         if not targets.has_independent_logits:
             raise ValueError(
-                f"threshold needs two classes, and the model has {len(targets.classes)}."
+                "threshold needs two classes, and the model has "
+                f"{len(targets.classes)}."
             )
         return Threshold(float(stated), positive)

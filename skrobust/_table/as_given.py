@@ -12,7 +12,7 @@ from skrobust._table.sample import Matrix, dense
 
 
 class Library(NamedTuple):
-    """A result's frames are polars' for a polars X, and else pandas', with X's index."""
+    """Frames are polars' for a polars X, and else pandas', with X's index."""
 
     is_polars: bool
     labels: Any
@@ -34,7 +34,7 @@ class Library(NamedTuple):
 
 
 def cells_of(X: Any) -> Matrix:
-    """Return a copy of X's cells: as numbers if all are typed so, and else as objects."""
+    """Return a copy of X's cells: as numbers if all are, and else as objects."""
     table = as_table(X)
     if sparse.issparse(table):
         return sparse.csr_array(table, copy=True)

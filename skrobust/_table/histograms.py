@@ -36,7 +36,7 @@ class Histograms:
     origin: NDArray
     #: The rows in each bin and, in a second row if any call had weights, their weight.
     masses: NDArray
-    #: For each row of `masses`, the sum of the counted rows' weights and of their squares.
+    #: For each row of `masses`, the sum of the rows' weights and of their squares.
     sums: NDArray
 
     @classmethod

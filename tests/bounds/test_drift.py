@@ -17,7 +17,7 @@ from scipy import sparse
 
 from skrobust import bound_report
 from skrobust._model.summary import Coverage
-from skrobust._report.sections.drift import chance_of
+from skrobust._monitor.excursions import chance_of
 from skrobust._table.sample import Sample
 
 pytestmark = short_fits

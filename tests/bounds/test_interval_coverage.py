@@ -57,7 +57,7 @@ def test_no_certificate_on_training_rows_or_without_intervals(model):
     assert "interval_coverage_bound" not in bound_report(model, *draw(600, 0)).terms_
     report = bound_report(quick_regressor().partial_fit(*draw(50, 0)), *draw(50, 1))
     assert "interval_coverage" not in report.terms_
-    assert "There are no intervals" in report.to_dict()["performance"][0]
+    assert "There are no intervals" in report.to_dict()["performance"][1]
 
 
 def test_each_output_is_covered_through_wrappers():

@@ -120,7 +120,7 @@ def test_a_transformed_target_is_certified_in_its_own_units(noisy):
     )
     for name in ("holdout_bound", "uniform_bound", "mean_loss"):
         assert terms[name] == pytest.approx(inner.terms_[name])
-    assert "of the transformed target" in report.to_dict()["comparison"][0]
+    assert "of the transformed target" in report.to_dict()["performance"][0]
     assert_allclose(report.transform(X[200:])[:, 0], predicted)
     assert "link_envelope" in report.get_feature_names_out()
     assert "holdout_bound" not in bound_report(model, X[:200], y[:200]).terms_

@@ -282,8 +282,9 @@ def test_an_audit_flags_a_row_of_totals(rng):
     X = pd.DataFrame({"x": rng.uniform(1, 9, 100)})
     y = 3 * X["x"] + rng.normal(size=100)
     y[99] = y[:99].sum()
-    with pytest.warns(UserWarning, match="Row 99.*totals"):
-        assert audit(X, y, random_state=SEED).flagged_[99]
+    found = audit(X, y, random_state=SEED)
+    assert found.flagged_[99]
+    assert found.causes_[99] == "a row of totals"
 
 
 @pytest.mark.parametrize("other", [1.0, "a"])

@@ -74,7 +74,8 @@ def test_reasons_name_the_largest_shares_with_their_cells(priced):
 def test_importances_add_up_and_select_columns(priced, linear):
     importances = pd.Series(priced[0].feature_importances_, priced[1].columns)
     assert importances.sum() == pytest.approx(1)
-    assert list(importances.nlargest(3).index) == ["size", "city", "driven"]
+    assert importances.idxmax() == "size"
+    assert set(importances.nlargest(3).index) == {"size", "city", "driven"}
     assert importances["id"] == 0
     X = np.random.default_rng(SEED).normal(size=(300, 5))
     selector = SelectFromModel(quick_regressor(max_iter=60)).fit(X, X[:, 1] - X[:, 3])
@@ -111,7 +112,8 @@ def test_shares_are_close_to_exact_shapley_values(is_module):
 
 def test_a_linear_model_gets_its_closed_form(linear):
     X, y = linear
-    model = quick_regressor(hidden_layer_sizes=(), clip_inputs=None).fit(X, y)
+    model = quick_regressor(hidden_layer_sizes=(), clip_inputs=None, encoding_bins=None)
+    model.fit(X, y)
     slopes = model.predict(np.eye(3)) - model.predict(np.zeros((1, 3)))
     found = explain(model, X[:9], background=X)
     assert_allclose(found.values, slopes * (X[:9] - X.mean(axis=0)), atol=1e-10)

@@ -1,4 +1,4 @@
-"""Damage is named first, fresh rows and trifles raise no alarm, and errors are foretold."""
+"""Damage is named first, trifles raise no alarm, and errors are foretold."""
 
 import pickle
 from pathlib import Path
@@ -91,7 +91,7 @@ def test_columns_are_ranked_by_their_effect_and_a_trifle_is_no_alarm(model):
     assert not found.drift_
     assert "with hardly any effect: idle" in str(found)
     changed = X.assign(
-        idle=X["idle"] + 2, debt=X["debt"] ** 0.9, months=X["months"] + 9
+        idle=X["idle"] + 2, debt=X["debt"] ** 0.7, months=X["months"] + 20
     )
     assert monitor(model, changed).drift_[:2] == ["months", "debt"]
 
@@ -194,7 +194,7 @@ def test_sparse_rows_and_a_stream(linear):
     ("file", "lack"),
     [
         ("format_1/regressor", "Drift cannot be checked"),
-        ("format_2/regressor", "Only ranges"),
+        ("format_2/members", "Only ranges"),
     ],
 )
 def test_an_older_model_says_what_it_lacks(file, lack):

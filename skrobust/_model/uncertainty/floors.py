@@ -51,6 +51,8 @@ class Floors:
         """
         n_classes = logs.shape[1]
         shares = class_shares(np.bincount(labels, minlength=n_classes))
+        if n_classes < 2:
+            return cls(np.zeros((1, 1)), np.zeros(1), shares)
         evidence = np.array(
             [
                 _log_evidence(logs[:, k], labels == k, shares[k])

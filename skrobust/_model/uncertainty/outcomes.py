@@ -44,7 +44,7 @@ class Outcomes:
                 weight = weight / targets.class_weight[labels]
             outcomes = y > 0.5
             if not targets.has_independent_logits:
-                outcomes = np.c_[labels != outputs.argmax(axis=1)].repeat(2, axis=1)
+                outcomes = (labels != outputs.argmax(axis=1))[:, None]
         else:
             y = (
                 targets.predictions(y)
@@ -84,10 +84,9 @@ class Outcomes:
 
 
 def scores_of(targets: TargetMap, outputs: NDArray) -> NDArray:
-    """Return the outputs or, of several classes, the likeliest's chance and its index."""
+    """Return the outputs or, of several classes, the likeliest's log chance."""
     if isinstance(targets, ClassTargets) and not targets.has_independent_logits:
-        logs = targets.log_probabilities(outputs)
-        return np.c_[logs.max(axis=1), logs.argmax(axis=1)]
+        return targets.log_probabilities(outputs).max(axis=1, keepdims=True)
     return outputs
 
 

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit
 
-from skrobust._estimators.predictor import Threshold
+from skrobust._estimators.predictor import Threshold, position_of
 from skrobust._render.numbers import rounded_up
 from skrobust._render.text import as_name
 from skrobust._report import say
@@ -97,6 +96,7 @@ def certify(
     errors: RowLosses,
     holdout: Holdout,
     threshold: Threshold | None,
+    pos_label: object,
 ) -> ErrorRates:
     targets, t, overall, classes = subject.targets, holdout.t, None, []
     if holdout.is_fresh:
@@ -108,10 +108,11 @@ def certify(
             classes.append(ClassErrors(name, len(rows), int(missed.sum()), rate, bound))
     level, event = None, "each label"
     if targets.has_independent_logits:
-        threshold = threshold or Threshold(0.5)
-        level = float(expit(threshold.level)) if threshold.is_logit else threshold.level
+        # It is the second class's, unless the user has named another.
+        positive = 1 if pos_label is None else position_of(pos_label, targets.classes)
+        level = (threshold or Threshold(0.5)).probability_of(positive)
         if not targets.multilabel:
-            event = f"class {as_name(targets.classes.take(threshold.positive, mode='clip'))}"
+            event = f"class {as_name(targets.classes.take(positive, mode='clip'))}"
     return ErrorRates(level, event, overall, classes, labels[~answers.is_known])
 
 

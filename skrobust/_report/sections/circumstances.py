@@ -33,10 +33,12 @@ class Circumstances(NamedTuple):
     #: What the bounds take to be independent.
     draws: str
     context: dict[str, str | int]
+    fingerprint: str
 
     def describe(self) -> say.Pieces:
         title, fixed = f"Bound report for {self.name}", self.fixed_columns
         yield say.Content(title=title, fixed_columns=fixed, context=self.context)
+        yield say.Content(fingerprint=self.fingerprint)
         if self.calibrator_was_prefit:
             yield say.worry(
                 "The rows that fitted the calibrator cannot be recognised. If any are "
@@ -108,9 +110,10 @@ def note_circumstances(
         "skrobust": __version__,
     } | {library: version(library) for library in _LIBRARIES}
     # A step that cannot be pickled has no state to go by.
+    digits = ""
     with suppress(TypeError):
         predictor = replace(predictor_of(subject.estimator), threshold=threshold)
-        context["fingerprint"] = fingerprint(predictor)
+        digits = fingerprint(predictor)
     whole = subject.estimator
     if isinstance(whole, FrozenEstimator):
         whole = whole.estimator
@@ -126,4 +129,5 @@ def note_circumstances(
         holdout.certifies,
         draws,
         context,
+        digits,
     )

@@ -86,9 +86,15 @@ def find_drift(views: Sequence[View], holdout: Holdout) -> Drift:
             ]
         )
     # A calibrator's folds each lack some training rows, so all of them must agree.
-    common = set.intersection(*({c.column for c in changes} for changes in by_fold))
+    common = set.intersection(
+        *({(c.column, f.kind) for c in own for f in c.findings} for own in by_fold)
+    )
+    agreed = (
+        c._replace(findings=[f for f in c.findings if (c.column, f.kind) in common])
+        for c in by_fold[0]
+    )
     return Drift(
-        [change for change in by_fold[0] if change.column in common],
+        [change for change in agreed if change.findings],
         n_rows,
         "blank_rows" in summary.coverage.columns,
         summary.histograms is not None,

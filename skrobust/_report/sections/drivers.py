@@ -36,7 +36,8 @@ class Drivers(NamedTuple):
         for name in self.giveaways:
             yield say.worry(
                 f"{as_name(name)} alone all but gives y away. If it is known only "
-                "afterwards, or was worked out from y, these figures will not hold in use."
+                "afterwards, or was worked out from y, these figures will not hold in "
+                "use."
             )
 
 
