@@ -195,7 +195,7 @@ class RegressionObjective(Objective):
         if not (self._fades and self._start_with_l1_loss):
             return
         are_far = self.are_far(fitted).astype(np.float64)
-        if (share := fitted.mean(are_far)) < _FEW / 2:
+        if not (share := fitted.mean(are_far)):
             return
         own, weight = fitted.output[:, 0], capped(fitted.weight)
         trees = Trees.fit(
