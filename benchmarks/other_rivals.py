@@ -68,6 +68,25 @@ def without_blanks(X, n_train):
     return pd.concat([X.fillna(numbers[:n_train].median()), 1.0 * blank], axis=1)
 
 
+class Averaged(BaseEstimator):
+    """The mean of our fitted model and one that is fitted on our features."""
+
+    def __init__(self, ours, trees):
+        self.ours, self.trees = ours, trees
+
+    def fit(self, X, y):
+        return self
+
+    def predict(self, X):
+        return (self.ours.predict(X) + self.trees.predict(self.ours.encode(X))) / 2
+
+
+class AveragedClassifier(Averaged):
+    def predict_proba(self, X):
+        theirs = self.trees.predict_proba(self.ours.encode(X))
+        return (self.ours.predict_proba(X) + theirs) / 2
+
+
 def rival_scores(rival, name, seed, ours, X, X_test, y, y_test):
     is_regression = name in REGRESSION
     if rival == "five-fold LightGBM":
@@ -76,7 +95,11 @@ def rival_scores(rival, name, seed, ours, X, X_test, y, y_test):
         model = FiveFoldClassifier(seed)
         if is_regression:
             model = with_scaled_target(FiveFoldRegressor(seed))
-        return scores(model, features, ours.encode(X_test), y, y_test)
+        record = scores(model, features, ours.encode(X_test), y, y_test)
+        both = (Averaged if is_regression else AveragedClassifier)(ours, model)
+        blended = scores(both, X, X_test, y, y_test)
+        errors = blended.keys() - {"seconds", "accuracy"}
+        return record | {f"{error}, blended": blended[error] for error in errors}
     table = for_lightgbm(pd.concat([X, X_test], ignore_index=True), name)
     if rival == "LightGBM":
         booster = LGBMRegressor if is_regression else LGBMClassifier
@@ -112,12 +135,16 @@ if __name__ == "__main__":
     means = run_all(measure, cases, options.jobs).groupby(["contender", "set"]).mean()
     means = means.drop(columns="accuracy", errors="ignore")
     for rival in options.rivals:
-        ratios = means.loc[OURS] / means.loc[rival]
+        ours = means.loc[OURS].dropna(axis=1, how="all")
+        # A blend's errors are held against ours too.
+        theirs = means.loc[rival].dropna(axis=1, how="all")
+        ratios = ours[[c.removesuffix(", blended") for c in theirs]].to_numpy() / theirs
         summary = {
             "geometric mean": ratios.apply(gmean, nan_policy="omit"),
             "median": ratios.median(),
             "median, set aside": ratios[ratios.index.isin(SET_ASIDE)].median(),
             "greatest": ratios.max(),
             "tables won": (ratios < 1).sum(),
+            "won, set aside": (ratios[ratios.index.isin(SET_ASIDE)] < 1).sum(),
         }
         show(f"Ours over {rival}'s", pd.concat([ratios, pd.DataFrame(summary).T]), 3)

@@ -150,11 +150,14 @@ def compared(means):
     """Return one row a table: our errors over CatBoost's, and both sides' seconds."""
     ours = means.xs(OURS, level="contender")
     theirs = means.drop(index=OURS, level="contender")
-    default = theirs.drop(index="MAE", level="contender", errors="ignore")
+    # CatBoost's default objective if it was run, and else the one that was.
+    is_default = theirs.index.get_level_values("contender") != "MAE"
+    default = theirs[is_default] if is_default.any() else theirs
     default = default.droplevel("contender")
     table = pd.DataFrame(index=ours.index)
     if "MAE" in ours:
         table["MAE"] = ours["MAE"] / theirs["MAE"].groupby("set").min()
+        table["MAE, its default"] = ours["MAE"] / default["MAE"]
         table["RMSE"] = ours["RMSE"] / default["RMSE"]
     else:
         table["log loss"] = ours["log loss"] / default["log loss"]
@@ -165,10 +168,10 @@ def compared(means):
 
 def with_summary(table):
     def mean(rows):
-        is_ratio = ("MAE", "RMSE", "log loss").__contains__
+        is_ratio = ("MAE", "MAE, its default", "RMSE", "log loss").__contains__
         return {c: gmean(rows[c]) if is_ratio(c) else rows[c].mean() for c in rows}
 
-    aside, is_won = table.index.isin(SET_ASIDE), table.iloc[:, :1] < 1
+    aside, is_won = table.index.isin(SET_ASIDE), table.filter(regex="MAE|RMSE|log loss") < 1
     summary = {
         "mean": mean(table),
         "mean, set aside": mean(table[aside]),
@@ -176,6 +179,7 @@ def with_summary(table):
         "median, set aside": table[aside].median(),
         "greatest": table.max(),
         "tables won": is_won.sum(),
+        "won, set aside": is_won[aside].sum(),
     }
     return pd.concat([table, pd.DataFrame(summary).T])
 
