@@ -7,6 +7,7 @@ import openpyxl
 import pandas as pd
 
 from skrobust import TableAudit
+from skrobust._audit.cell_table import CellTable
 from skrobust._audit.findings import Finding, Remark
 
 
@@ -23,7 +24,7 @@ def audit_with(table, findings, remarks=()):
             for row, column, suggested in findings
         ),
         remarks=tuple(Remark(*remark) for remark in remarks),
-        table=table,
+        table=CellTable.of(table),
     )
 
 

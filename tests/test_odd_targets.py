@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from skorch.callbacks import Callback
 
+from skrobust import RobustMLPRegressor, audit
 from skrobust._estimators.base import fitted_model
 
 pytestmark = short_fits
@@ -134,3 +135,12 @@ def test_too_wide_a_table_is_refused(n_columns, settings, error, cause):
     X = sparse.eye_array(100, n_columns, format="csr")
     with pytest.raises(error, match=cause):
         regressor(**settings).fit(X, np.arange(100))
+
+
+@pytest.mark.parametrize("form", ["{}h {}m", "2020-{:02}-{:02}"])
+def test_times_written_as_text_are_neither_amounts_nor_classes(form):
+    y = [form.format(1 + n % 3, 1 + n % 20) for n in range(300)]
+    X = np.arange(300.0)[:, None]
+    for call in RobustMLPRegressor().fit, audit:
+        with pytest.raises(ValueError, match=r"dates or durations.*total_seconds"):
+            call(X, y)

@@ -76,12 +76,16 @@ class CellTable:
         return replace(self, names=names)
 
     def to_plain(self) -> dict[str, Any]:
-        columns = [nw.to_native(cells, pass_through=True) for cells in self.columns]
+        """A frame's own columns would open only under like versions of its library."""
+        columns = [
+            np.fromiter(self.cells(j), object, len(self))
+            for j in range(len(self.columns))
+        ]
         return vars(self) | {"columns": columns}
 
     @classmethod
     def from_plain(cls, fields: dict[str, Any]) -> Self:
-        return replace(cls(**fields), columns=cls.of(*fields["columns"]).columns)
+        return cls(**fields)
 
     def __len__(self) -> int:
         return len(self.columns[0])

@@ -11,6 +11,7 @@ from sklearn.base import is_classifier, is_regressor
 from skrobust._checks import brief
 from skrobust._table.parse.cells import Column
 from skrobust._table.settle.kinds import holds_amounts, holds_numbers
+from skrobust._table.settle.targets import holds_times
 from skrobust._table.validation import (
     check_labels,
     check_numeric_target,
@@ -167,6 +168,6 @@ def _parsed(texts: NDArray) -> NDArray | None:
     column = Column("y", texts)
     # Rows do not share a class that each spells in its own way.
     is_varied = len(column.filled) > len(column) / 2 and holds_numbers(column)
-    if not (is_varied or holds_amounts(column)):
+    if not (is_varied or holds_amounts(column) or holds_times(column)):
         return None
     return check_numeric_target(texts)[:, 0]

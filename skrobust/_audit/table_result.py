@@ -36,8 +36,7 @@ class TableAudit:
     #: One for each flagged cell, worst first.
     findings: tuple[Finding, ...]
     remarks: tuple[Remark, ...]
-    #: A copy of the user's table, of its own type.
-    table: Any
+    table: CellTable
 
     def to_frame(self) -> Any:
         """Return one line for each flagged cell, worst first.
@@ -102,6 +101,7 @@ class TableAudit:
         records = {
             "findings": list(map(tuple, self.findings)),
             "remarks": list(map(tuple, self.remarks)),
+            "table": self.table.to_plain(),
         }
         return saving.stamped(vars(self) | records)
 
@@ -109,13 +109,14 @@ class TableAudit:
         state = saving.unstamped(state)[1]
         state["findings"] = tuple(map(Finding._make, state["findings"]))
         state["remarks"] = tuple(map(Remark._make, state["remarks"]))
+        state["table"] = CellTable.from_plain(state["table"])
         vars(self).update(state)
 
     def _review(self) -> Review:
         n_rows, n_columns = self.scores_.shape
         columns = f"{n_columns:,} columns" if n_columns > 1 else "1 column"
         return Review(
-            table=CellTable.of(self.table),
+            table=self.table,
             findings=self.findings,
             n_judged=dict(enumerate((~np.isnan(self.scores_)).sum(axis=0).tolist())),
             title=f"Audit of {n_rows:,} rows and {columns}",

@@ -17,6 +17,8 @@ from skrobust._table.parse.table import Table
 UNREADABLE = "cannot be read"
 _BELOW, _ABOVE = "below the training range", "above the training range"
 _BLANK, _NEW = "blank, as it never was in training", "a level that is new, or was rare"
+# Where this share of the rows has a rare level, as with names, a new one is not odd.
+_OFTEN_NEW = 0.1
 
 
 def odd_cells(
@@ -82,6 +84,7 @@ def odd_cells(
         ):
             is_new = ~levels.knows(cells.row_keys)
             is_blank = np.array([not text for text in cells.texts])[cells.codes]
-            yield j, np.flatnonzero(is_new & ~is_blank), _NEW
+            if (levels.rare_rows or 0) <= _OFTEN_NEW * ranges["encoded_rows"]:
+                yield j, np.flatnonzero(is_new & ~is_blank), _NEW
             if not levels.blank_rows:
                 yield j, np.flatnonzero(is_new & is_blank), _BLANK

@@ -92,7 +92,8 @@ def as_text(report: ReportContent) -> str:
     }
     shown = ("\n".join([title, *lines]) for title, lines in parts.items() if lines)
     foot = [f"The model's fingerprint: {report.fingerprint}"] * bool(report.fingerprint)
-    return "\n\n".join([one_line(report.title, WIDTH), *shown, *foot])
+    text = "\n\n".join([one_line(report.title, WIDTH), *shown])
+    return "\n".join([text, *bullets(foot)])
 
 
 def as_html(report: ReportContent, whole_page: bool) -> str:
@@ -137,7 +138,9 @@ def _heading(report: ReportContent) -> str:
 
 def _drivers(drivers: Sequence[Record]) -> list[str]:
     shown = [
-        f"{as_name(d['column'])} {d['share']:.0%}" for d in drivers[:_CLASSES_IN_TEXT]
+        f"{as_name(d['column'])} {d['share']:.0%}"
+        for d in drivers[:_CLASSES_IN_TEXT]
+        if round(d["share"], 2)
     ]
     return [
         f"Of the differences between these rows' predictions: {', '.join(shown)}."

@@ -293,3 +293,32 @@ def test_any_table_gets_scores_and_corrections_that_apply(data):
 def test_bad_input_is_refused_with_its_cause(table, options, message):
     with pytest.raises(ValueError, match=message):
         audit_table(table, **options)
+
+
+def test_a_rare_list_of_tags_is_no_typo():
+    rng, tags = np.random.default_rng(SEED), ["en", "fr", "de", "it", "es", "sl", "oc"]
+    lengths = rng.choice([1, 2, 3], 600, p=[0.85, 0.07, 0.08])
+    lists = [",".join(rng.choice(tags, n, replace=False)) for n in lengths]
+    table = pd.DataFrame({"languages": lists, "country": [x[:2] for x in lists]})
+    found = audit_table(table, random_state=SEED)
+    assert not found.flagged_.any()
+    assert "Not checked: languages" in str(found)
+
+
+def test_a_moment_that_many_rows_share_is_meant_however_it_is_written():
+    days = pd.date_range("1990-01-01", periods=400, freq="9D")
+    table = pd.DataFrame({"end": days.strftime("%Y-%m-%d %H:%M:%S")})
+    table.loc[::10, "end"] = "2000-01-01 22:20:10.165196"
+    table.loc[5, "end"] = "15 Feb 1990"
+    found = audit_table(table, random_state=SEED).to_frame()
+    assert found[["row", "suggested"]].to_numpy().tolist() == [
+        [5, "1990-02-15 00:00:00"]
+    ]
+
+
+def test_a_date_that_is_only_written_otherwise_never_becomes_another_day():
+    days = pd.date_range("1990-01-01", periods=100, freq="9D")
+    table = pd.DataFrame({"end": days.strftime("%B %d, %Y")})
+    table.loc[5, "end"] = "1990-02-15"
+    found = audit_table(table, random_state=SEED).to_frame()
+    assert list(map(pd.Timestamp, found["suggested"])) == [days[5]]

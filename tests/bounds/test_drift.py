@@ -108,7 +108,7 @@ def test_rows_that_come_again_are_not_more_evidence():
     rng = np.random.default_rng(SEED)
     X, y = rng.normal(size=(440, 2)), np.arange(440) % 2
     X[:40, 0], X[40:, 0] = np.linspace(0, 1, 40), np.linspace(0, 1.04, 400)
-    X[40:, 1] = X[40:, 1].clip(-0.5, 0.5)
+    X[40:, 1] = np.tile(X[:40, 1], 10)
     streamed = quick_classifier(b_M=4)
     for _ in range(10):
         streamed.partial_fit(X[:40], y[:40], classes=[0, 1])

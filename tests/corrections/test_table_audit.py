@@ -48,7 +48,7 @@ def text_of(page):
 
 def test_printing(found):
     assert str(found) == PRINTED
-    assert "None of the 120 cells" in str(audit_with(found.table, []))
+    assert "None of the 120 cells" in str(audit_with(flats()[0], []))
 
 
 def test_the_page_opens_with_the_columns_and_numbers_rows_as_the_workbook(found):

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from compatibility.test_saved_models import rows as saved_rows
 from helpers import SEED, classifier, quick_regressor, regressor, short_fits
 from scipy import sparse
 from scipy.special import expit
@@ -16,7 +17,7 @@ from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from skrobust import monitor
+from skrobust import RobustMLPRegressor, monitor
 
 pytestmark = short_fits
 
@@ -189,16 +190,25 @@ def test_sparse_rows_and_a_stream(linear):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
-@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 @pytest.mark.parametrize(
     ("file", "lack"),
     [
         ("format_1/regressor", "Drift cannot be checked"),
-        ("format_2/members", "Only ranges"),
+        ("format_2/raw_premium", "Only ranges"),
     ],
 )
 def test_an_older_model_says_what_it_lacks(file, lack):
     path = Path(__file__).parents[1] / f"compatibility/{file}.pickle"
     model = pickle.loads(path.read_bytes())
-    X = np.random.default_rng(SEED).normal(size=(30, model.n_features_in_))
+    X, _ = saved_rows(path.stem, "new")
     assert lack in str(monitor(model, X))
+
+
+def test_a_new_level_is_odd_only_where_training_had_few_rare_ones():
+    rng = np.random.default_rng(SEED)
+    X = pd.DataFrame({"ticket": [f"T{n}" for n in rng.integers(250, size=400)]})
+    X["city"] = rng.choice(["Oslo", "Lima"], 400)
+    X.loc[399, "city"] = "Pune"
+    model = RobustMLPRegressor(b_M=2, column_kinds={"ticket": "category"})
+    model.set_params(random_state=SEED).fit(X[:300], rng.normal(size=300))
+    assert monitor(model, X[300:]).to_frame()["recorded"].tolist() == ["Pune"]

@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.utils import check_random_state
 from threadpoolctl import threadpool_limits
 
-from skrobust._audit.cell_table import replaced
+from skrobust._audit.cell_table import CellTable, replaced
 from skrobust._audit.cells.blame import Verdicts
 from skrobust._audit.cells.panel import Panel
 from skrobust._audit.cells.reading import Cells, positions_of, read_cells
@@ -125,7 +125,7 @@ def audit_table(
         flagged_=flagged,
         findings=tuple(findings),
         remarks=tuple(remarks),
-        table=replaced(given if isinstance(given, list) else table, {}),
+        table=CellTable.of(replaced(given if isinstance(given, list) else table, {})),
     )
 
 
@@ -173,7 +173,7 @@ def _findings(
         if cells.is_id and cause != DECIMAL:  # No other row tells an ID.
             suggested = None
         elif writer:
-            suggested = writer.write(guess)
+            suggested = writer.write(guess, row)
         else:
             suggested = None if np.isnan(guess) else cells.written[int(guess)]
         findings.append(Finding(row, column, suggested, float(scores[row]), cause))

@@ -1,5 +1,6 @@
 """Each column as the audit sees it: its cells, and the values that they stand for."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -21,11 +22,14 @@ from skrobust._table.parse.numbers import NumberFormat
 from skrobust._table.settle import ids, times
 from skrobust._table.settle.amounts import settled_numbers
 from skrobust._table.settle.kinds import holds_amounts
+from skrobust._table.settle.levels import tag_separator
 from skrobust._table.settle.stated import Stated
 
 Quantity = NumberFormat | DateFormat | DurationFormat
 # Past this, squares and differences of cells would overflow.
 _LARGEST = 1e100
+# Cells that nearly all have as many parts, such as "Troy, NY", are no lists.
+_SHARE_OF_ONE_LENGTH = 0.75
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,7 +152,7 @@ def positions_of(columns: list[Cells], chosen: Sequence[Any] | None) -> list[int
 
 def _read(column: Column, kind: str) -> Cells:
     blank = np.full(len(column), np.nan)
-    if kind == "ignored":
+    if kind == "ignored" or (not kind and _holds_lists(column)):
         none = np.full(len(column), -1)
         return Cells(
             column.name, "ignored", [None], [""], none + 1, none > 0, none, blank
@@ -195,6 +199,16 @@ def _read(column: Column, kind: str) -> Cells:
         found,
         is_number and not kind and _is_id(column, _ranks(numbers)),
     )
+
+
+def _holds_lists(column: Column) -> bool:
+    """Tags come in any company, so a list that is rare is no likelier to be wrong."""
+    if column.typed is not None or len(column.filled) < ids.FEWEST_IDS:
+        return False
+    if not (separator := tag_separator(column)):
+        return False
+    lengths = Counter(text.count(separator) for text in column.filled)
+    return max(lengths.values()) < _SHARE_OF_ONE_LENGTH * lengths.total()
 
 
 def _spellings(column: Column) -> tuple[NDArray, list[object], list[str]]:

@@ -93,7 +93,8 @@ def _doubt_quantities(cells: Cells, counts: NDArray, doubts: Doubts) -> None:
         # Zero needs no unit, nor midnight a clock.
         is_short = usual.startswith(shape) and cells.kind == "date"
         is_zero = not cells.values[doubts.codes[spelling]]
-        if rows[shape] <= most * rows.total() and not (is_short or is_zero):
+        is_meant = counts[spelling] >= _FEWEST_CELLS and not is_rare[spelling]
+        if rows[shape] <= most * rows.total() and not (is_short or is_zero or is_meant):
             doubts.odds[spelling], doubts.causes[spelling] = 5, UNLIKE
             if cells.kind == "number" and shape != "#":  # Its digits may mean else.
                 doubts.codes[spelling] = -1

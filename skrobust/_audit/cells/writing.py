@@ -25,7 +25,7 @@ class Writer:
         self.numbers, first = np.unique(cells.numbers[rows], return_index=True)
         self.examples = [cells.written[s] for s in cells.spelling[rows[first]]]
 
-    def write(self, number: float) -> object:
+    def write(self, number: float, row: int) -> object:
         """Return None, for a blank, if there is no example to follow."""
         if np.isnan(number) or not self.examples:
             return None
@@ -37,10 +37,14 @@ class Writer:
         found = self.cells.format
         if shown == number:
             return example
-        if isinstance(found, DateFormat):
-            return _date_like(example, shown, number, found)
+        if isinstance(found, DateFormat) and isinstance(example, str):
+            pattern = found.pattern or format_like(example, found.order)
+            if _as_text(shown, pattern) == example:
+                return _as_text(number, pattern)
         if not isinstance(found, NumberFormat):
-            return example
+            # A guess gives way to the nearest time, but a cell that is right stays.
+            is_right = self.cells.numbers[row] == number
+            return self.cells.written[self.cells.spelling[row]] if is_right else example
         if isinstance(example, str):
             return self._amount_like(example, shown, number, found.decimal or ".")
         if isinstance(example, Decimal):
@@ -67,12 +71,5 @@ class Writer:
         return example[: match.start()] + text + example[match.end() :]
 
 
-def _date_like(
-    example: object, shown: float, seconds: float, found: DateFormat
-) -> object:
-    """A day that cannot be written in the column's way gives way to the nearest."""
-    if isinstance(example, str):
-        pattern = found.pattern or format_like(example, found.order)
-        if (_EPOCH + timedelta(seconds=shown)).strftime(pattern) == example:
-            return (_EPOCH + timedelta(seconds=seconds)).strftime(pattern)
-    return example
+def _as_text(seconds: float, pattern: str) -> str:
+    return (_EPOCH + timedelta(seconds=seconds)).strftime(pattern)

@@ -155,6 +155,7 @@ def format_like(text: str, order: str = "") -> str:
     """Return a format for `column_kinds` that reads the date in `text`."""
     cell = split_date(text)
     order = order or (next(iter(cell.days)) if cell else "dmy")
+    order = "ymd" if text[:4].isdigit() else order
     mark = next((each for each in text if each in "/.- "), "/")
     fields = text.replace(mark, " ").split()
     is_long = len(fields) > 2 and len(fields[order.index("y")]) == 4

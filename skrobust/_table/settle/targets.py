@@ -10,6 +10,11 @@ from skrobust._table.parse.numbers import NumberFormat, is_amount
 from skrobust._table.parse.spelling import folded, main_spellings
 from skrobust._table.parse.templates import BARE
 from skrobust._table.settle.amounts import survey_numbers
+from skrobust._table.settle.times import holds_dates, holds_durations
+
+
+def holds_times(column: Column) -> bool:
+    return holds_dates(column) or holds_durations(column)
 
 
 def read_amounts(column: Column) -> NDArray:
@@ -28,6 +33,14 @@ def read_amounts(column: Column) -> NDArray:
     problems = column.odd or {t: p for t, p in blanks.items() if t not in column.filled}
     if survey.ambiguous:
         problems = {survey.ambiguous: "whose mark could part decimals or thousands"}
+    if problems and holds_times(column):
+        example = column.locate(next(iter(problems)))
+        raise ValueError(
+            f"Input y holds dates or durations, such as {example}. "
+            "Turn them into numbers of a unit that you choose, as "
+            "pd.to_timedelta(y).dt.total_seconds() does. If they are classes, use "
+            "WDROClassifier."
+        )
     for text, problem in problems.items():
         raise ValueError(
             f"Input y holds {column.locate(text)}, {problem}. Correct it, or drop the "
