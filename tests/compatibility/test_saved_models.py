@@ -180,11 +180,13 @@ def test_a_saved_object_gives_what_it_gave(path):
 @pytest.mark.parametrize("path", REPORTS, ids=label)
 def test_a_saved_report_prints_and_its_model_gives_its_terms_again(path):
     report, name = load(path), path.stem.removesuffix("_report")
-    assert "Certified on 50 held-out rows" in str(report)
+    was_backtest = "holdout_periods" in report.terms_
+    heading = "Backtest on 50 later" if was_backtest else "Certified on 50 held-out"
+    assert f"{heading} rows" in str(report)
     assert "Assumptions" in report.to_html()
     terms = bound_report(report.estimator_, *rows(name, "new")).terms_
     saved = dict(report.terms_)
-    if "holdout_periods" in terms:
+    if "holdout_periods" in terms and not was_backtest:
         # These rows come after training's, and 0.2.0 took them for independent.
         for key in "holdout_bound", "absolute_error_bound":
             assert key not in saved or terms[key] > saved.pop(key)
