@@ -171,7 +171,10 @@ def with_summary(table):
         is_ratio = ("MAE", "MAE, its default", "RMSE", "log loss").__contains__
         return {c: gmean(rows[c]) if is_ratio(c) else rows[c].mean() for c in rows}
 
-    aside, is_won = table.index.isin(SET_ASIDE), table.filter(regex="MAE|RMSE|log loss") < 1
+    aside, is_won = (
+        table.index.isin(SET_ASIDE),
+        table.filter(regex="MAE|RMSE|log loss") < 1,
+    )
     summary = {
         "mean": mean(table),
         "mean, set aside": mean(table[aside]),

@@ -74,14 +74,14 @@ def refresh(page):
     return names
 
 
-def draw(predicted, recorded, causes, flagged):
+def draw(predicted, recorded, causes):
     """Draw recorded prices against predicted ones, with the audit's flags."""
     figure = Figure(figsize=(7.2, 3.3), layout="constrained")
-    ax = figure.subplots()
+    ax, flagged = figure.subplots(), causes.notna()
     ax.loglog(predicted[~flagged], recorded[~flagged], ".", alpha=0.3, label="believed")
     for number, cause in enumerate(sorted(set(causes[flagged]), reverse=True)):
         rows = flagged & (causes == cause)
-        label = f"flagged: {cause or 'no cause found'}"
+        label = f"flagged: {cause}"
         ax.plot(predicted[rows], recorded[rows], "C3" + "xs^v"[number], label=label)
     ax.set(xlabel="The model's price", ylabel="The price in the file")
     ax.set_xticks([100_000, 200_000, 400_000, 800_000])
@@ -109,8 +109,11 @@ def main():
         ("classifier", pages["reports"]["report"]),
     ]:
         (DOCS / "samples" / f"{name}.html").write_text(result.to_html(), "utf-8")
-    model, X, found = (pages["README"][name] for name in ("model", "X", "found"))
-    figure = draw(model.predict(X), found.recorded_, found.causes_, found.flagged_)
+    model, X, y, cells = (
+        pages["README"][name] for name in ("model", "X", "y", "cells")
+    )
+    causes = cells.to_frame().query("column == 'price'").set_index("row")["cause"]
+    figure = draw(model.predict(X), y, causes.reindex(y.index))
     figure.savefig(DOCS / "flats.png", dpi=110)
 
 

@@ -1,5 +1,7 @@
 import gc
 import os
+import runpy
+from types import SimpleNamespace
 
 # The networks here are small, and test processes run side by side.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -65,3 +67,18 @@ def images():
     for image, label, place in zip(X, y, rng.integers(8, size=160), strict=True):
         (image[0] if label else image[0].T)[place] = 255
     return X, y
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capfd):
+    """Run a script in an empty folder, allow no warning, and return its globals."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(script):
+        names = runpy.run_path(str(script), run_name="__main__")
+        printed = capfd.readouterr()
+        # A warning in a worker process is printed, not raised.
+        assert "Warning" not in printed.err
+        return SimpleNamespace(**names, printed=printed.out)
+
+    return run
