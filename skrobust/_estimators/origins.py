@@ -50,7 +50,8 @@ def trace(unwrapped: Unwrapped, X: Any) -> Origins:
             found = [place_of.get(name, -1) if is_frame(X) else -1 for name in made]
         own = np.array(found) if len(names) != 1 else np.zeros(len(made), int)
         if isinstance(step, ColumnTransformer):
-            for part, _, chosen in step.transformers_:
+            # Without the remainder, whose columns scikit-learn 1.6 warns about.
+            for part, _, chosen in step.transformers_[: len(step.transformers)]:
                 # All that a part makes of one column is that column's, by any name.
                 key, *others = np.ravel([chosen]).tolist() or [None]
                 if not others and type(key) in (str, int):
