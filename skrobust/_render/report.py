@@ -142,9 +142,7 @@ def _drivers(drivers: Sequence[Record]) -> list[str]:
         for d in drivers[:_CLASSES_IN_TEXT]
         if round(d["share"], 2)
     ]
-    return [
-        f"Of the differences between these rows' predictions: {', '.join(shown)}."
-    ] * bool(shown)
+    return [f"Each column's share: {', '.join(shown)}."] * bool(shown)
 
 
 def _notes(report: ReportContent) -> list[str]:

@@ -279,7 +279,6 @@ class RowsNeeded(NamedTuple):
         if needed := [each.n_needed for each in self.certificates if each.n_needed]:
             n_rows = math.ceil(max(needed))
             yield say.worry(
-                "There are too few rows to certify a smaller error than a constant's. "
-                f"If the figures stayed as they are, about {rounded_up(n_rows)} "
-                "would do."
+                "Too few rows to certify a gain on a constant: at this rate, about "
+                f"{rounded_up(n_rows)} would do."
             )

@@ -56,10 +56,8 @@ class Comparison(NamedTuple):
             else say.performance(sentence)
         )
         if may_be_chance:
-            side = "worse" if mean > rival else "better"
             yield say.worry(
-                f"The model may be no better than a constant: it does {side} by "
-                f"{name}, but by no more than chance would explain."
+                "The model may be no better than a constant: the gap could be chance."
             )
         elif mean > rival:
             yield say.worry(f"The model is worse than a constant by {name}.")
