@@ -73,7 +73,7 @@ def prepared(X, name):
         if date_format := DATES.get(name, {}).get(column):
             dates = pd.to_datetime(cells, format=date_format)
             columns[column] = (dates - pd.Timestamp(0)).dt.total_seconds()
-            for part in ("month", "day", "weekday", "hour"):
+            for part in ("month", "day", "day_of_week", "hour"):
                 columns[f"{column} {part}"] = getattr(dates.dt, part)
         elif pd.api.types.is_numeric_dtype(cells):
             columns[column] = cells

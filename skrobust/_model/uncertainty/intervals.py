@@ -16,8 +16,6 @@ from skrobust._table.statistics import quantiles
 _ROWS_PER_BIN = 250
 # The trees follow these shares of each tail. The first alone would be a noisy guide.
 _TAILS = np.array([0.05, 0.1, 0.2])
-# Half of Newton's step, for a tail that falls off exponentially.
-_STEP = 0.5
 _LEAST_FACTOR = 0.2
 _LOW_LEVELS = np.array([1, 2.5, 5, 10, 25, 50, 100, 250, 500, 1000, 2000, 3500]) / 1e4
 _LEVELS = np.r_[_LOW_LEVELS, 0.5, 1 - _LOW_LEVELS[::-1]]
@@ -128,8 +126,10 @@ def _tail_trees(rows: Residuals, knots: NDArray, tails: NDArray) -> Trees:
 
     def pull(factors: NDArray) -> NDArray:
         excess = ((sizes > factors[:, None]) - usual).sum(axis=1) / _TAILS.sum()
+        # That is Newton's step for an exponential tail. A shorter one would leave noisy
+        # rows too narrow, as the trees stop once the rest could be chance.
         # Beside a limit of the target no row ever passes, however small the factor.
-        return _STEP * np.where(factors < _LEAST_FACTOR, excess.clip(0), excess)
+        return np.where(factors < _LEAST_FACTOR, excess.clip(0), excess)
 
     return Trees.fit(rows.prediction, rows.features, rows.weight, pull, 2, rows.groups)
 
