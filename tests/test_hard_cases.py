@@ -48,11 +48,11 @@ def test_a_trend_goes_on_and_a_wild_cell_is_tamed():
 
 
 def test_forty_percent_of_the_targets_raised(rng):
-    X = rng.normal(size=(2200, 4))
-    y = X[:, 0] + np.sin(2 * X[:, 1]) + rng.normal(0, 0.3, 2200)
-    raised = y + (np.arange(2200) % 5 < 2) * rng.uniform(3, 10, 2200) * y.std()
-    model = regressor().fit(X[:1200], raised[:1200])
-    assert model.score(X[1200:], y[1200:]) > 0.85
+    X = rng.normal(size=(1600, 4))
+    y = X[:, 0] + np.sin(2 * X[:, 1]) + rng.normal(0, 0.3, 1600)
+    raised = y + (np.arange(1600) % 5 < 2) * rng.uniform(3, 10, 1600) * y.std()
+    model = regressor().fit(X[:600], raised[:600])
+    assert model.score(X[600:], y[600:]) > 0.85
     assert np.mean(model.flag_outliers(X, raised) == (raised != y)) > 0.9
 
 

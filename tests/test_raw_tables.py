@@ -176,8 +176,7 @@ def test_outliers_do_not_poison_an_encoding():
     assert spearmanr(model.encode(table)[:, place], level).statistic > 0.98
 
 
-def test_flags():
-    fitted = regressor(categorical_features=["code"]).fit(X, Y)
+def test_flags(fitted):
     flagged = fitted.flag_outliers(X, Y + 30 * (np.arange(300) < 5))
     assert flagged[:5].all()
     assert flagged[5:].mean() < 0.05

@@ -31,13 +31,9 @@ def of_labels(X, y):
 
 @pytest.fixture
 def prices():
-    return draw_prices(600)
-
-
-def draw_prices(n_rows):
     rng = np.random.default_rng(SEED)
-    X = rng.uniform(1, 3, (n_rows, 2))
-    return X, np.round(X @ [200, 100] * rng.normal(1, 0.03, n_rows), 1)
+    X = rng.uniform(1, 3, (600, 2))
+    return X, np.round(X @ [200, 100] * rng.normal(1, 0.03, 600), 1)
 
 
 def classes(n_classes, n_rows=900):
@@ -59,12 +55,12 @@ def test_each_kind_of_mistake_is_named_and_a_slip_is_undone(prices):
     assert found.wrong_share_ == pytest.approx(9 / 600, abs=0.005)
 
 
-def test_the_share_counts_swaps_that_no_score_can_show():
-    X, true = draw_prices(3000)
-    y = np.r_[np.roll(true[:600], 1), true[600:]]
+def test_the_share_counts_swaps_that_no_score_can_show(prices):
+    X, true = prices
+    y = np.r_[np.roll(true[:120], 1), true[120:]]
     found = of_targets(X, y)
     assert found.wrong_share_ == pytest.approx(0.2, abs=0.05)
-    assert found.flagged_[600:].mean() < 0.05 < 0.6 < found.flagged_[:600].mean()
+    assert found.flagged_[120:].mean() < 0.05 < 0.6 < found.flagged_[:120].mean()
 
 
 @pytest.mark.parametrize(

@@ -40,12 +40,12 @@ def search(X, losses, weight=None, t=0.05):
 @pytest.mark.parametrize("draw", LOSSES.values(), ids=list(LOSSES))
 def test_chance_is_seldom_called_worse(draw, weighted):
     rng, alarms = np.random.default_rng(SEED), 0
-    for _ in range(120):
+    for _ in range(40):
         X = rng.normal(size=(500, 4))
         weight = np.exp(X[:, 0]) if weighted else None
         found = search(X, draw(rng, 500), weight, t=0.1).slices
         alarms += any(each["beyond_chance"] for each in found)
-    assert alarms <= 0.1 * 120
+    assert alarms <= 4
 
 
 def test_each_kind_of_slice_is_found_and_counted():

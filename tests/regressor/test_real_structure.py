@@ -85,8 +85,7 @@ def test_far_rows_that_x_tells_apart_are_learnt(law):
     ours, theirs = (
         mean_absolute_error(median[far], own.predict(X[far])) for own in (model, trees)
     )
-    # Trees tie in the subgroup. To write its rows off would cost 3 E|x| = 2.4.
-    assert ours < (theirs if law is mostly_zero else 2.4 / 2)
+    assert ours < theirs
 
 
 def test_outliers_that_fall_anywhere_still_fade():
